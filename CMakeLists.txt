@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(moonwarp VERSION 0.1.0 LANGUAGES C)
+
+option(MOONWARP_WERROR "Treat compiler warnings as errors" OFF)
+option(MOONWARP_MOCK_AVX512 "Build the avx512 kernels from AVX2 instructions, to test their width on any CPU" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# build/lua is a whole Lua package: links to the sources, with the generated cdef and the libraries beside them.
+set(MOONWARP_MODULE_DIR "${PROJECT_BINARY_DIR}/lua/moonwarp")
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" lua/*.lua)
+foreach(module IN LISTS modules)
+  get_filename_component(folder "${PROJECT_BINARY_DIR}/${module}" DIRECTORY)
+  file(MAKE_DIRECTORY "${folder}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${module}" "${PROJECT_BINARY_DIR}/${module}" SYMBOLIC)
+endforeach()
+
+add_subdirectory(runtime)

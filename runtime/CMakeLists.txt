@@ -1,0 +1,66 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(LUAJIT REQUIRED IMPORTED_TARGET luajit)
+
+# What every part of the runtime is compiled with.
+add_library(moonwarp_internal INTERFACE)
+target_include_directories(moonwarp_internal INTERFACE . include)
+target_compile_definitions(moonwarp_internal INTERFACE _GNU_SOURCE MW_VERSION="${PROJECT_VERSION}")
+target_compile_options(moonwarp_internal INTERFACE
+  $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wvla -fno-math-errno $<$<BOOL:${MOONWARP_WERROR}>:-Werror>>)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c io/*.c)
+add_library(moonwarp SHARED ${sources})
+target_include_directories(moonwarp PUBLIC include)
+target_compile_definitions(moonwarp PRIVATE MW_MOCK_AVX512=$<BOOL:${MOONWARP_MOCK_AVX512}>)
+target_link_libraries(moonwarp PRIVATE
+  moonwarp_internal PkgConfig::OPENBLAS PkgConfig::LIBZIP Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_options(moonwarp PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+set_target_properties(moonwarp PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+
+# The CPU kernels: cpu/ once for each instruction set, and cpu/real/ once more for each precision.
+file(GLOB kernels_any CONFIGURE_DEPENDS cpu/*.c)
+file(GLOB kernels_real CONFIGURE_DEPENDS cpu/real/*.c)
+
+function(add_instruction_set isa vector_bytes)
+  add_library(${isa}_any OBJECT ${kernels_any})
+  foreach(bits 32 64)
+    add_library(${isa}_${bits} OBJECT ${kernels_real})
+    target_compile_definitions(${isa}_${bits} PRIVATE MW_REAL_BITS=${bits})
+  endforeach()
+  foreach(target ${isa}_any ${isa}_32 ${isa}_64)
+    target_compile_definitions(${target} PRIVATE MW_ISA=${isa} MW_VECTOR_BYTES=${vector_bytes})
+    target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-trapping-math -fno-strict-aliasing ${ARGN})
+    target_link_libraries(${target} PRIVATE moonwarp_internal PkgConfig::OPENBLAS)
+    target_link_libraries(moonwarp PRIVATE ${target})
+  endforeach()
+endfunction()
+
+add_instruction_set(baseline 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+  add_instruction_set(avx2 32 ${avx2})
+  if(MOONWARP_MOCK_AVX512)
+    add_instruction_set(avx512 64 ${avx2} -Wno-psabi)
+  else()
+    add_instruction_set(avx512 64 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  endif()
+endif()
+
+file(GLOB host_sources CONFIGURE_DEPENDS host/*.c)
+add_executable(moonwarp_host ${host_sources})
+target_compile_definitions(moonwarp_host PRIVATE MW_LUA_FOLDER="lua")
+target_link_libraries(moonwarp_host PRIVATE moonwarp moonwarp_internal PkgConfig::LUAJIT)
+set_target_properties(moonwarp_host PROPERTIES OUTPUT_NAME moonwarp RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+file(GLOB headers CONFIGURE_DEPENDS include/moonwarp/*.h)
+add_custom_command(
+  OUTPUT "${MOONWARP_MODULE_DIR}/cdef.lua"
+  COMMAND ${CMAKE_COMMAND} "-DINCLUDE=${CMAKE_CURRENT_SOURCE_DIR}/include" "-DOUTPUT=${MOONWARP_MODULE_DIR}/cdef.lua"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/cmake/cdef.cmake"
+  DEPENDS ${headers} cmake/cdef.cmake
+  VERBATIM)
+add_custom_target(moonwarp_cdef DEPENDS "${MOONWARP_MODULE_DIR}/cdef.lua")
+add_dependencies(moonwarp_host moonwarp_cdef)

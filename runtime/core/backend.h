@@ -1,0 +1,56 @@
+/* The seam between the core and a back end: its memory calls and its kernel table. Valid as C and as C++. */
+#ifndef MW_CORE_BACKEND_H
+#define MW_CORE_BACKEND_H
+
+#include "core/base.h"
+
+#define MW_KERNEL(name, plan) struct plan;
+#define MW_REAL_KERNEL MW_KERNEL
+#include "core/kernels.def"
+#undef MW_KERNEL
+#undef MW_REAL_KERNEL
+
+/* A kernel trusts its plan, whose pointers are in the device's memory. A real kernel has {float32, float64} forms. */
+typedef struct mw_kernels {
+#define MW_KERNEL(name, plan) mw_status (*name)(const struct plan *);
+#define MW_REAL_KERNEL(name, plan) mw_status (*name[2])(const struct plan *);
+#include "core/kernels.def"
+#undef MW_KERNEL
+#undef MW_REAL_KERNEL
+} mw_kernels;
+
+typedef struct mw_backend {
+  int32_t device_count;
+
+  /* Chooses the card that this thread's next calls act on. */
+  mw_status (*select)(int32_t index);
+  const char *(*describe)(void);
+
+  /* Blocks are aligned to 64 bytes. The core counts the live bytes and words the error when `allocate` gives NULL. */
+  void *(*allocate)(int64_t bytes);
+  void (*release)(void *block, int64_t bytes);
+  int64_t (*cached_bytes)(void);
+  void (*trim)(void);
+
+  /* Work may be queued. `upload` has read its source, and `download` has filled its target, when they return. */
+  mw_status (*upload)(void *device, const void *host, int64_t bytes);
+  mw_status (*download)(void *host, const void *device, int64_t bytes);
+  mw_status (*synchronize)(void);
+
+  mw_kernels kernels;
+} mw_backend;
+
+/* What a plug-in may ask of the core, from which it links nothing. */
+typedef struct mw_core_services {
+  const char *version; /* a plug-in must refuse any version or table size but its own */
+  size_t backend_bytes;
+  __attribute__((format(printf, 1, 2))) void (*set_error)(const char *format, ...);
+  mw_status (*allocate)(mw_device device, int64_t bytes, void **block); /* counted scratch memory */
+  void (*release)(mw_device device, void *block, int64_t bytes);
+  bool (*interrupted)(void);
+} mw_core_services;
+
+/* The plug-in's only export, named "mw_plugin_open". It fails, saying why, unless there is a card to use. */
+typedef mw_status mw_plugin_entry(const mw_core_services *services, const mw_backend **backend);
+
+#endif

@@ -1,0 +1,28 @@
+/* Argument checks that many ops share. `op` and `name` are the function and the argument, as the user knows them. */
+#ifndef MW_CORE_CHECK_H
+#define MW_CORE_CHECK_H
+
+#include "core/error.h"
+#include "core/record.h"
+
+/* None is NULL, and all are on one device. */
+mw_status mw_check_inputs(const char *op, mw_tensors inputs);
+
+mw_status mw_check_real(const char *op, const char *name, const mw_tensor *tensor);
+mw_status mw_check_integer(const char *op, const char *name, const mw_tensor *tensor);
+
+/* `layout` says what would do, such as "[n, d]". */
+mw_status mw_check_rank(const char *op, const char *name, const mw_tensor *tensor, int least, int most,
+                        const char *layout);
+
+/* Turns a possibly negative `axis` into 0 to rank - 1. */
+mw_status mw_check_axis(const char *op, int64_t axis, int rank, int *out);
+
+/* NumPy's broadcast of `*shape` with `other`, left in `*shape`. */
+mw_status mw_broadcast_shape(const char *op, mw_shape *shape, const mw_shape *other);
+
+/* Lays the caller's option struct, which may be NULL or from an older release, over `options`, which holds the
+ * defaults. Both begin with their size. */
+mw_status mw_read_options(const char *op, const void *given, void *options, size_t bytes);
+
+#endif

@@ -1,0 +1,102 @@
+/* The CPU back end: picks the kernel table of the best instruction set. */
+#include "core/device.h"
+#include "core/heap.h"
+
+#include <cblas.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels, mw_avx512_kernels;
+
+typedef struct instruction_set {
+  const char *name;
+  const mw_kernels *kernels; /* NULL if this CPU lacks it */
+} instruction_set;
+
+static const char *chosen_name;
+
+static void list_instruction_sets(instruction_set sets[3]) {
+  sets[0] = (instruction_set){"avx512", NULL};
+  sets[1] = (instruction_set){"avx2", NULL};
+  sets[2] = (instruction_set){"baseline", &mw_baseline_kernels};
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+    return;
+  sets[1].kernels = &mw_avx2_kernels;
+  bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (has_avx512 || MW_MOCK_AVX512)
+    sets[0].kernels = &mw_avx512_kernels;
+#endif
+}
+
+static mw_status choose_instruction_set(instruction_set *chosen) {
+  instruction_set sets[3];
+  list_instruction_sets(sets);
+  const char *wanted = getenv("MOONWARP_ISA");
+  for (int i = 0; i < MW_LENGTH(sets); i++) {
+    *chosen = sets[i];
+    if (wanted && *wanted ? strcmp(wanted, chosen->name) != 0 : !chosen->kernels)
+      continue;
+    if (!chosen->kernels)
+      return mw_fail(MW_ERR_DEVICE, "MOONWARP_ISA is %s, which this CPU lacks", wanted);
+    return MW_OK;
+  }
+  return mw_fail(MW_ERR_ARGUMENT, "MOONWARP_ISA must be baseline, avx2 or avx512, got \"%s\"", wanted);
+}
+
+static const char *describe(void) {
+  static _Thread_local char text[64];
+  snprintf(text, sizeof text, "%s, %.1f GB", chosen_name, (double)mw_heap_capacity() / 1e9);
+  return text;
+}
+
+static mw_status copy_bytes(void *target, const void *source, int64_t bytes) {
+  memcpy(target, source, bytes);
+  return MW_OK;
+}
+
+static mw_status nothing_to_select(int32_t index) {
+  (void)index;
+  return MW_OK;
+}
+
+static mw_status nothing_is_queued(void) {
+  return MW_OK;
+}
+
+mw_status mw_cpu_open(const mw_backend **backend) {
+  static mw_backend cpu = {
+      .device_count = 1,
+      .select = nothing_to_select,
+      .describe = describe,
+      .allocate = mw_heap_allocate,
+      .release = mw_heap_release,
+      .cached_bytes = mw_heap_cached_bytes,
+      .trim = mw_heap_trim,
+      .upload = copy_bytes,
+      .download = copy_bytes,
+      .synchronize = nothing_is_queued,
+  };
+  instruction_set set;
+  MW_TRY(choose_instruction_set(&set));
+  chosen_name = set.name;
+  cpu.kernels = *set.kernels;
+
+  /* Our pool splits the work: two pools would fight for the cores, and results would depend on the thread count. */
+  openblas_set_num_threads(1);
+  *backend = &cpu;
+  return MW_OK;
+}
+
+mw_status mw_cpu_isa(const char **name) {
+  const mw_backend *backend;
+  MW_TRY(mw_backend_of(MW_CPU, &backend));
+  *name = chosen_name;
+  return MW_OK;
+}
+
+const char *mw_cpu_blas(void) {
+  return openblas_get_config();
+}

@@ -1,0 +1,51 @@
+#include "core/error.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MESSAGE_BYTES = 2048 };
+
+static _Thread_local char message[MESSAGE_BYTES];
+
+const char *mw_last_error(void) {
+  return message;
+}
+
+void mw_set_error(const char *format, ...) {
+  char next[MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(next, sizeof next, format, arguments);
+  va_end(arguments);
+  memcpy(message, next, strlen(next) + 1);
+}
+
+mw_text mw_shape_text(const mw_shape *shape) {
+  mw_text out = {"["};
+  size_t used = 1;
+  for (int axis = 0; axis < shape->rank; axis++)
+    used += snprintf(out.text + used, sizeof out.text - used, "%s%" PRId64, axis ? "," : "", shape->size[axis]);
+  out.text[used] = ']';
+  return out;
+}
+
+mw_text mw_device_text(mw_device device) {
+  mw_text out = {"cpu"};
+  if (device != MW_CPU)
+    snprintf(out.text, sizeof out.text, device == MW_CUDA ? "cuda" : "cuda:%d", device - MW_CUDA);
+  return out;
+}
+
+mw_text mw_bytes_text(double bytes) {
+  static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB", "EB"};
+  int unit = 0;
+  while (bytes >= 999.5 && unit + 1 < MW_LENGTH(units)) {
+    bytes /= 1000;
+    unit++;
+  }
+  mw_text out;
+  snprintf(out.text, sizeof out.text, "%.3g %s", bytes, units[unit]);
+  return out;
+}

@@ -1,0 +1,21 @@
+/* Making error messages. */
+#ifndef MW_CORE_ERROR_H
+#define MW_CORE_ERROR_H
+
+#include "core/base.h"
+
+__attribute__((format(printf, 1, 2))) void mw_set_error(const char *format, ...);
+
+/* Sets this thread's message and gives `status`. The arguments may include mw_last_error(). */
+#define mw_fail(status, ...) (mw_set_error(__VA_ARGS__), (mw_status)(status))
+
+/* A short string returned by value, for use as `mw_shape_text(&shape).text` in a message. */
+typedef struct mw_text {
+  char text[264];
+} mw_text;
+
+mw_text mw_shape_text(const mw_shape *shape); /* "[2,3]" */
+mw_text mw_device_text(mw_device device);     /* "cuda:1" */
+mw_text mw_bytes_text(double bytes);          /* "1.5 GB" */
+
+#endif

@@ -1,0 +1,155 @@
+/* Small blocks come from malloc. Large ones are mapped and, once freed, kept for reuse: faulting fresh pages in costs
+ * several times what an element-wise op does with them. */
+#include "core/heap.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { ALIGNMENT = 64, LARGE = 64 << 10, HUGE_PAGE = 2 << 20, CACHE_BLOCKS = 1024 };
+
+/* The cache may raise the heap above its own peak use by this much, and never holds more than the limit. */
+static const int64_t cache_slack = 32 << 20, cache_limit = (int64_t)1 << 30;
+
+typedef struct mapping {
+  void *start;
+  int64_t bytes;
+} mapping;
+
+static struct {
+  pthread_mutex_t lock;
+  mapping blocks[CACHE_BLOCKS]; /* oldest first */
+  int count;
+  int64_t cached, used, peak;
+} heap = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static int64_t read_limit(const char *path) {
+  char text[32] = "";
+  FILE *file = fopen(path, "re");
+  if (!file)
+    return INT64_MAX;
+  int64_t limit = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
+  fclose(file);
+  return limit > 0 ? limit : INT64_MAX;
+}
+
+int64_t mw_heap_capacity(void) {
+  static _Atomic int64_t capacity;
+  if (!capacity) {
+    int64_t container =
+        mw_min(read_limit("/sys/fs/cgroup/memory.max"), read_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+    capacity = mw_min(container, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  }
+  return capacity;
+}
+
+/* Sizes are rounded up by at most a sixteenth, so that blocks of nearly the same size stand in for each other. */
+static int64_t size_class(int64_t bytes) {
+  int64_t unit = ((int64_t)1 << (63 - __builtin_clzll(bytes))) / 16;
+  return mw_round_up(bytes, mw_min(mw_max(unit, LARGE / 4), HUGE_PAGE));
+}
+
+static void *map_block(int64_t bytes) {
+  int64_t spare = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
+  char *area = mmap(NULL, bytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (area == MAP_FAILED)
+    return NULL;
+  if (!spare)
+    return area;
+
+  int64_t before = (int64_t)(-(uintptr_t)area % HUGE_PAGE);
+  if (before)
+    munmap(area, before);
+  munmap(area + before + bytes, spare - before);
+  madvise(area + before, bytes, MADV_HUGEPAGE);
+  return area + before;
+}
+
+static mapping take_cached(int index) {
+  mapping block = heap.blocks[index];
+  heap.count--;
+  memmove(&heap.blocks[index], &heap.blocks[index + 1], (heap.count - index) * sizeof block);
+  heap.cached -= block.bytes;
+  return block;
+}
+
+static void shrink_cache(int64_t most_bytes, int most_blocks) {
+  while (heap.count > 0 && (heap.cached > most_bytes || heap.count > most_blocks)) {
+    mapping oldest = take_cached(0);
+    munmap(oldest.start, oldest.bytes);
+  }
+}
+
+static void *allocate_large(int64_t bytes) {
+  for (int index = heap.count - 1; index >= 0; index--)
+    if (heap.blocks[index].bytes == bytes)
+      return take_cached(index).start;
+
+  /* The kernel would promise more than it has, and kill the process when the pages are touched. */
+  int64_t used = heap.used + bytes;
+  if (used > mw_heap_capacity())
+    return NULL;
+  shrink_cache(mw_max(heap.peak, used) + cache_slack - used, CACHE_BLOCKS);
+  return map_block(bytes);
+}
+
+/* posix_memalign is several times slower than malloc, so align by hand and note the distance in the byte before. */
+static void *allocate_small(int64_t bytes) {
+  unsigned char *area = malloc(bytes + ALIGNMENT);
+  if (!area)
+    return NULL;
+  unsigned char *block = area + ALIGNMENT - (uintptr_t)area % ALIGNMENT;
+  block[-1] = (unsigned char)(block - area);
+  return block;
+}
+
+void *mw_heap_allocate(int64_t bytes) {
+  if (bytes < LARGE)
+    return allocate_small(bytes);
+  if (bytes > mw_heap_capacity())
+    return NULL;
+
+  bytes = size_class(bytes);
+  pthread_mutex_lock(&heap.lock);
+  void *block = allocate_large(bytes);
+  if (block) {
+    heap.used += bytes;
+    heap.peak = mw_max(heap.peak, heap.used);
+  }
+  pthread_mutex_unlock(&heap.lock);
+  return block;
+}
+
+void mw_heap_release(void *block, int64_t bytes) {
+  if (bytes < LARGE) {
+    unsigned char *start = block;
+    free(start - start[-1]);
+    return;
+  }
+
+  bytes = size_class(bytes);
+  pthread_mutex_lock(&heap.lock);
+  heap.used -= bytes;
+  heap.cached += bytes;
+  heap.blocks[heap.count++] = (mapping){block, bytes};
+  shrink_cache(cache_limit, CACHE_BLOCKS - 1);
+  pthread_mutex_unlock(&heap.lock);
+}
+
+int64_t mw_heap_cached_bytes(void) {
+  pthread_mutex_lock(&heap.lock);
+  int64_t cached = heap.cached;
+  pthread_mutex_unlock(&heap.lock);
+  return cached;
+}
+
+void mw_heap_trim(void) {
+  pthread_mutex_lock(&heap.lock);
+  shrink_cache(0, 0);
+  heap.peak = heap.used;
+  pthread_mutex_unlock(&heap.lock);
+}

@@ -1,0 +1,123 @@
+#include "core/record.h"
+
+#include "core/error.h"
+#include "moonwarp/grad.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local bool recording = true;
+
+bool mw_set_recording(bool on) {
+  bool before = recording;
+  recording = on;
+  return before;
+}
+
+bool mw_is_tracked(const mw_tensor *tensor) {
+  return tensor && tensor->node;
+}
+
+bool mw_would_record(mw_tensors inputs) {
+  for (int64_t i = 0; i < inputs.count; i++)
+    if (mw_is_tracked(inputs.at[i]))
+      return recording;
+  return false;
+}
+
+/* Chains can be millions long, so dead nodes are queued, not freed by recursion. */
+void mw_node_release(mw_node *node) {
+  mw_node *dead = node && atomic_fetch_sub(&node->references, 1) == 1 ? node : NULL;
+  while (dead) {
+    mw_node *current = dead;
+    dead = current->next_to_free;
+    for (int64_t i = 0; i < current->input_count; i++) {
+      mw_node *input = current->inputs[i].node;
+      if (input && atomic_fetch_sub(&input->references, 1) == 1) {
+        input->next_to_free = dead;
+        dead = input;
+      }
+    }
+    for (int64_t i = 0; i < current->saved_count; i++)
+      mw_release(current->saved[i]);
+    free(current);
+  }
+}
+
+static mw_port describe(const mw_tensor *tensor) {
+  return tensor ? (mw_port){.shape = tensor->shape, .dtype = tensor->dtype, .device = tensor->device} : (mw_port){0};
+}
+
+static mw_port connect(const mw_tensor *input) {
+  mw_port port = describe(input);
+  if (mw_is_tracked(input)) {
+    port.node = input->node;
+    port.node->references++;
+    port.node_output = input->node_output;
+    port.stale = input->node_version != MW_ANY_VERSION && input->node_version != input->storage->version;
+  }
+  return port;
+}
+
+/* The node and its arrays are one allocation. */
+static mw_status new_node(const mw_op *op, const mw_call *call, mw_node **out) {
+  int64_t ports = call->inputs.count + call->outputs.count, saved = call->saved.count;
+  mw_node *node = calloc(1, sizeof *node + ports * sizeof(mw_port) + saved * (sizeof(void *) + sizeof(int64_t)) +
+                                call->state_bytes);
+  if (!node)
+    return mw_fail(MW_ERR_MEMORY, "out of memory");
+  *node = (mw_node){.references = 1, .op = op, .input_count = call->inputs.count, .output_count = call->outputs.count};
+  node->inputs = (mw_port *)(node + 1);
+  node->outputs = node->inputs + node->input_count;
+  node->saved = (mw_tensor **)(node->outputs + node->output_count);
+  node->saved_versions = (int64_t *)(node->saved + saved);
+  node->state = node->saved_versions + saved;
+
+  for (int64_t i = 0; i < node->input_count; i++)
+    node->inputs[i] = connect(call->inputs.at[i]);
+  for (int64_t i = 0; i < node->output_count; i++)
+    node->outputs[i] = describe(call->outputs.at[i]);
+  if (call->state_bytes > 0)
+    memcpy(node->state, call->state, call->state_bytes);
+  *out = node;
+  return MW_OK;
+}
+
+/* Saved values are untracked aliases, so saving a result makes no cycle. */
+static mw_status save_values(mw_node *node, mw_tensors values) {
+  node->saved_count = values.count;
+  for (int64_t i = 0; i < values.count; i++) {
+    if (values.at[i]) {
+      MW_TRY(mw_alias(values.at[i], &node->saved[i]));
+      node->saved_versions[i] = values.at[i]->storage->version;
+    }
+  }
+  return MW_OK;
+}
+
+mw_status mw_record(const mw_op *op, const mw_call *call) {
+  if (!mw_would_record(call->inputs))
+    return MW_OK;
+  mw_node *node = NULL;
+  MW_TRY(new_node(op, call, &node));
+  mw_status status = save_values(node, call->saved);
+  for (int64_t i = 0; status == MW_OK && i < call->outputs.count; i++) {
+    mw_tensor *result = (mw_tensor *)call->outputs.at[i];
+    if (result && mw_is_real(result->dtype)) {
+      node->references++;
+      result->node_version = op->is_view ? call->inputs.at[0]->node_version : result->storage->version;
+      result->node_output = i;
+      mw_node_release(result->node); /* an assignment gives its target a new history */
+      result->node = node;
+    }
+  }
+  mw_node_release(node);
+  return status;
+}
+
+mw_status mw_requires_grad(mw_tensor *tensor) {
+  if (!tensor || !mw_is_real(tensor->dtype))
+    return mw_fail(MW_ERR_TYPE, "requires_grad: the tensor must be float32 or float64, got %s",
+                   tensor ? mw_dtype_name(tensor->dtype) : "NULL");
+  return tensor->node ? MW_OK : new_node(NULL, &(mw_call){.outputs = MW_TENSORS(tensor)}, &tensor->node);
+}

@@ -1,0 +1,149 @@
+#include "core/tensor.h"
+
+#include "core/error.h"
+#include "core/memory.h"
+#include "core/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Far above any memory, and low enough that no offset in bytes overflows. */
+static const int64_t most_elements = (int64_t)1 << 56;
+
+/* Host data this small shares one allocation with its storage, and is left to the collector's own pace. */
+enum { INLINE_BYTES = 128 };
+
+const mw_shape *mw_tensor_shape(const mw_tensor *tensor) {
+  return &tensor->shape;
+}
+
+mw_dtype mw_tensor_dtype(const mw_tensor *tensor) {
+  return tensor->dtype;
+}
+
+mw_device mw_tensor_device(const mw_tensor *tensor) {
+  return tensor->device;
+}
+
+int64_t mw_tensor_count(const mw_tensor *tensor) {
+  return mw_count(tensor);
+}
+
+void *mw_tensor_data(const mw_tensor *tensor) {
+  return tensor->data;
+}
+
+const int64_t *mw_tensor_strides(const mw_tensor *tensor) {
+  return tensor->stride;
+}
+
+bool mw_same_shape(const mw_shape *a, const mw_shape *b) {
+  return a->rank == b->rank && memcmp(a->size, b->size, a->rank * sizeof a->size[0]) == 0;
+}
+
+bool mw_is_contiguous(const mw_tensor *tensor) {
+  int64_t expected = 1;
+  for (int axis = tensor->shape.rank - 1; axis >= 0; axis--) {
+    if (tensor->shape.size[axis] != 1 && tensor->stride[axis] != expected)
+      return mw_count(tensor) == 0;
+    expected *= tensor->shape.size[axis];
+  }
+  return true;
+}
+
+mw_status mw_check_shape(const mw_shape *shape) {
+  if (shape->rank < 0 || shape->rank > MW_MAX_RANK)
+    return mw_fail(MW_ERR_SHAPE, "a tensor has at most %d axes, got %d", MW_MAX_RANK, shape->rank);
+  int64_t count = 1;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (shape->size[axis] < 0)
+      return mw_fail(MW_ERR_SHAPE, "shape %s has a negative size", mw_shape_text(shape).text);
+    if (__builtin_mul_overflow(count, mw_max(shape->size[axis], 1), &count) || count > most_elements)
+      return mw_fail(MW_ERR_SHAPE, "shape %s is too large for any memory", mw_shape_text(shape).text);
+  }
+  return MW_OK;
+}
+
+void mw_set_shape(mw_tensor *tensor, const mw_shape *shape) {
+  tensor->shape = *shape;
+  int64_t stride = 1;
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    tensor->stride[axis] = stride;
+    stride *= mw_max(shape->size[axis], 1);
+  }
+}
+
+static mw_status new_storage(mw_device device, int64_t bytes, mw_storage **out) {
+  bool is_inline = device == MW_CPU && bytes <= INLINE_BYTES;
+  mw_storage *storage = malloc(sizeof *storage + (is_inline ? bytes : 0));
+  if (!storage)
+    return mw_fail(MW_ERR_MEMORY, "out of memory");
+  *storage = (mw_storage){.references = 1, .block = storage + 1, .bytes = is_inline ? 0 : mw_max(bytes, 1)};
+  mw_status status = is_inline ? MW_OK : mw_allocate(device, storage->bytes, &storage->block);
+  if (status == MW_OK)
+    *out = storage;
+  else
+    free(storage);
+  return status;
+}
+
+static void release_storage(mw_storage *storage, mw_device device) {
+  if (atomic_fetch_sub(&storage->references, 1) > 1)
+    return;
+  if (storage->bytes > 0)
+    mw_deallocate(device, storage->block, storage->bytes);
+  free(storage);
+}
+
+/* Takes over a reference to `storage`. The caller sets the shape and strides. */
+static mw_status new_tensor(mw_storage *storage, void *data, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  mw_tensor *tensor = malloc(sizeof *tensor);
+  if (!tensor) {
+    release_storage(storage, device);
+    return mw_fail(MW_ERR_MEMORY, "out of memory");
+  }
+  tensor->data = data;
+  tensor->dtype = dtype;
+  tensor->device = device;
+  tensor->storage = storage;
+  atomic_init(&tensor->references, 1);
+  tensor->node = NULL;
+  tensor->node_output = 0;
+  tensor->node_version = MW_ANY_VERSION;
+  *out = tensor;
+  return MW_OK;
+}
+
+mw_status mw_empty(const mw_shape *shape, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_TRY(mw_check_shape(shape));
+  if (dtype < 0 || dtype >= MW_DTYPE_COUNT)
+    return mw_fail(MW_ERR_TYPE, "%d is not an element type", dtype);
+  mw_storage *storage = NULL;
+  MW_TRY(new_storage(device, mw_shape_span(shape, 0, shape->rank) * mw_element_bytes(dtype), &storage));
+  MW_TRY(new_tensor(storage, storage->block, dtype, device, out));
+  mw_set_shape(*out, shape);
+  return MW_OK;
+}
+
+mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out) {
+  tensor->storage->references++;
+  MW_TRY(new_tensor(tensor->storage, tensor->data, tensor->dtype, tensor->device, out));
+  (*out)->shape = tensor->shape;
+  memcpy((*out)->stride, tensor->stride, sizeof tensor->stride);
+  return MW_OK;
+}
+
+mw_tensor *mw_retain(const mw_tensor *tensor) {
+  mw_tensor *shared = (mw_tensor *)tensor;
+  if (shared)
+    shared->references++;
+  return shared;
+}
+
+void mw_release(mw_tensor *tensor) {
+  if (!tensor || atomic_fetch_sub(&tensor->references, 1) > 1)
+    return;
+  mw_node_release(tensor->node);
+  release_storage(tensor->storage, tensor->device);
+  free(tensor);
+}

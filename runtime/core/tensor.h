@@ -1,0 +1,84 @@
+/* The inside of a tensor, and the ownership helpers that every op uses. */
+#ifndef MW_CORE_TENSOR_H
+#define MW_CORE_TENSOR_H
+
+#include "core/dtype.h"
+
+#include <stdatomic.h>
+
+typedef struct mw_storage {
+  _Atomic int64_t references;
+  int64_t version; /* counts the writes in place, so that a gradient can tell that its saved values changed */
+  void *block;
+  int64_t bytes;
+} mw_storage;
+
+struct mw_tensor {
+  void *data;
+  mw_dtype dtype;
+  mw_device device;
+  mw_shape shape;
+  int64_t stride[MW_MAX_RANK]; /* in elements; 0 along a broadcast axis, negative along a reversed one */
+  mw_storage *storage;
+  _Atomic int64_t references;
+
+  struct mw_node *node; /* NULL unless tracked; see record.h */
+  int64_t node_output;  /* which of the node's results this is */
+  int64_t node_version; /* the storage's version when it was computed, or MW_ANY_VERSION */
+};
+
+/* A marked tensor and its views may be changed in place between two uses. */
+enum { MW_ANY_VERSION = -1 };
+
+/* `MW_OWNED mw_tensor *t = NULL;` is released on every way out of its scope, unless mw_take passes it on. */
+#define MW_OWNED __attribute__((cleanup(mw_drop)))
+
+static inline mw_tensor *mw_take(mw_tensor **owner) {
+  mw_tensor *tensor = *owner;
+  *owner = NULL;
+  return tensor;
+}
+
+static inline void mw_drop(mw_tensor **owner) {
+  if (*owner)
+    mw_release(mw_take(owner));
+}
+
+/* MW_SHAPE(n, 3) is a pointer to the shape [n, 3]. */
+#define MW_SHAPE(...) (&(const mw_shape){.rank = MW_LENGTH(((int64_t[]){__VA_ARGS__})), .size = {__VA_ARGS__}})
+#define MW_SCALAR_SHAPE (&(const mw_shape){.rank = 0})
+
+/* The product of sizes `from` to `to` - 1. */
+static inline int64_t mw_shape_span(const mw_shape *shape, int from, int to) {
+  int64_t count = 1;
+  for (int axis = from; axis < to; axis++)
+    count *= shape->size[axis];
+  return count;
+}
+
+static inline int64_t mw_count(const mw_tensor *tensor) {
+  return mw_shape_span(&tensor->shape, 0, tensor->shape.rank);
+}
+
+static inline int64_t mw_bytes(const mw_tensor *tensor) {
+  return mw_count(tensor) * mw_element_bytes(tensor->dtype);
+}
+
+/* The size of `axis`; -1 is the last. */
+static inline int64_t mw_size(const mw_tensor *tensor, int axis) {
+  return tensor->shape.size[axis < 0 ? axis + tensor->shape.rank : axis];
+}
+
+bool mw_same_shape(const mw_shape *a, const mw_shape *b);
+bool mw_is_contiguous(const mw_tensor *tensor);
+
+/* Refuses a bad rank, a negative size, and sizes whose product cannot be addressed. */
+mw_status mw_check_shape(const mw_shape *shape);
+
+/* Gives `tensor` a shape with row-major strides. */
+void mw_set_shape(mw_tensor *tensor, const mw_shape *shape);
+
+/* An untracked tensor on the same storage, whose data, shape and strides the caller may then change. */
+mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out);
+
+#endif

@@ -1,0 +1,76 @@
+/* The moonwarp executable: starts LuaJIT, turns Ctrl-C into an error, and leaves the rest to moonwarp.cli. */
+#include "moonwarp/runtime.h"
+
+#include <lauxlib.h>
+#include <limits.h>
+#include <lua.h>
+#include <lualib.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_INTERRUPTED = 130 };
+
+static lua_State *interpreter;
+
+static void stop_lua(lua_State *state, lua_Debug *where) {
+  (void)where;
+  lua_sethook(state, NULL, 0, 0);
+  if (!mw_interrupted())
+    return; /* an op saw it first */
+  mw_interrupt_clear();
+  lua_pushliteral(state, "interrupted");
+  lua_error(state);
+}
+
+/* Ops poll the flag, and interpreted Lua meets the hook. A compiled loop sees neither: a second press ends it. */
+static void on_interrupt(int number) {
+  (void)number;
+  if (mw_interrupted())
+    _exit(EXIT_INTERRUPTED);
+  mw_interrupt();
+  lua_sethook(interpreter, stop_lua, LUA_MASKCOUNT, 1000); /* NOLINT: LuaJIT allows this one call in a handler */
+}
+
+/* Our modules are found from the executable's own place, so the whole tree can be moved. */
+static void add_module_path(lua_State *state) {
+  char self[PATH_MAX] = "";
+  char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
+  if (!slash)
+    return;
+  *slash = '\0';
+  lua_getglobal(state, "package");
+  lua_pushfstring(state, "%s/%s/?.lua;", self, MW_LUA_FOLDER);
+  lua_getfield(state, -2, "path");
+  lua_concat(state, 2);
+  lua_setfield(state, -2, "path");
+  lua_pop(state, 1);
+}
+
+int main(int count, char **arguments) {
+  interpreter = luaL_newstate();
+  if (!interpreter) {
+    fputs("moonwarp: out of memory\n", stderr);
+    return 1;
+  }
+  luaL_openlibs(interpreter);
+  add_module_path(interpreter);
+
+  /* Without SA_RESTART, so that Ctrl-C also ends a wait for input. A file-size limit becomes a write error. */
+  sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+  sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+
+  static const char start[] = "return require('moonwarp.cli').main(...)";
+  luaL_loadbuffer(interpreter, start, sizeof start - 1, "=host");
+  lua_createtable(interpreter, count, 1);
+  for (int i = 0; i < count; i++) {
+    lua_pushstring(interpreter, arguments[i]);
+    lua_rawseti(interpreter, -2, i);
+  }
+  if (lua_pcall(interpreter, 1, 1, 0) != 0) {
+    fprintf(stderr, "moonwarp: %s\n", lua_tostring(interpreter, -1));
+    return 1;
+  }
+  return (int)lua_tointeger(interpreter, -1);
+}

@@ -1,0 +1,17 @@
+/* The whole interface. The cdef follows this order, so a header stands after those that it needs. */
+#ifndef MOONWARP_H
+#define MOONWARP_H
+
+#include "moonwarp/status.h"
+
+#include "moonwarp/runtime.h"
+
+#include "moonwarp/tensor.h"
+
+#include "moonwarp/archive.h"
+#include "moonwarp/grad.h"
+#include "moonwarp/math.h"
+#include "moonwarp/random.h"
+#include "moonwarp/view.h"
+
+#endif

@@ -1,0 +1,194 @@
+#include "io/npy.h"
+
+#include "core/check.h"
+#include "core/memory.h"
+#include "moonwarp/archive.h"
+#include "moonwarp/view.h"
+#include "ops/copy.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file formats assume a little-endian host");
+
+enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 1 << 16 };
+
+static const char magic[] = "\x93NUMPY";
+static const char *const codes[MW_DTYPE_COUNT] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
+                                                  "u4", "u8", "f4", "f8", "c8", "c16"};
+
+typedef struct layout {
+  mw_shape shape; /* as stored: reversed in Fortran order */
+  mw_dtype dtype; /* uint16 for float16 */
+  bool is_half, big_endian, fortran_order;
+} layout;
+
+/* The text after `'key':` in the header's Python dict, or "". */
+static const char *value_of(const char *header, const char *key) {
+  const char *at = strstr(header, key);
+  at = at ? strchr(at, ':') : NULL;
+  return at ? at + 1 + strspn(at + 1, " \t\n") : "";
+}
+
+static mw_status parse_type(const char *name, const char *text, layout *out) {
+  if (*text == '[')
+    return mw_fail(MW_ERR_FORMAT, "%s holds records, not numbers; save each field as an array", name);
+  if (*text != '\'' && *text != '"')
+    return mw_fail(MW_ERR_FORMAT, "%s is damaged: its header names no element type", name);
+  out->big_endian = text[1] == '>';
+  const char *code = text + 1 + strspn(text + 1, "<>|=");
+  size_t length = strcspn(code, "'\"");
+  out->is_half = length == 2 && strncmp(code, "f2", 2) == 0;
+  for (out->dtype = 0; out->dtype < MW_DTYPE_COUNT; out->dtype++)
+    if (strlen(codes[out->dtype]) == length && strncmp(codes[out->dtype], out->is_half ? "u2" : code, length) == 0)
+      return MW_OK;
+  if (*code == 'O' || *code == 'U' || *code == 'S')
+    return mw_fail(MW_ERR_FORMAT, "%s holds %s, not numbers", name, *code == 'O' ? "Python objects" : "strings");
+  return mw_fail(MW_ERR_FORMAT, "%s holds the type '%.*s', which is not supported", name,
+                 (int)mw_min((int64_t)length, 16), code);
+}
+
+static mw_status parse_shape(const char *name, const char *text, layout *out) {
+  mw_shape shape = {0};
+  bool opened = *text == '(';
+  text += strspn(text, "( ");
+  while (opened && isdigit((unsigned char)*text)) {
+    if (shape.rank == MW_MAX_RANK)
+      return mw_fail(MW_ERR_FORMAT, "%s has more than %d axes", name, MW_MAX_RANK);
+    char *end;
+    shape.size[shape.rank++] = strtoll(text, &end, 10);
+    text = end + strspn(end, "L, ");
+  }
+  if (!opened || *text != ')')
+    return mw_fail(MW_ERR_FORMAT, "%s is damaged: its header has no valid shape", name);
+  if (mw_check_shape(&shape) != MW_OK)
+    return mw_fail(MW_ERR_FORMAT, "%s: %s", name, mw_last_error());
+  out->shape.rank = shape.rank;
+  for (int axis = 0; axis < shape.rank; axis++)
+    out->shape.size[axis] = shape.size[out->fortran_order ? shape.rank - 1 - axis : axis];
+  return MW_OK;
+}
+
+static mw_status read_header(mw_source *source, layout *out) {
+  unsigned char start[MAGIC_BYTES + 2];
+  MW_TRY(mw_source_read(source, start, sizeof start));
+  int version = start[MAGIC_BYTES];
+  if (memcmp(start, magic, MAGIC_BYTES) != 0 || version < 1 || version > 3)
+    return mw_fail(MW_ERR_FORMAT, "%s is not an .npy file of version 1, 2 or 3", source->name);
+  uint32_t length = 0;
+  MW_TRY(mw_source_read(source, &length, version == 1 ? 2 : 4));
+  if (length > MOST_HEADER_BYTES)
+    return mw_fail(MW_ERR_FORMAT, "%s has a header of over %d bytes", source->name, MOST_HEADER_BYTES);
+
+  MW_SCRATCH char *header = NULL;
+  MW_TRY(MW_NEW(&header, length + 1));
+  MW_TRY(mw_source_read(source, header, length));
+  header[length] = '\0';
+  MW_TRY(parse_type(source->name, value_of(header, "descr"), out));
+  const char *order = value_of(header, "fortran_order");
+  out->fortran_order = strncmp(order, "True", 4) == 0;
+  if (!out->fortran_order && strncmp(order, "False", 5) != 0)
+    return mw_fail(MW_ERR_FORMAT, "%s is damaged: its header gives no axis order", source->name);
+  return parse_shape(source->name, value_of(header, "shape"), out);
+}
+
+static void swap_byte_order(mw_tensor *tensor) {
+  int64_t width = mw_element_bytes(tensor->dtype) / (mw_is_complex(tensor->dtype) ? 2 : 1);
+  char *end = (char *)tensor->data + mw_bytes(tensor);
+  for (char *word = tensor->data; word < end; word += width) {
+    for (char *low = word, *high = word + width - 1; low < high; low++, high--) {
+      char byte = *low;
+      *low = *high;
+      *high = byte;
+    }
+  }
+}
+
+static float half_to_float(uint16_t bits) {
+  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  float size = exponent == 0 ? ldexpf((float)fraction, -24) : ldexpf((float)(fraction + 1024), exponent - 25);
+  if (exponent == 31)
+    size = fraction ? NAN : INFINITY;
+  return bits >> 15 ? -size : size;
+}
+
+static mw_status widen_halves(mw_tensor **tensor) {
+  MW_OWNED mw_tensor *halves = mw_take(tensor);
+  MW_TRY(mw_empty(&halves->shape, MW_FLOAT32, MW_CPU, tensor));
+  for (int64_t i = 0, count = mw_count(halves); i < count; i++)
+    ((float *)(*tensor)->data)[i] = half_to_float(((const uint16_t *)halves->data)[i]);
+  return MW_OK;
+}
+
+static mw_status reverse_axes(const mw_tensor *tensor, mw_tensor **out) {
+  int64_t axes[MW_MAX_RANK];
+  for (int axis = 0; axis < tensor->shape.rank; axis++)
+    axes[axis] = -1 - axis;
+  MW_OWNED mw_tensor *view = NULL;
+  MW_TRY(mw_transpose(tensor, axes, tensor->shape.rank, &view));
+  return mw_contiguous(view, out);
+}
+
+mw_status mw_npy_decode(mw_source *source, mw_tensor **out) {
+  layout stored = {0};
+  MW_OWNED mw_tensor *tensor = NULL;
+  MW_TRY(read_header(source, &stored));
+  int64_t count = mw_shape_span(&stored.shape, 0, stored.shape.rank), bytes = count * mw_element_bytes(stored.dtype);
+  MW_TRY(mw_source_expect(source, bytes));
+  MW_TRY(mw_empty(&stored.shape, stored.dtype, MW_CPU, &tensor));
+  MW_TRY(mw_source_read(source, tensor->data, bytes));
+
+  if (stored.big_endian)
+    swap_byte_order(tensor);
+  for (int64_t i = 0; stored.dtype == MW_BOOL && i < count; i++)
+    ((uint8_t *)tensor->data)[i] = ((uint8_t *)tensor->data)[i] != 0;
+  if (stored.is_half)
+    MW_TRY(widen_halves(&tensor));
+  if (stored.fortran_order)
+    return reverse_axes(tensor, out);
+  *out = mw_take(&tensor);
+  return MW_OK;
+}
+
+mw_status mw_npy_encode(const mw_tensor *tensor, mw_npy_header *header, mw_tensor **values) {
+  MW_TRY(mw_check_inputs("save", MW_TENSORS(tensor)));
+  enum { PREFIX = MAGIC_BYTES + 4 };
+  char *at = header->bytes + PREFIX, *end = header->bytes + sizeof header->bytes;
+  at += snprintf(at, end - at, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                 mw_element_bytes(tensor->dtype) == 1 ? '|' : '<', codes[tensor->dtype]);
+  for (int axis = 0; axis < tensor->shape.rank; axis++)
+    at += snprintf(at, end - at, "%s%" PRId64, axis ? ", " : "", tensor->shape.size[axis]);
+  at += snprintf(at, end - at, "%s), }", tensor->shape.rank == 1 ? "," : "");
+
+  header->length = mw_round_up(at + 1 - header->bytes, 64);
+  memset(at, ' ', header->bytes + header->length - at);
+  header->bytes[header->length - 1] = '\n';
+  uint16_t version_and_length[2] = {1, (uint16_t)(header->length - PREFIX)};
+  memcpy(header->bytes, magic, MAGIC_BYTES);
+  memcpy(header->bytes + MAGIC_BYTES, version_and_length, sizeof version_and_length);
+
+  MW_OWNED mw_tensor *host = NULL;
+  MW_TRY(mw_to(tensor, MW_CPU, &host));
+  return mw_dense(host, host->dtype, values);
+}
+
+mw_status mw_npy_read(const char *path, mw_tensor **out) {
+  MW_INPUT(file);
+  MW_TRY(mw_input_open(path, &file));
+  return mw_npy_decode(&file.source, out);
+}
+
+mw_status mw_npy_write(const char *path, const mw_tensor *tensor) {
+  mw_npy_header header;
+  MW_OWNED mw_tensor *values = NULL;
+  MW_OUTPUT(file);
+  MW_TRY(mw_npy_encode(tensor, &header, &values));
+  MW_TRY(mw_output_open(path, &file));
+  MW_TRY(mw_output_write(&file, header.bytes, header.length));
+  MW_TRY(mw_output_write(&file, values->data, mw_bytes(values)));
+  return mw_output_commit(&file);
+}
