@@ -1,0 +1,151 @@
+-- Checks of plain arguments. The FFI converts almost anything in silence, so nothing reaches C unchecked.
+-- `fn` and `name` are the function and the argument, as the user knows them.
+local errors = require("moonwarp.errors")
+
+local args = {}
+
+local LARGEST = 2 ^ 62
+
+---In a table of defaults, marks an option that has none.
+---@type any
+args.NONE = {}
+
+---@param fn string
+---@param name string
+---@param wanted string what would do
+---@param value any
+function args.refuse(fn, name, wanted, value)
+  errors.raise("%s: %s must be %s, got %s", fn, name, wanted, errors.describe(value))
+end
+
+---Lays a user's options over the defaults, and refuses unknown keys.
+---@param fn string
+---@param given any
+---@param defaults table<string, any>
+---@return table<string, any>
+function args.options(fn, given, defaults)
+  local options = {}
+  for key, value in pairs(defaults) do
+    if not rawequal(value, args.NONE) then
+      options[key] = value
+    end
+  end
+  if type(given) == "table" then
+    for key, value in pairs(given) do
+      if defaults[key] == nil then
+        errors.raise("%s: unknown option %s; %s", fn, errors.describe(key), errors.suggest(key, defaults))
+      end
+      options[key] = value
+    end
+  elseif type(given) ~= "nil" then
+    args.refuse(fn, "the options", "a table", given)
+  end
+  return options
+end
+
+---@generic T
+---@param fn string
+---@param name string
+---@param value any
+---@param choices table<string, T>
+---@return T
+function args.choice(fn, name, value, choices)
+  local choice = choices[value]
+  if choice == nil then
+    errors.raise("%s: unknown %s %s; %s", fn, name, errors.describe(value), errors.suggest(value, choices))
+  end
+  return choice
+end
+
+---A finite number.
+---@param fn string
+---@param name string
+---@param value any
+---@param least? number
+---@return number
+function args.number(fn, name, value, least)
+  if type(value) ~= "number" or value * 0 ~= 0 or (least and value < least) then
+    args.refuse(fn, name, least and ("a finite number of at least %g"):format(least) or "a finite number", value)
+  end
+  return value
+end
+
+---@param fn string
+---@param name string
+---@param value any
+---@return number
+function args.positive(fn, name, value)
+  if type(value) ~= "number" or value * 0 ~= 0 or value <= 0 then
+    args.refuse(fn, name, "a finite number above 0", value)
+  end
+  return value
+end
+
+---A whole number that fits an int64_t. Give `most` where C takes a narrower type.
+---@param fn string
+---@param name string
+---@param value any
+---@param least? integer
+---@param most? integer
+---@return integer
+function args.integer(fn, name, value, least, most)
+  if type(value) ~= "number" or value % 1 ~= 0 or value < (least or -LARGEST) or value > (most or LARGEST) then
+    local range = most and (" from %d to %d"):format(least, most) or least and (" of at least %d"):format(least)
+    local too_large = type(value) == "number" and math.abs(value) > LARGEST
+    args.refuse(fn, name, "a whole number" .. (too_large and not most and " within 2^62 of 0" or range or ""), value)
+  end
+  return value
+end
+
+---@param fn string
+---@param name string
+---@param value any
+---@return boolean
+function args.boolean(fn, name, value)
+  if type(value) ~= "boolean" then
+    args.refuse(fn, name, "true or false", value)
+  end
+  return value
+end
+
+---A string that C will see whole.
+---@param fn string
+---@param name string
+---@param value any
+---@return string
+function args.string(fn, name, value)
+  if type(value) ~= "string" or value:find("\0", 1, true) then
+    args.refuse(fn, name, type(value) == "string" and "a string without a zero byte" or "a string", value)
+  end
+  return value
+end
+
+---@param fn string
+---@param name string
+---@param value any
+---@return function
+function args.callable(fn, name, value)
+  if type(value) ~= "function" then
+    args.refuse(fn, name, "a function", value)
+  end
+  return value
+end
+
+---A table with the keys 1 to n and no others.
+---@param fn string
+---@param name string
+---@param value any
+---@param length? integer
+---@return any[]
+function args.list(fn, name, value, length)
+  local keys = 0
+  for _ in pairs(type(value) == "table" and value or {}) do
+    keys = keys + 1
+  end
+  if type(value) ~= "table" or keys ~= #value or (length and keys ~= length) then
+    args.refuse(fn, name, length and ("a list of %d"):format(length) or "a list", value)
+  end
+  return value
+end
+
+return args

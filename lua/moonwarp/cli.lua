@@ -1,0 +1,186 @@
+-- The moonwarp command: scripts, the prompt, and the subcommands of cli/.
+local errors = require("moonwarp.errors")
+local mw = require("moonwarp")
+
+local cli = {}
+
+local FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+---A module of cli/.
+---@class mw.Command
+---@field summary string
+---@field example string
+---@field is_job? boolean it takes --device, --threads and --quiet
+---@field declare? fun(parser: any) adds its arguments to an argparse parser
+---@field run fun(options: table): integer? returns the exit status, 0 by default
+
+local COMMANDS = {
+  "info",
+}
+
+---@return string
+local function usage()
+  local lines = {
+    "Usage: moonwarp                        the prompt; `mw` is loaded",
+    "       moonwarp SCRIPT.lua [ARGS...]   run a script",
+    "       moonwarp -e CODE                run code; -i then opens the prompt",
+    "       moonwarp COMMAND [--help]",
+    "",
+    "Commands:",
+  }
+  for _, name in ipairs(COMMANDS) do
+    lines[#lines + 1] = ("  %-10s %s"):format(name, require("moonwarp.cli." .. name).summary)
+  end
+  return table.concat(lines, "\n") .. "\n"
+end
+
+---Runs `fn`, reports its error if it has one, and gives the exit status.
+---@param fn function
+---@param describe fun(message: any): string
+---@return integer
+local function protected(fn, describe)
+  local ok, result = xpcall(fn, function(message)
+    return errors.is_interrupt(message) and "interrupted" or describe(message)
+  end)
+  if ok then
+    return result or 0
+  end
+  io.stdout:flush()
+  io.stderr:write("moonwarp: ", tostring(result), "\n")
+  return result == "interrupted" and INTERRUPTED or FAILURE
+end
+
+---The message, then the user's own frames if there are several.
+---@param message any
+---@return string
+local function with_user_frames(message)
+  local lines = { tostring(message) }
+  for level = 3, 60 do
+    local frame = debug.getinfo(level, "Sln")
+    if frame and frame.currentline > 0 and not errors.is_ours(frame) then
+      lines[#lines + 1] = ("  at %s:%d%s"):format(
+        frame.short_src,
+        frame.currentline,
+        frame.name and " in " .. frame.name or ""
+      )
+    end
+  end
+  return #lines > 2 and table.concat(lines, "\n") or lines[1]
+end
+
+---@param text string
+---@return integer?, string?
+local function thread_count(text)
+  local count = tonumber(text:match("^%d+$"))
+  if not count or count < 1 then
+    return nil, ("--threads must be a whole number of at least 1, got '%s'"):format(text)
+  end
+  return count --[[@as integer]]
+end
+
+---@param name string
+---@param arguments string[]
+---@return integer
+local function run_command(name, arguments)
+  ---@type mw.Command
+  local command = require("moonwarp.cli." .. name)
+  local parser = require("argparse")("moonwarp " .. name, command.summary, "Example: " .. command.example)
+  if command.declare then
+    command.declare(parser)
+  end
+  if command.is_job then
+    parser:option("--device", "cpu, cuda or cuda:N.", "cpu")
+    parser:option("--threads", "How many CPU threads to use; all cores by default."):convert(thread_count)
+    parser:flag("--quiet", "Show no progress.")
+  end
+  local parsed, options = parser:pparse(arguments)
+  if not parsed then
+    io.stderr:write("moonwarp ", name, ": ", options, "\n", parser:get_usage(), "\n")
+    return WRONG_USAGE
+  end
+  if options.threads then
+    mw.set_threads(options.threads)
+  end
+  return command.run(options) or 0
+end
+
+---@param arguments string[]
+---@param first integer where the script's name is
+local function run_script(arguments, first)
+  local shifted = {}
+  for i = 0, #arguments do
+    shifted[i - first] = arguments[i]
+  end
+  rawset(_G, "arg", shifted)
+  local chunk, problem = loadfile(arguments[first] ~= "-" and arguments[first] or nil, "t")
+  if not chunk then
+    error(problem, 0)
+  end
+  chunk(unpack(shifted))
+end
+
+---@param message string
+---@return integer
+local function wrong_usage(message)
+  io.stderr:write("moonwarp: ", message, "\n", usage())
+  return WRONG_USAGE
+end
+
+---@param arguments string[]
+---@return integer
+local function run_lua(arguments)
+  local snippets, prompt, at = {}, #arguments == 0, 1
+  while arguments[at] and arguments[at]:find("^%-.") do
+    local flag = arguments[at]
+    if flag == "-h" or flag == "--help" or flag == "--version" then
+      io.stdout:write(flag == "--version" and "moonwarp " .. mw.version .. "\n" or usage())
+      return 0
+    elseif flag == "-i" then
+      prompt = true
+    elseif flag == "-e" and arguments[at + 1] then
+      at = at + 1
+      snippets[#snippets + 1] = arguments[at]
+    else
+      return wrong_usage(flag == "-e" and "-e needs code" or "unknown flag " .. errors.describe(flag))
+    end
+    at = at + 1
+  end
+  local script = arguments[at]
+  if script and script:find("^%a+$") and not io.open(script) then
+    local known = {}
+    for _, name in ipairs(COMMANDS) do
+      known[name] = true
+    end
+    return wrong_usage(("no command or script %s; %s"):format(errors.describe(script), errors.suggest(script, known)))
+  end
+
+  rawset(_G, "mw", mw)
+  local status = protected(function()
+    for _, snippet in ipairs(snippets) do
+      local chunk, problem = load(snippet, "=(command line)", "t");
+      (chunk or error(problem, 0))()
+    end
+    if script then
+      run_script(arguments, at)
+    end
+  end, with_user_frames)
+  if prompt then
+    require("moonwarp.prompt").run()
+  end
+  return status
+end
+
+---@param arguments string[] with the program's name at 0
+---@return integer # the exit status
+function cli.main(arguments)
+  for _, name in ipairs(COMMANDS) do
+    if arguments[1] == name then
+      return protected(function()
+        return run_command(name, { unpack(arguments, 2) })
+      end, tostring)
+    end
+  end
+  return run_lua(arguments)
+end
+
+return cli

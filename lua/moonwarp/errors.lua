@@ -1,0 +1,133 @@
+-- Errors and warnings, as users see them.
+local errors = {}
+
+local our_folder = debug.getinfo(1, "S").source:match("^(.*)/errors%.lua$")
+
+---Whether a stack frame runs code of this package.
+---@param frame debuginfo
+---@return boolean
+function errors.is_ours(frame)
+  return frame.source == our_folder .. ".lua" or frame.source:sub(1, #our_folder + 1) == our_folder .. "/"
+end
+
+---Raises an error at the user's line: the nearest caller outside this package.
+---@param format string
+---@param ... any
+function errors.raise(format, ...)
+  local message = format:format(...)
+  for level = 2, math.huge do
+    local frame = debug.getinfo(level, "Sl")
+    if not frame then
+      break
+    elseif frame.currentline > 0 and not errors.is_ours(frame) then
+      error(message, level)
+    end
+  end
+  error(message, 0)
+end
+
+---Whether an error was caused by Ctrl-C. Code that catches errors should pass this one on.
+---@param message any
+---@return boolean
+function errors.is_interrupt(message)
+  return message == "interrupted" or (type(message) == "string" and message:find(": interrupted$") ~= nil)
+end
+
+---Text from a user or a file, made safe for one line of a terminal.
+---@param text string
+---@return string
+function errors.printable(text)
+  return (text:gsub("%c", function(character)
+    return ("\\%03d"):format(character:byte())
+  end))
+end
+
+---A few words on what arrived.
+---@param value any
+---@return string
+function errors.describe(value)
+  local kind = type(value)
+  if kind == "string" then
+    return ('"%s%s"'):format(errors.printable(value:sub(1, 60)), #value > 60 and "..." or "")
+  elseif kind == "table" then
+    local meta = getmetatable(value)
+    return type(meta) == "table" and meta.__name or (#value > 0 and ("a list of %d"):format(#value) or "a table")
+  elseif kind == "cdata" and tostring(require("ffi").typeof(value)):find("mw_handle") then
+    return "a tensor"
+  elseif kind == "function" or kind == "userdata" or kind == "thread" then
+    return "a " .. kind
+  end
+  return tostring(value)
+end
+
+---@param a string
+---@param b string
+---@return integer
+local function edit_distance(a, b)
+  local row = {}
+  for j = 0, #b do
+    row[j] = j
+  end
+  for i = 1, #a do
+    local diagonal = row[0]
+    row[0] = i
+    for j = 1, #b do
+      local replaced = diagonal + (a:byte(i) == b:byte(j) and 0 or 1)
+      diagonal, row[j] = row[j], math.min(replaced, row[j] + 1, row[j - 1] + 1)
+    end
+  end
+  return row[#b]
+end
+
+---The end of a message about an unknown name: the nearest known one, or else the choices.
+---@param name any
+---@param known table<string, any> the choices, as keys
+---@return string
+function errors.suggest(name, known)
+  local names = {}
+  for key in pairs(known) do
+    names[#names + 1] = key
+  end
+  table.sort(names)
+  local word = type(name) == "string" and name:sub(1, 60):lower() or ""
+  local nearest, least = nil, math.max(2, #word / 2) + 0.5
+  for _, candidate in ipairs(word ~= "" and names or {}) do
+    local distance = edit_distance(word, candidate:sub(1, 60):lower())
+    if distance < least then
+      nearest, least = candidate, distance
+    end
+  end
+  if nearest then
+    return ("did you mean %s?"):format(errors.describe(nearest))
+  elseif #names == 0 then
+    return "there are none"
+  end
+  local shown = math.min(#names, 16)
+  return ("choose from %s%s"):format(
+    errors.printable(table.concat(names, ", ", 1, shown)),
+    shown < #names and ", ..." or ""
+  )
+end
+
+---@param message string
+local function print_warning(message)
+  io.stderr:write("moonwarp: warning: ", message, "\n")
+end
+
+local warning_handler = print_warning
+
+---@param handler? fun(message: string) nil restores the default
+---@return fun(message: string) previous
+function errors.set_warning_handler(handler)
+  local previous = warning_handler
+  warning_handler = handler or print_warning
+  return previous
+end
+
+---@param format string
+---@param ... any
+function errors.warn(format, ...)
+  warning_handler(format:format(...))
+end
+
+return errors

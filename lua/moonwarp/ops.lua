@@ -1,0 +1,26 @@
+-- Everything that works on tensors, in one table. Pipelines require this; users get the same names from "moonwarp".
+
+---@class mw
+local ops = {}
+
+local MODULES = {
+  "runtime",
+  "tensor",
+  "view",
+  "index",
+  "create",
+  "elementwise",
+  "reduce",
+  "matmul",
+  "grad",
+  "gradcheck",
+  "print",
+}
+
+for _, module in ipairs(MODULES) do
+  for name, value in pairs(require("moonwarp.ops." .. module)) do
+    ops[name] = value
+  end
+end
+
+return ops

@@ -1,0 +1,119 @@
+-- Making tensors.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local handle = require("moonwarp.handle")
+
+local call = handle.call
+
+---@class mw
+local M = {}
+
+---@class mw.TensorOptions
+---@field dtype? mw.Dtype "float32" by default
+---@field device? string "cpu" by default
+
+local DEFAULTS = { dtype = "float32", device = "cpu" }
+
+---@param fn string
+---@param opts? mw.TensorOptions
+---@return integer dtype, integer device
+local function placement(fn, opts)
+  local options = args.options(fn, opts, DEFAULTS)
+  return convert.dtype(fn, options.dtype), convert.device(fn, options.device)
+end
+
+---A new tensor from a number, nested lists or another tensor. Booleans give bool, and `{ re = x, im = y }` complex64.
+---
+---    mw.tensor({ { 1, 2 }, { 3, 4 } }, { dtype = "float64" })
+---@param values mw.TensorLike
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.tensor(values, opts)
+  local options = args.options("tensor", opts, { dtype = args.NONE, device = args.NONE })
+  local tensor = convert.tensor("tensor", "values", values, options.dtype, options.device)
+  if handle.is_tensor(values) then
+    return tensor:astype(options.dtype or tensor.dtype):to(options.device or tensor.device):clone()
+  end
+  return tensor
+end
+
+---A tensor of zeros.
+---@param shape integer[]|integer
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.zeros(shape, opts)
+  return call(C.mw_full, convert.shape("zeros", shape), 0, placement("zeros", opts))
+end
+
+---A tensor of ones.
+---@param shape integer[]|integer
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.ones(shape, opts)
+  return call(C.mw_full, convert.shape("ones", shape), 1, placement("ones", opts))
+end
+
+---A tensor filled with `value`.
+---@param shape integer[]|integer
+---@param value mw.TensorLike
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.full(shape, value, opts)
+  local options = args.options("full", opts, { dtype = args.NONE, device = args.NONE })
+  return call(C.mw_broadcast_to, M.tensor(value, options), convert.shape("full", shape)):clone()
+end
+
+---Evenly spaced values that leave out `stop`: `arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`.
+---
+---    mw.arange(5, { dtype = "int32" })
+---@param ... number|mw.TensorOptions
+---@return mw.Tensor
+function M.arange(...)
+  local given = { ... }
+  local opts = type(given[#given]) == "table" and table.remove(given) or nil
+  if #given < 2 then
+    given = { 0, given[1] }
+  end
+  local start, stop = args.number("arange", "start", given[1]), args.number("arange", "stop", given[2])
+  local step = args.number("arange", "step", given[3] or 1)
+  if step == 0 then
+    args.refuse("arange", "step", "above or below 0", step)
+  end
+  local count = args.integer("arange", "the number of values", math.max(0, math.ceil((stop - start) / step)))
+  return call(C.mw_arange, start, step, count, placement("arange", opts))
+end
+
+---The identity matrix, [n, n].
+---@param n integer
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.eye(n, opts)
+  local matrix = call(C.mw_full, convert.shape("eye", { n, n }), 0, placement("eye", opts))
+  matrix:reshape({ -1 }):slice(0, nil, nil, n + 1):assign(true)
+  return matrix
+end
+
+---Restarts the random numbers. They start from seed 0, and are the same on every device.
+---@param seed integer
+function M.seed(seed)
+  C.mw_seed(args.integer("seed", "seed", seed, 0))
+end
+
+---Random numbers, uniform in [0, 1).
+---@param shape integer[]|integer
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.rand(shape, opts)
+  return call(C.mw_rand, convert.shape("rand", shape), placement("rand", opts))
+end
+
+---Standard normal random numbers.
+---@param shape integer[]|integer
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.randn(shape, opts)
+  return call(C.mw_randn, convert.shape("randn", shape), placement("randn", opts))
+end
+
+return M

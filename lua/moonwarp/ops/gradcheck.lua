@@ -1,0 +1,82 @@
+-- Checking gradients by finite differences.
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local create = require("moonwarp.ops.create")
+local grad = require("moonwarp.ops.grad")
+local handle = require("moonwarp.handle")
+
+---@class mw
+local M = {}
+
+---@class mw.GradcheckOptions
+---@field step? number of the central differences; 1e-6
+---@field tolerance? number relative to the gradient, or absolute where that is below 1; 1e-5
+---@field samples? integer how many elements of each input to try, spread evenly; 256
+
+local DEFAULTS = { step = 1e-6, tolerance = 1e-5, samples = 256 }
+
+---One number from all outputs. The weights differ, so that errors in different outputs do not cancel.
+---@param outputs mw.Tensor|mw.Tensor[]
+---@return mw.Tensor
+local function weighted_sum(outputs)
+  local total
+  local list = handle.is_tensor(outputs) and { outputs } or args.list("gradcheck", "fn's result", outputs)
+  for i, output in ipairs(list) do
+    output = convert.tensor("gradcheck", "fn's result", output)
+    local places = create.arange(output:size(), { dtype = "float64", device = output.device })
+    local term = (output:reshape({ -1 }) * ((places * 0.6180339887 + i / 7) % 1 + 0.5)):sum()
+    total = total and total + term or term
+  end
+  return total
+end
+
+---Compares the gradients of `fn(unpack(inputs))` with central differences, in float64. `fn` returns a tensor or a list
+---of them. Gives true, or false and a message about the first element that differs.
+---
+---    assert(mw.gradcheck(mw.sin, { mw.rand({ 3 }) }))
+---@param fn function
+---@param inputs mw.TensorLike[]
+---@param opts? mw.GradcheckOptions
+---@return boolean ok, string? message
+function M.gradcheck(fn, inputs, opts)
+  args.callable("gradcheck", "fn", fn)
+  local options = args.options("gradcheck", opts, DEFAULTS)
+  local step = args.positive("gradcheck", "step", options.step)
+  local tolerance = args.positive("gradcheck", "tolerance", options.tolerance)
+  local samples = args.integer("gradcheck", "samples", options.samples, 1)
+
+  local values = {}
+  for i, input in ipairs(handle.is_tensor(inputs) and { inputs } or args.list("gradcheck", "inputs", inputs)) do
+    local tensor = convert.tensor("gradcheck", "each input", input, "float64"):detach()
+    values[i] = tensor.dtype:find("^float") and tensor:astype("float64"):clone() or tensor
+  end
+  local function loss(...)
+    return weighted_sum(fn(...))
+  end
+  local _, grads = grad.value_and_grad(loss)(unpack(values))
+
+  for i, value in ipairs(values) do
+    local count = grads[i] and value:size() or 0
+    local tried = math.min(count, samples)
+    for sample = 0, tried - 1 do
+      local place = math.floor(sample * count / tried)
+      local element = value:reshape({ -1 })[place]
+      local centre = element:item()
+      element:assign(centre + step)
+      local above = loss(unpack(values)):item()
+      element:assign(centre - step)
+      local below = loss(unpack(values)):item()
+      element:assign(centre)
+
+      local expected, got = (above - below) / (2 * step), grads[i]:reshape({ -1 })[place]:item()
+      local agrees = math.abs(got - expected) <= tolerance * math.max(1, math.abs(expected)) -- false for NaN
+      if not agrees then
+        return false,
+          ("input %d, element %d: the gradient is %.9g, but differences give %.9g"):format(i, place, got, expected)
+      end
+    end
+  end
+  return true
+end
+
+return M

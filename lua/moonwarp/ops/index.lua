@@ -1,0 +1,54 @@
+-- Reading and writing parts of a tensor.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local handle = require("moonwarp.handle")
+
+local call = handle.call
+
+---@class mw.Tensor
+local Tensor = handle.methods
+
+local FAR = 2 ^ 62
+
+---A view of entry `index` along `axis`, which the result lacks. `t[i]` is `t:select(0, i)`.
+---@param axis integer
+---@param index integer
+---@return mw.Tensor
+function Tensor:select(axis, index)
+  local tensor = convert.tensor("index", "the tensor", self)
+  return call(C.mw_select, tensor, args.integer("index", "axis", axis), args.integer("index", "an index", index))
+end
+
+---A view of `start:stop:step` along `axis`, as in NumPy. nil leaves an end open.
+---@param axis integer
+---@param start? integer
+---@param stop? integer
+---@param step? integer
+---@return mw.Tensor
+function Tensor:slice(axis, start, stop, step)
+  step = args.integer("slice", "step", step or 1)
+  local first = args.integer("slice", "start", start or (step > 0 and -FAR or FAR))
+  local last = args.integer("slice", "stop", stop or (step > 0 and FAR or -FAR))
+  local tensor = convert.tensor("slice", "the tensor", self)
+  return call(C.mw_slice, tensor, args.integer("slice", "axis", axis), first, last, step)
+end
+
+---Writes `value`, broadcast and converted, into the tensor. Overlap behaves as if `value` were copied first.
+---@param value mw.TensorLike
+---@return mw.Tensor self
+function Tensor:assign(value)
+  local target = convert.tensor("assign", "the tensor", self)
+  handle.run(C.mw_assign, target, convert.tensor("assign", "value", value, target.dtype, target.device))
+  return target
+end
+
+function handle.operators.index(tensor, key)
+  return tensor:select(0, key)
+end
+
+function handle.operators.newindex(tensor, key, value)
+  tensor:select(0, key):assign(value)
+end
+
+return {}

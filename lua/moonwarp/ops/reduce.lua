@@ -1,0 +1,134 @@
+-- Reductions.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local handle = require("moonwarp.handle")
+
+---@class mw
+local M = {}
+
+---@class mw.Tensor
+local Tensor = handle.methods
+
+---An axis, a list of axes, or options. Without it, all axes are reduced.
+---@alias mw.Over integer|integer[]|mw.ReduceOptions
+
+---@class mw.ReduceOptions
+---@field axis? integer|integer[]
+---@field keepdims? boolean keep the reduced axes, with size 1
+
+local DEFAULTS = { axis = args.NONE, keepdims = false }
+
+---@param fn string
+---@param reduction integer
+---@param x mw.TensorLike
+---@param over any
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+local function reduce(fn, reduction, x, over, opts)
+  if opts == nil and type(over) == "table" and over[1] == nil then
+    over, opts = nil, over
+  end
+  local options = args.options(fn, opts, DEFAULTS)
+  local axes, count = nil, 0
+  if over ~= nil or options.axis ~= nil then
+    axes, count = convert.axes(fn, "axis", over == nil and options.axis or over)
+  end
+  local keep = args.boolean(fn, "keepdims", options.keepdims)
+  return handle.call(C.mw_reduce, reduction, convert.tensor(fn, "x", x), axes, count, keep)
+end
+
+---The sum. Floats are added in float64, and integers give int64 or uint64.
+---
+---    mw.ones({ 2, 3 }):sum(1, { keepdims = true })
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.sum(x, over, opts)
+  return reduce("sum", C.MW_SUM, x, over, opts)
+end
+
+---The product.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.prod(x, over, opts)
+  return reduce("prod", C.MW_PROD, x, over, opts)
+end
+
+---The mean. Integers give float64.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.mean(x, over, opts)
+  return reduce("mean", C.MW_MEAN, x, over, opts)
+end
+
+---The least value; NaN if there is one.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.min(x, over, opts)
+  return reduce("min", C.MW_MIN, x, over, opts)
+end
+
+---The greatest value; NaN if there is one.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.max(x, over, opts)
+  return reduce("max", C.MW_MAX, x, over, opts)
+end
+
+---Where the first least value is. Over several axes, its row-major place among them.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.argmin(x, over, opts)
+  return reduce("argmin", C.MW_ARGMIN, x, over, opts)
+end
+
+---Where the first greatest value is. Over several axes, its row-major place among them.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.argmax(x, over, opts)
+  return reduce("argmax", C.MW_ARGMAX, x, over, opts)
+end
+
+---Whether any element is not 0.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.any(x, over, opts)
+  return reduce("any", C.MW_ANY, x, over, opts)
+end
+
+---Whether no element is 0.
+---@param x mw.TensorLike
+---@param over? mw.Over
+---@param opts? mw.ReduceOptions
+---@return mw.Tensor
+function M.all(x, over, opts)
+  return reduce("all", C.MW_ALL, x, over, opts)
+end
+
+Tensor.sum = M.sum
+Tensor.prod = M.prod
+Tensor.mean = M.mean
+Tensor.min = M.min
+Tensor.max = M.max
+Tensor.argmin = M.argmin
+Tensor.argmax = M.argmax
+Tensor.any = M.any
+Tensor.all = M.all
+
+return M

@@ -1,0 +1,123 @@
+-- The process-wide settings: threads, memory, time and warnings.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
+local ffi = require("ffi")
+local handle = require("moonwarp.handle")
+
+---@class mw
+local M = {}
+
+---The version of moonwarp, such as "1.2.0".
+M.version = ffi.string(C.mw_version())
+
+---Seconds on a monotonic clock. Call `mw.synchronize` first when timing work on a GPU.
+---@return number
+function M.clock()
+  return C.mw_clock()
+end
+
+---Waits for the work queued on a device. Reading a tensor's values does so by itself.
+---@param device string
+function M.synchronize(device)
+  handle.run(C.mw_device_synchronize, convert.device("synchronize", device))
+end
+
+---Sets how many threads the CPU kernels use. Results do not depend on it.
+---@param count integer
+function M.set_threads(count)
+  handle.run(C.mw_set_threads, args.integer("set_threads", "count", count, 1, 2 ^ 31 - 1))
+end
+
+---How many threads the CPU kernels use: MOONWARP_THREADS or the number of cores, until `mw.set_threads`.
+---@return integer
+function M.threads()
+  local count = ffi.new("int32_t[1]")
+  handle.run(C.mw_get_threads, count)
+  return count[0]
+end
+
+---@class mw.Memory
+---@field live integer bytes in use
+---@field peak integer the most that was ever in use
+---@field cached integer freed bytes kept for reuse
+---@field total integer bytes handed out since the start
+
+---The bytes that tensors and their scratch space take on a device.
+---@param device? string "cpu" by default
+---@return mw.Memory
+function M.memory(device)
+  ---@type any
+  local stats = ffi.new("mw_memory_stats", ffi.sizeof("mw_memory_stats"))
+  handle.check(C.mw_memory_usage(convert.device("memory", device or "cpu"), stats))
+  local counts = {}
+  for _, name in ipairs({ "live", "peak", "cached", "total" }) do
+    counts[name] = tonumber(stats[name])
+  end
+  return counts
+end
+
+---Collects garbage and returns the cached memory of every device to the system.
+function M.trim_memory()
+  collectgarbage()
+  C.mw_memory_trim()
+end
+
+---Moves the tensors that can be reached from `value` out of `doomed`, into the enclosing scope.
+---@param value any
+---@param doomed table<mw.Tensor, true>
+---@param outer? table<mw.Tensor, true>
+---@param seen table<table, true>
+local function spare(value, doomed, outer, seen)
+  if doomed[value] then
+    doomed[value] = nil
+    if outer then
+      outer[value] = true
+    end
+  elseif type(value) == "table" and not seen[value] then
+    seen[value] = true
+    for _, item in pairs(value) do
+      spare(item, doomed, outer, seen)
+    end
+  end
+end
+
+---@param outer? table<mw.Tensor, true>
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function leave_scope(outer, ok, ...)
+  local doomed = assert(handle.set_scope(outer))
+  spare({ ... }, doomed, outer, {})
+  for tensor in pairs(doomed) do
+    handle.release(tensor)
+  end
+  if not ok then
+    error((...), 0)
+  end
+  return ...
+end
+
+---Calls `fn(...)`, then frees every tensor made meanwhile, except those in what it returns. The collector would free
+---them too, but later, so this keeps a tight loop in the cache.
+---
+---    local total = mw.scope(function()
+---      return (mw.rand({ 1000 }) * 2):sum()
+---    end)
+---@param fn function
+---@param ... any
+---@return any ...
+function M.scope(fn, ...)
+  args.callable("scope", "fn", fn)
+  return leave_scope(handle.set_scope(setmetatable({}, { __mode = "k" })), pcall(fn, ...))
+end
+
+---Sends warnings to `handler` instead of standard error; nil restores that.
+---@param handler? fun(message: string)
+---@return fun(message: string) previous
+function M.on_warning(handler)
+  return errors.set_warning_handler(handler and args.callable("on_warning", "handler", handler))
+end
+
+return M

@@ -1,0 +1,170 @@
+-- What a tensor is, and getting its values out or into another type or device.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local dtypes = require("moonwarp.dtypes")
+local errors = require("moonwarp.errors")
+local ffi = require("ffi")
+local handle = require("moonwarp.handle")
+
+local call, pointer, properties = handle.call, handle.pointer, handle.properties
+
+---@class mw
+local M = {}
+
+---@class mw.Tensor
+local Tensor = handle.methods
+
+-- Lua lists of more elements than this would exhaust the interpreter.
+local MOST_LISTED = 2 ^ 26
+
+function properties.shape(tensor)
+  local shape, sizes = C.mw_tensor_shape(pointer(tensor)), {}
+  for axis = 0, shape.rank - 1 do
+    sizes[axis + 1] = tonumber(shape.size[axis])
+  end
+  pointer(tensor) -- alive until here
+  return sizes
+end
+
+function properties.rank(tensor)
+  return #properties.shape(tensor)
+end
+
+function properties.dtype(tensor)
+  return dtypes.by_id[C.mw_tensor_dtype(pointer(tensor))].name
+end
+
+function properties.device(tensor)
+  local device = C.mw_tensor_device(pointer(tensor))
+  return device == C.MW_CPU and "cpu" or device == C.MW_CUDA and "cuda" or "cuda:" .. (device - C.MW_CUDA)
+end
+
+---Whether `value` is a tensor.
+---@param value any
+---@return boolean
+function M.is_tensor(value)
+  return handle.is_tensor(value)
+end
+
+---The size of one axis, or without one the number of elements.
+---@param axis? integer
+---@return integer
+function Tensor:size(axis)
+  local tensor = convert.tensor("size", "the tensor", self)
+  if axis == nil then
+    return tonumber(C.mw_tensor_count(pointer(tensor))) --[[@as integer]]
+  end
+  local shape = tensor.shape
+  if args.integer("size", "axis", axis) < -#shape or axis >= #shape then
+    errors.raise("size: there is no axis %d in a tensor of rank %d", axis, #shape)
+  end
+  return shape[axis % #shape + 1]
+end
+
+function handle.operators.len(tensor)
+  return tensor:size(0)
+end
+
+---The tensor in another type, or itself if it has that type. Floats become integers by truncation and saturate.
+---@param dtype mw.Dtype
+---@return mw.Tensor
+function Tensor:astype(dtype)
+  return call(C.mw_astype, convert.tensor("astype", "the tensor", self), convert.dtype("astype", dtype))
+end
+
+---The tensor on another device, or itself if it is there.
+---@param device string "cpu", "cuda" or "cuda:N"
+---@return mw.Tensor
+function Tensor:to(device)
+  return call(C.mw_to, convert.tensor("to", "the tensor", self), convert.device("to", device))
+end
+
+---A copy with values of its own.
+---@return mw.Tensor
+function Tensor:clone()
+  return call(C.mw_clone, convert.tensor("clone", "the tensor", self))
+end
+
+---The tensor itself if it lies in row-major order, else a copy that does.
+---@return mw.Tensor
+function Tensor:contiguous()
+  return call(C.mw_contiguous, convert.tensor("contiguous", "the tensor", self))
+end
+
+---Lets go of the tensor now, without waiting for the collector. Using it afterwards is an error; views of it live on.
+function Tensor:free()
+  if not handle.is_tensor(self) then
+    args.refuse("free", "the tensor", "a tensor", self)
+  end
+  handle.release(self)
+end
+
+---Copies the values to the host, and returns a function that gives element i as a Lua value.
+---@param tensor mw.Tensor
+---@return fun(i: integer): any
+local function element_reader(tensor)
+  local facts = dtypes.by_name[tensor.dtype]
+  local part_bytes = facts.kind == "complex" and facts.bytes / 2 or facts.bytes
+  local ctype = facts.limit and facts.name .. "_t"
+    or facts.kind == "bool" and "bool"
+    or part_bytes == 4 and "float"
+    or "double"
+  local values = ffi.new(ctype .. "[?]", tensor:size() * facts.bytes / part_bytes)
+  handle.run(C.mw_to_host, tensor, values)
+  if facts.kind == "complex" then
+    return function(i)
+      return { re = values[2 * i], im = values[2 * i + 1] }
+    end
+  elseif facts.limit and facts.bytes == 8 then
+    return function(i)
+      local number = tonumber(values[i])
+      return math.abs(number or 0) < 2 ^ 53 and number or values[i]
+    end
+  end
+  return function(i)
+    return values[i]
+  end
+end
+
+---The values as nested Lua lists; a rank-0 tensor gives its one value. A complex element is `{ re = x, im = y }`, and an
+---integer of 2^53 or more stays a 64-bit cdata.
+---@return any
+function Tensor:totable()
+  local tensor = convert.tensor("totable", "the tensor", self)
+  local shape, entries = tensor.shape, 1
+  for _, size in ipairs(shape) do
+    entries = entries * size
+    if entries > MOST_LISTED then
+      errors.raise("totable: shape [%s] is too large for Lua lists; take a slice", table.concat(shape, ","))
+    end
+  end
+  local element = element_reader(tensor)
+  local function list(depth, first)
+    local result, size = {}, shape[depth]
+    for i = 0, size - 1 do
+      if depth == #shape then
+        result[i + 1] = element(first * size + i)
+      else
+        result[i + 1] = list(depth + 1, first * size + i)
+      end
+    end
+    return result
+  end
+  if #shape == 0 then
+    return element(0)
+  end
+  return list(1, 0)
+end
+
+---The value of a tensor with one element.
+---@return any
+function Tensor:item()
+  local tensor = convert.tensor("item", "the tensor", self)
+  if tensor:size() ~= 1 then
+    errors.raise("item: the tensor must have one element, got shape [%s]", table.concat(tensor.shape, ","))
+  end
+  return element_reader(tensor)(0)
+end
+
+return M

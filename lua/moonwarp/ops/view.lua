@@ -1,0 +1,67 @@
+-- Views: other shapes for the same values.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local handle = require("moonwarp.handle")
+
+local call = handle.call
+
+---@class mw
+local M = {}
+
+---@class mw.Tensor
+local Tensor = handle.methods
+
+---The same elements in another shape, where one size may be -1. A view if `x` is contiguous, else a copy.
+---@param x mw.TensorLike
+---@param shape integer[]|integer
+---@return mw.Tensor
+function M.reshape(x, shape)
+  return call(C.mw_reshape, convert.tensor("reshape", "x", x), convert.shape("reshape", shape))
+end
+
+---A view whose axis i is axis `axes[i + 1]` of `x`. By default the axes are reversed.
+---@param x mw.TensorLike
+---@param axes? integer[]
+---@return mw.Tensor
+function M.transpose(x, axes)
+  local tensor = convert.tensor("transpose", "x", x)
+  if axes == nil then
+    axes = {}
+    for i = 1, tensor.rank do
+      axes[i] = -i
+    end
+  end
+  return call(C.mw_transpose, tensor, convert.axes("transpose", "axes", axes))
+end
+
+---A view in which axes of size 1, and new leading ones, are stretched to `shape`.
+---@param x mw.TensorLike
+---@param shape integer[]
+---@return mw.Tensor
+function M.broadcast_to(x, shape)
+  return call(C.mw_broadcast_to, convert.tensor("broadcast_to", "x", x), convert.shape("broadcast_to", shape))
+end
+
+---`x` with a new axis of size 1, which is axis `axis` of the result.
+---@param x mw.TensorLike
+---@param axis integer
+---@return mw.Tensor
+function M.unsqueeze(x, axis)
+  local tensor = convert.tensor("unsqueeze", "x", x)
+  local shape, order = tensor.shape, {}
+  local place = args.integer("unsqueeze", "axis", axis, -#shape - 1, #shape) % (#shape + 1)
+  for i = 1, #shape do
+    order[i] = i
+  end
+  table.insert(shape, 1, 1)
+  table.insert(order, place + 1, 0)
+  return M.transpose(M.broadcast_to(tensor, shape), order)
+end
+
+Tensor.reshape = M.reshape
+Tensor.transpose = M.transpose
+Tensor.broadcast_to = M.broadcast_to
+Tensor.unsqueeze = M.unsqueeze
+
+return M
