@@ -48,6 +48,18 @@ function convert.axes(fn, name, value)
   return array, #list
 end
 
+---An axis of a tensor of rank `rank`, as 0 to rank - 1.
+---@param fn string
+---@param value any
+---@param rank integer
+---@return integer
+function convert.axis(fn, value, rank)
+  if args.integer(fn, "axis", value) < -rank or value >= rank then
+    errors.raise("%s: there is no axis %d in a tensor of rank %d", fn, value, rank)
+  end
+  return value % rank
+end
+
 ---@param fn string
 ---@param value any a list of sizes, or one size
 ---@return ffi.cdata* # an mw_shape

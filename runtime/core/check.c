@@ -54,6 +54,14 @@ mw_status mw_broadcast_shape(const char *op, mw_shape *shape, const mw_shape *ot
   return MW_OK;
 }
 
+mw_status mw_check_fits(const char *op, const mw_tensor *value, const mw_shape *place) {
+  mw_shape joint = *place;
+  if (mw_broadcast_shape(op, &joint, &value->shape) == MW_OK && mw_same_shape(&joint, place))
+    return MW_OK;
+  return mw_fail(MW_ERR_SHAPE, "%s: a value of shape %s does not fit a target of shape %s", op,
+                 mw_shape_text(&value->shape).text, mw_shape_text(place).text);
+}
+
 mw_status mw_read_options(const char *op, const void *given, void *options, size_t bytes) {
   if (!given)
     return MW_OK;

@@ -21,6 +21,9 @@ mw_status mw_check_axis(const char *op, int64_t axis, int rank, int *out);
 /* NumPy's broadcast of `*shape` with `other`, left in `*shape`. */
 mw_status mw_broadcast_shape(const char *op, mw_shape *shape, const mw_shape *other);
 
+/* `value` broadcasts to the shape of the place that it is written to. */
+mw_status mw_check_fits(const char *op, const mw_tensor *value, const mw_shape *place);
+
 /* Lays the caller's option struct, which may be NULL or from an older release, over `options`, which holds the
  * defaults. Both begin with their size. */
 mw_status mw_read_options(const char *op, const void *given, void *options, size_t bytes);

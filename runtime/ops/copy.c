@@ -8,19 +8,23 @@ mw_status mw_copy_into(const mw_tensor *target, const mw_tensor *source) {
   return plan.count > 0 ? MW_LAUNCH(copy, target->device, target->dtype, &plan) : MW_OK;
 }
 
-static mw_status copy_as(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
+static mw_status copy_as(const mw_tensor *tensor, const mw_shape *shape, mw_dtype dtype, mw_tensor **out) {
   MW_OWNED mw_tensor *result = NULL;
-  MW_TRY(mw_empty(&tensor->shape, dtype, tensor->device, &result));
+  MW_TRY(mw_empty(shape, dtype, tensor->device, &result));
   MW_TRY(mw_copy_into(result, tensor));
   *out = mw_take(&result);
   return MW_OK;
 }
 
-mw_status mw_dense(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
-  if (tensor->dtype != dtype || !mw_is_contiguous(tensor))
-    return copy_as(tensor, dtype, out);
+mw_status mw_dense_as(const mw_tensor *tensor, const mw_shape *shape, mw_dtype dtype, mw_tensor **out) {
+  if (tensor->dtype != dtype || !mw_is_contiguous(tensor) || !mw_same_shape(&tensor->shape, shape))
+    return copy_as(tensor, shape, dtype, out);
   *out = mw_retain(tensor);
   return MW_OK;
+}
+
+mw_status mw_dense(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
+  return mw_dense_as(tensor, &tensor->shape, dtype, out);
 }
 
 static mw_status copy_backward(const mw_backward *step) {
@@ -31,7 +35,7 @@ static const mw_op copy_op = {.name = "copy", .backward = copy_backward};
 
 static mw_status recorded_copy(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
   MW_OWNED mw_tensor *result = NULL;
-  MW_TRY(copy_as(tensor, dtype, &result));
+  MW_TRY(copy_as(tensor, &tensor->shape, dtype, &result));
   MW_TRY(mw_record(&copy_op, &(mw_call){.inputs = MW_TENSORS(tensor), .outputs = MW_TENSORS(result)}));
   *out = mw_take(&result);
   return MW_OK;
@@ -108,12 +112,9 @@ mw_status mw_to(const mw_tensor *tensor, mw_device device, mw_tensor **out) {
 
 static mw_status check_assignment(const mw_tensor *target, const mw_tensor *source) {
   MW_TRY(mw_check_inputs("assign", MW_TENSORS(target, source)));
-  mw_shape joint = target->shape;
-  if (mw_broadcast_shape("assign", &joint, &source->shape) != MW_OK || !mw_same_shape(&joint, &target->shape))
-    return mw_fail(MW_ERR_SHAPE, "assign: a value of shape %s does not fit a target of shape %s",
-                   mw_shape_text(&source->shape).text, mw_shape_text(&target->shape).text);
-  for (int axis = 0; axis < joint.rank; axis++)
-    if (joint.size[axis] > 1 && target->stride[axis] == 0)
+  MW_TRY(mw_check_fits("assign", source, &target->shape));
+  for (int axis = 0; axis < target->shape.rank; axis++)
+    if (target->shape.size[axis] > 1 && target->stride[axis] == 0)
       return mw_fail(MW_ERR_ARGUMENT, "assign: the target is a broadcast view; clone it first");
   if (mw_would_record(MW_TENSORS(source)))
     return mw_fail(MW_ERR_GRADIENT, "assign: the value is tracked and its gradient would be lost; detach it first");
@@ -124,7 +125,7 @@ mw_status mw_assign(mw_tensor *target, const mw_tensor *source) {
   MW_TRY(check_assignment(target, source));
   MW_OWNED mw_tensor *separate = NULL;
   if (source->storage == target->storage)
-    MW_TRY(copy_as(source, source->dtype, &separate));
+    MW_TRY(copy_as(source, &source->shape, source->dtype, &separate));
   target->storage->version++;
   return mw_copy_into(target, separate ? separate : source);
 }

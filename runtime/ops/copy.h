@@ -17,4 +17,7 @@ mw_status mw_copy_into(const mw_tensor *target, const mw_tensor *source);
  * names the original as its input. */
 mw_status mw_dense(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out);
 
+/* The same, after broadcasting to `shape`, which the caller has checked. */
+mw_status mw_dense_as(const mw_tensor *tensor, const mw_shape *shape, mw_dtype dtype, mw_tensor **out);
+
 #endif

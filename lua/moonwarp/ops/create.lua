@@ -84,6 +84,44 @@ function M.arange(...)
   return call(C.mw_arange, start, step, count, placement("arange", opts))
 end
 
+---`count` evenly spaced values, from `start` to exactly `stop`.
+---@param start number
+---@param stop number
+---@param count integer
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.linspace(start, stop, count, opts)
+  local span = args.number("linspace", "stop", stop) - args.number("linspace", "start", start)
+  local steps = args.integer("linspace", "count", count, 0) - 1
+  local values = call(C.mw_arange, start, steps > 0 and span / steps or 0, count, placement("linspace", opts))
+  if steps > 0 then
+    values[-1] = call(C.mw_full, convert.shape("linspace", {}), stop, placement("linspace", opts))
+  end
+  return values
+end
+
+---The index of every cell of `shape`, in the order of the axes: the points at which `mw.resample` changes nothing.
+---
+---    mw.grid({ 2, 3 })[1][2] -- [1. 2.]
+---@param shape integer[]
+---@param opts? mw.TensorOptions
+---@return mw.Tensor # [shape..., #shape]
+function M.grid(shape, opts)
+  local rank = #args.list("grid", "shape", shape)
+  local dtype, device = placement("grid", opts)
+  local sizes = { unpack(shape, 1, math.min(rank, C.MW_MAX_RANK)) }
+  sizes[#sizes + 1] = rank
+  local grid = call(C.mw_empty, convert.shape("grid", sizes), dtype, device)
+  for axis = 1, grid:size() > 0 and rank or 0 do
+    local column = { shape[axis] }
+    for later = 2, rank - axis + 1 do
+      column[later] = 1
+    end
+    grid:select(-1, axis - 1):assign(call(C.mw_arange, 0, 1, shape[axis], dtype, device):reshape(column))
+  end
+  return grid
+end
+
 ---The identity matrix, [n, n].
 ---@param n integer
 ---@param opts? mw.TensorOptions

@@ -56,10 +56,7 @@ function Tensor:size(axis)
     return tonumber(C.mw_tensor_count(pointer(tensor))) --[[@as integer]]
   end
   local shape = tensor.shape
-  if args.integer("size", "axis", axis) < -#shape or axis >= #shape then
-    errors.raise("size: there is no axis %d in a tensor of rank %d", axis, #shape)
-  end
-  return shape[axis % #shape + 1]
+  return shape[convert.axis("size", axis, #shape) + 1]
 end
 
 function handle.operators.len(tensor)

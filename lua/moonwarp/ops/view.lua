@@ -2,6 +2,7 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
 local call = handle.call
@@ -59,6 +60,26 @@ function M.unsqueeze(x, axis)
   return M.transpose(M.broadcast_to(tensor, shape), order)
 end
 
+---A view without `axis`, which must have size 1. By default all axes of size 1 go.
+---@param x mw.TensorLike
+---@param axis? integer
+---@return mw.Tensor
+function M.squeeze(x, axis)
+  local tensor = convert.tensor("squeeze", "x", x)
+  local shape = tensor.shape
+  local only = axis ~= nil and convert.axis("squeeze", axis, #shape)
+  if only and shape[only + 1] ~= 1 then
+    errors.raise("squeeze: axis %d of shape [%s] must have size 1", only, table.concat(shape, ","))
+  end
+  for place = only or #shape - 1, only or 0, -1 do
+    if shape[place + 1] == 1 then
+      tensor = call(C.mw_select, tensor, place, 0)
+    end
+  end
+  return tensor
+end
+
+Tensor.squeeze = M.squeeze
 Tensor.reshape = M.reshape
 Tensor.transpose = M.transpose
 Tensor.broadcast_to = M.broadcast_to

@@ -10,6 +10,7 @@
 
 #include "moonwarp/archive.h"
 #include "moonwarp/grad.h"
+#include "moonwarp/index.h"
 #include "moonwarp/math.h"
 #include "moonwarp/random.h"
 #include "moonwarp/view.h"
