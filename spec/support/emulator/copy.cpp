@@ -1,0 +1,82 @@
+// The runtime's copies and fills. All wait in their stream; only an upload from pageable memory reads its source at
+// once.
+#include <cstring>
+#include <vector>
+
+#include "device.hpp"
+#include "memory.hpp"
+#include "report.hpp"
+#include "stream.hpp"
+
+using namespace emulator;
+
+namespace {
+
+bool is_on_device(const void *address) {
+  const Allocation *allocation = allocation_at(address);
+  return allocation != nullptr && allocation->device != pinned_host;
+}
+
+void check_side(const void *address, bool expects_device, const char *what) {
+  if (is_on_device(address) != expects_device)
+    report_bug("%s should be %s memory, but is %s", what, expects_device ? "device" : "host",
+               describe_address(address).c_str());
+}
+
+void check_direction(const void *to, const void *from, cudaMemcpyKind kind) {
+  if (kind == cudaMemcpyDefault)
+    return;
+  check_side(from, kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice, "the source of a copy");
+  check_side(to, kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice, "the target of a copy");
+}
+
+} // namespace
+
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
+  return api_call([&] {
+    if (count == 0)
+      return cudaSuccess;
+    check_direction(dst, src, kind);
+    if (size_t(dst) < size_t(src) + count && size_t(src) < size_t(dst) + count)
+      report_bug("the source and the target of a copy overlap");
+
+    std::vector<char> staged;
+    if (allocation_at(src) == nullptr)
+      staged.assign(static_cast<const char *>(src), static_cast<const char *>(src) + count);
+    bool to_pageable = allocation_at(dst) == nullptr;
+    enqueue_copy(stream, [=, staged = std::move(staged)] {
+      if (staged.empty())
+        open_range(src, count, "the source of a copy");
+      if (!to_pageable)
+        open_range(dst, count, "the target of a copy");
+      memcpy(dst, staged.empty() ? src : staged.data(), count);
+    });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, cudaMemcpyKind kind) {
+  cudaError_t error = cudaMemcpyAsync(dst, src, count, kind, nullptr);
+  return error != cudaSuccess ? error : cudaStreamSynchronize(nullptr);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void *dst, int dstDevice, const void *src, int srcDevice, size_t count,
+                                cudaStream_t stream) {
+  Lock lock;
+  const Allocation *to = allocation_at(dst), *from = allocation_at(src);
+  if (count > 0 && (to == nullptr || from == nullptr || to->device != dstDevice || from->device != srcDevice))
+    report_bug("a copy from device %d to device %d was given memory from elsewhere", srcDevice, dstDevice);
+  return cudaMemcpyAsync(dst, src, count, cudaMemcpyDeviceToDevice, stream);
+}
+
+cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream) {
+  return api_call([&] {
+    if (count == 0)
+      return cudaSuccess;
+    enqueue(stream, [=] {
+      open_range(devPtr, count, "the target of a fill");
+      memset(devPtr, value, count);
+    });
+    return cudaSuccess;
+  });
+}

@@ -1,0 +1,198 @@
+#include "stream.hpp"
+
+#include <ctime>
+#include <deque>
+#include <list>
+#include <memory>
+
+#include "memory.hpp"
+#include "report.hpp"
+
+struct CUstream_st {
+  struct Work {
+    std::function<void()> run;
+    int device;
+  };
+
+  int device = 0;
+  std::deque<Work> queue;
+  uint64_t done = 0; // how much work has left the queue
+};
+
+struct CUevent_st {
+  /** One recording. Whoever waits for it keeps it, even if the event is recorded again or destroyed. */
+  struct Mark {
+    CUstream_st *stream;
+    uint64_t position;
+    bool is_reached = false;
+    double milliseconds = 0;
+  };
+
+  int device = 0;
+  std::shared_ptr<Mark> mark;
+};
+
+namespace emulator {
+namespace {
+
+std::list<CUstream_st> streams; // never erased, since marks point into it
+int device_at_work = 0, nesting = 0;
+
+CUstream_st *new_stream() {
+  streams.emplace_back().device = current_device();
+  return &streams.back();
+}
+
+CUstream_st &resolve(cudaStream_t stream) {
+  static CUstream_st *default_streams[max_devices];
+  if (stream != nullptr)
+    return *stream;
+  CUstream_st *&fallback = default_streams[current_device()];
+  if (fallback == nullptr)
+    fallback = new_stream();
+  return *fallback;
+}
+
+uint64_t end_of(const CUstream_st &stream) {
+  return stream.done + stream.queue.size();
+}
+
+void run_until(CUstream_st &stream, uint64_t position) {
+  nesting++;
+  while (stream.done < position && sticky_error() == cudaSuccess) {
+    CUstream_st::Work work = std::move(stream.queue.front());
+    stream.queue.pop_front();
+    stream.done++;
+    device_at_work = work.device;
+    work.run();
+  }
+  if (--nesting == 0)
+    close_all();
+}
+
+double milliseconds_now() {
+  timespec time = {};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return double(time.tv_sec) * 1e3 + double(time.tv_nsec) * 1e-6;
+}
+
+} // namespace
+
+void enqueue(cudaStream_t stream, std::function<void()> work) {
+  resolve(stream).queue.push_back({std::move(work), device_of(stream)});
+}
+
+void enqueue_copy(cudaStream_t stream, std::function<void()> work) {
+  resolve(stream).queue.push_back({std::move(work), every_device});
+}
+
+int device_of(cudaStream_t stream) {
+  return resolve(stream).device;
+}
+
+int running_device() {
+  return device_at_work;
+}
+
+void finish(cudaStream_t stream) {
+  counters.synchronisations++;
+  run_until(resolve(stream), end_of(resolve(stream)));
+}
+
+void finish_device(int device) {
+  counters.synchronisations++;
+  for (CUstream_st &stream : streams) {
+    if (stream.device == device)
+      run_until(stream, end_of(stream));
+  }
+}
+
+} // namespace emulator
+
+using namespace emulator;
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
+  return api_call([&] {
+    if (flags != cudaStreamNonBlocking)
+      report_bug("only non-blocking streams are emulated");
+    *pStream = new_stream();
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return api_call([&] {
+    finish(stream);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return cudaStreamSynchronize(stream);
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return api_call([&] {
+    finish_device(current_device());
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
+  return api_call([&] {
+    *event = new CUevent_st{current_device(), nullptr};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t *event) {
+  return cudaEventCreateWithFlags(event, cudaEventDefault);
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return api_call([&] {
+    CUstream_st &target = resolve(stream);
+    if (event->device != target.device)
+      return cudaErrorInvalidResourceHandle;
+    event->mark = std::make_shared<CUevent_st::Mark>(CUevent_st::Mark{&target, end_of(target) + 1});
+    enqueue(stream, [mark = event->mark] {
+      mark->is_reached = true;
+      mark->milliseconds = milliseconds_now();
+    });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return api_call([&] {
+    if (event->mark != nullptr && !event->mark->is_reached) {
+      counters.synchronisations++;
+      run_until(*event->mark->stream, event->mark->position);
+    }
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  return api_call([&] {
+    if (event->mark != nullptr)
+      enqueue(stream, [mark = event->mark] { run_until(*mark->stream, mark->position); });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
+  return api_call([&] {
+    if (start->mark == nullptr || end->mark == nullptr)
+      return cudaErrorInvalidResourceHandle;
+    if (!start->mark->is_reached || !end->mark->is_reached)
+      return cudaErrorNotReady;
+    *ms = float(end->mark->milliseconds - start->mark->milliseconds);
+    return cudaSuccess;
+  });
+}
