@@ -23,3 +23,4 @@ foreach(module IN LISTS modules)
 endforeach()
 
 add_subdirectory(runtime)
+add_subdirectory(cuda)

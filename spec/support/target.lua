@@ -3,8 +3,8 @@ local mw = require("moonwarp")
 
 local target = { device = os.getenv("SPEC_DEVICE") or "cpu" }
 
--- The emulator is slow, so it takes the small cases only.
-target.small_only = target.device ~= "cpu" and os.getenv("MOONWARP_CUDA_PLUGIN") ~= nil
+-- The emulator and compute-sanitizer are slow, so they take the small cases only.
+target.small_only = os.getenv("SPEC_SMALL") ~= nil
 
 ---Options for mw.zeros and the like.
 function target.options(dtype)

@@ -1,0 +1,28 @@
+# The CUDA plug-in, wherever nvcc is found, and the same sources once more for each mode of the test emulator.
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "nvcc was not found, so the CUDA plug-in will not be built")
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # sm_80, sm_90, and PTX for later cards
+endif()
+enable_language(CUDA CXX)
+find_package(CUDAToolkit REQUIRED)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+
+file(GLOB plugin_sources CONFIGURE_DEPENDS *.cu)
+add_library(moonwarp_cuda MODULE ${plugin_sources})
+target_link_libraries(moonwarp_cuda PRIVATE moonwarp_internal CUDA::cublas CUDA::cusolver)
+target_compile_options(moonwarp_cuda PRIVATE -Xptxas=-warn-spills)
+if(MOONWARP_WERROR)
+  target_compile_options(moonwarp_cuda PRIVATE -Werror=all-warnings -Xptxas=-Werror)
+endif()
+set_target_properties(moonwarp_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/spec/support/emulator")
+  add_subdirectory("${PROJECT_SOURCE_DIR}/spec/support/emulator" emulator EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,182 @@
+-- The op specs hold each op against a plain reference. These reach the paths that only the CUDA kernels have (vector
+-- loads, tiles, segments, second turns of a loop), and hold them against the CPU, which shares none of those.
+local C = require("moonwarp.c")
+local ffi = require("ffi")
+local mw = require("moonwarp")
+local target = require("spec.support.target")
+
+if target.device == "cpu" then
+  return
+end
+
+local TYPES = { "bool", "float32", "float64", "complex64", "complex128" }
+for _, bits in ipairs({ 8, 16, 32, 64 }) do
+  table.insert(TYPES, "int" .. bits)
+  table.insert(TYPES, "uint" .. bits)
+end
+
+local function uniform(shape, low, high, dtype)
+  return (mw.rand(shape, { dtype = "float64" }) * (high - low) + low):astype(dtype)
+end
+
+---Asserts that `fn` gives the same on the device as on the CPU, where `inputs` are.
+local function agrees(fn, inputs, tolerance)
+  local moved = {}
+  for i, input in ipairs(inputs) do
+    moved[i] = input:to(target.device)
+  end
+  local want, got = fn(unpack(inputs)), fn(unpack(moved))
+  assert.equal(want.dtype, got.dtype)
+  assert.not_equal("cpu", got.device)
+  assert.close(want, got, tolerance, tolerance)
+end
+
+describe("CUDA copies #device", function()
+  for _, from in ipairs(TYPES) do
+    it("convert " .. from .. " to every type", function()
+      local values = mw.tensor(
+        { 0, 1, -1, 2.75, -2.75, 200, -200, 7e4, 5e9, 1e30, -1e30, 0 / 0, 1 / 0 },
+        { dtype = "float64" }
+      )
+      for _, to in ipairs(TYPES) do
+        agrees(function(x)
+          return x:astype(to)
+        end, { values:astype(from) })
+        agrees(function(x)
+          return x:slice(0, 1, nil, 2):astype(to):contiguous()
+        end, { values:astype(from) })
+      end
+    end)
+  end
+
+  local permutations = {
+    { "a matrix with partial tiles", { 70, 131 }, { 1, 0 } },
+    { "a batch whose tiled axes are apart", { 33, 2, 3, 65 }, { 1, 3, 2, 0 } },
+    { "channels too few for tiles", { 3, 70, 5 }, { 1, 2, 0 } },
+  }
+  for _, case in ipairs(permutations) do
+    it("transpose " .. case[1], function()
+      for _, dtype in ipairs({ "float32", "int64", "uint8" }) do
+        agrees(function(x)
+          return x:transpose(case[3]):contiguous()
+        end, { uniform(case[2], 0, 255, dtype) })
+      end
+    end)
+  end
+
+  it("write into a strided view and nowhere else", function()
+    agrees(function(x, y)
+      local copy = x:clone()
+      copy:slice(1, 1, 10):assign(y)
+      copy:slice(1, nil, nil, -5):assign(-1)
+      return copy
+    end, { uniform({ 5, 12 }, 0, 9, "float32"), uniform({ 9 }, 0, 9, "int16") })
+  end)
+end)
+
+describe("CUDA element-wise kernels #device", function()
+  local function with_gradients(name)
+    return function(...)
+      local inputs = { ... }
+      for i, input in ipairs(inputs) do
+        inputs[i] = input:detach():requires_grad()
+      end
+      local result = mw[name](unpack(inputs))
+      for i, grad in ipairs(result:is_tracked() and mw.grad(result, inputs) or {}) do
+        result = result + grad * (i + 1)
+      end
+      return result
+    end
+  end
+
+  local id = 0
+  while C.mw_elementwise_name(id) ~= nil do
+    local name, arity = ffi.string(C.mw_elementwise_name(id)), C.mw_elementwise_arity(id)
+    id = id + 1
+    if name ~= "where" then
+      it(name .. " agrees with the CPU, dense and broadcast", function()
+        for dtype, tolerance in pairs({ float32 = 2e-5, float64 = 1e-12 }) do
+          for _, others in ipairs({ { 7, 3 }, { 3 }, {} }) do
+            local a, b = uniform({ 7, 3 }, 0.1, 0.9, dtype), uniform(others, 0.1, 0.9, dtype)
+            agrees(with_gradients(name), { unpack({ a, b, b + 0.2 }, 1, arity) }, tolerance)
+          end
+        end
+        for _, dtype in ipairs({ "int32", "uint64" }) do
+          local a, b = uniform({ 7, 3 }, -9, 9, dtype), uniform({ 3 }, 0, 4, dtype)
+          agrees(mw[name], { unpack({ a, b, b + 2 }, 1, arity) }, 1e-12)
+        end
+      end)
+    end
+  end
+
+  it("read views that are not aligned", function()
+    agrees(function(x)
+      return x:slice(0, 1, 30) + x:slice(0, 4, 33)
+    end, { uniform({ 40 }, 0, 1, "float32") })
+  end)
+
+  it("compute with complex numbers", function()
+    local z = mw.tensor({ { re = 1, im = 2 }, { re = -3, im = 0.5 }, { re = 0, im = -4 } }, { dtype = "complex64" })
+    agrees(function(a, b)
+      return mw.where(b:gt(0.5), a * a / (a - b), a:abs())
+    end, { z, uniform({ 5, 1 }, 0, 1, "float32") }, 1e-6)
+  end)
+
+  it("cover more elements than one turn of the grid", function()
+    local count = target.small_only and 100003 or 5000003
+    local ramp = mw.arange(count, target.options("float64"))
+    assert.equal(count * (count - 1), (ramp + ramp):sum():item())
+    assert.equal(count * (count - 1), (ramp + ramp:astype("int32")):sum():item())
+  end)
+end)
+
+describe("CUDA reductions #device", function()
+  local shapes = {
+    { "short rows", { 300, 3, 1 } },
+    { "rows of a few warps", { 5, 700, 1 } },
+    { "one row in segments", { 1, 40001, 1 } },
+    { "three columns in segments", { 2, 4200, 3 } },
+    { "several strips of columns in segments", { 2, 70, 259 } },
+  }
+  for _, case in ipairs(shapes) do
+    it("reduce " .. case[1], function()
+      local shape = case[2]
+      for _, name in ipairs({ "sum", "mean", "prod", "min", "max", "argmin", "argmax" }) do
+        local function reduce(x)
+          return mw[name](x, 1)
+        end
+        agrees(reduce, { uniform(shape, 0.99, 1.01, "float32") }, 1e-6)
+        agrees(reduce, { uniform(shape, -100, 100, "int8"):maximum(name == "prod" and 99 or -100) }, 1e-12)
+      end
+      agrees(function(x)
+        return x:transpose():sum(1)
+      end, { uniform(shape, 0, 1, "float64") }, 1e-12)
+    end)
+  end
+
+  it("find the first NaN, in whichever segment", function()
+    local values = uniform({ 40001 }, 0, 1, "float64")
+    values[39000], values[20000] = 0 / 0, 0 / 0
+    assert.equal(20000, values:to(target.device):argmin():item())
+    assert.equal(20000, values:to(target.device):argmax():item())
+    assert.close(0 / 0, values:to(target.device):max())
+  end)
+
+  it("keep the extremes of a type", function()
+    assert.equal(0, mw.full({ 99 }, 1 / 0, target.options()):argmin():item())
+    agrees(mw.max, { mw.zeros({ 99 }, { dtype = "uint64" }) })
+  end)
+end)
+
+describe("CUDA random numbers #device", function()
+  for _, name in ipairs({ "rand", "randn" }) do
+    it(name .. " draws what the CPU draws from the same seed", function()
+      for dtype, tolerance in pairs({ float32 = 2e-7, float64 = 1e-14 }) do
+        mw.seed(5)
+        local want = mw[name]({ 1001 }, { dtype = dtype })
+        mw.seed(5)
+        assert.close(want, mw[name]({ 1001 }, target.options(dtype)), name == "rand" and 0 or 8 * tolerance)
+      end
+    end)
+  end
+end)
