@@ -10,5 +10,6 @@ end
 
 mw.load = archive.load
 mw.save = archive.save
+mw.points = require("moonwarp.points")
 
 return mw

@@ -12,6 +12,7 @@
 #include "moonwarp/grad.h"
 #include "moonwarp/index.h"
 #include "moonwarp/math.h"
+#include "moonwarp/points.h"
 #include "moonwarp/random.h"
 #include "moonwarp/view.h"
 
