@@ -22,17 +22,6 @@
 #define MW_CPU_KERNEL MW_PER_ISA
 #endif
 
-#define MW_KERNEL(name, plan)                                                                                          \
-  struct plan;                                                                                                         \
-  mw_status MW_PER_ISA(name)(const struct plan *);
-#define MW_REAL_KERNEL(name, plan)                                                                                     \
-  struct plan;                                                                                                         \
-  mw_status MW_PASTE(MW_ISA, 32, name)(const struct plan *);                                                           \
-  mw_status MW_PASTE(MW_ISA, 64, name)(const struct plan *);
-#include "core/kernels.def"
-#undef MW_KERNEL
-#undef MW_REAL_KERNEL
-
 /* For a function whose constant arguments should specialise it at each call. */
 #define MW_INLINE static inline __attribute__((always_inline))
 
