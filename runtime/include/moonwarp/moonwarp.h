@@ -14,6 +14,7 @@
 #include "moonwarp/math.h"
 #include "moonwarp/points.h"
 #include "moonwarp/random.h"
+#include "moonwarp/spline.h"
 #include "moonwarp/view.h"
 
 #endif
