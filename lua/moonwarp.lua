@@ -11,5 +11,7 @@ end
 mw.load = archive.load
 mw.save = archive.save
 mw.points = require("moonwarp.points")
+mw.tps = require("moonwarp.tps")
+mw.transform = require("moonwarp.transform")
 
 return mw

@@ -1,0 +1,118 @@
+-- Our own file formats. Each is an .npz whose entry "moonwarp" is the UTF-8 text "KIND VERSION", such as "transform 1".
+local C = require("moonwarp.c")
+local archive = require("moonwarp.io.archive")
+local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
+local ffi = require("ffi")
+local handle = require("moonwarp.handle")
+
+local versioned = {}
+
+local LABEL = "moonwarp"
+
+---The entries of a file that was opened. Its methods refuse, by the file's name, what is missing or misshapen.
+---@class mw.Stored
+---@field path string
+---@field version integer
+---@field entries table<string, mw.Tensor>
+local Stored = {}
+
+---@param format string
+---@param ... any
+function Stored:refuse(format, ...)
+  errors.raise("%s is damaged: %s", errors.printable(self.path), format:format(...))
+end
+
+---@param name string
+---@param shape? integer[] in which -1 stands for any size
+---@return mw.Tensor
+function Stored:tensor(name, shape)
+  local tensor = self.entries[name]
+  if not tensor then
+    self:refuse("it has no entry %s", errors.describe(name))
+  end
+  local sizes = tensor.shape
+  for axis = 1, shape and math.max(#shape, #sizes) or 0 do
+    if shape and shape[axis] ~= sizes[axis] and not (shape[axis] == -1 and sizes[axis]) then
+      self:refuse("entry %s has the shape [%s]", errors.describe(name), table.concat(sizes, ","))
+    end
+  end
+  return tensor
+end
+
+---@param name string
+---@return number
+function Stored:number(name)
+  local value = self:tensor(name, {}):item()
+  if type(value) ~= "number" then
+    self:refuse("entry %s is not a number", errors.describe(name))
+  end
+  return value
+end
+
+---@param name string
+---@return string
+function Stored:text(name)
+  local tensor = self:tensor(name, { -1 })
+  if tensor.dtype ~= "uint8" then
+    self:refuse("entry %s is not text", errors.describe(name))
+  end
+  local bytes = ffi.new("char[?]", #tensor)
+  handle.run(C.mw_to_host, tensor, bytes)
+  return ffi.string(bytes, #tensor)
+end
+
+---@param text string
+---@return mw.Tensor
+local function bytes_of(text)
+  return handle.call(C.mw_from_host, text, convert.shape("save", #text), C.MW_UINT8, C.MW_CPU)
+end
+
+---@param path string
+---@param kind string
+---@param version integer
+---@param entries table<string, mw.TensorLike|string> strings are stored as uint8, and numbers and lists as float64
+function versioned.write(path, kind, version, entries)
+  local tensors = { [LABEL] = bytes_of(("%s %d"):format(kind, version)) }
+  for name, value in pairs(entries) do
+    tensors[name] = type(value) == "string" and bytes_of(value) or value
+  end
+  archive.write_npz(path, tensors)
+end
+
+---Reads any .npz. The kind is nil if the file is not one of ours.
+---@param path string
+---@return mw.Stored stored, string? kind
+function versioned.open(path)
+  local stored = setmetatable({ path = path, entries = (archive.read_npz(path)) }, { __index = Stored })
+  if not stored.entries[LABEL] then
+    return stored, nil
+  end
+  local kind, version = stored:text(LABEL):match("^([%w.]+) ([1-9]%d*)$")
+  if not kind then
+    stored:refuse("entry %s does not give a kind and a version", errors.describe(LABEL))
+  end
+  stored.version = tonumber(version)
+  return stored, kind
+end
+
+---Reads a file of one kind, in any version up to `newest`.
+---@param path string
+---@param kind string
+---@param newest integer
+---@return mw.Stored
+function versioned.read(path, kind, newest)
+  local stored, found = versioned.open(path)
+  local name = errors.printable(path)
+  if not found then
+    errors.raise("%s holds plain arrays, not a moonwarp %s", name, kind)
+  elseif found ~= kind then
+    errors.raise("%s holds a %s, not a %s", name, found, kind)
+  elseif stored.version > newest then
+    local problem = "%s is in version %s of the %s format, and this moonwarp reads up to version %d; upgrade it"
+    errors.raise(problem, name, stored.version, kind, newest)
+  end
+  return stored
+end
+
+return versioned

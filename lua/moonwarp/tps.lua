@@ -1,0 +1,10 @@
+-- mw.tps: thin-plate splines.
+local spline = require("moonwarp.transform.spline")
+
+---@class mw.tps
+local tps = {}
+
+tps.new = spline.new
+tps.apply = spline.apply
+
+return tps

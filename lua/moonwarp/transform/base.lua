@@ -1,0 +1,242 @@
+-- The one transform type. The methods here check their arguments and hand the work to the module of the kind.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
+local handle = require("moonwarp.handle")
+local ops = require("moonwarp.ops")
+
+local base = {}
+
+---A map of points in 2-D or 3-D.
+---@class mw.Transform
+---@field kind "linear"|"spline"|"field"|"chain"|"inverse"
+---@field dimension integer 2 or 3
+---@field device string
+---@field space "ras"|"pixels" what its coordinates are, which matters only to ITK's file formats
+local Transform = {}
+
+local metatable = { __name = "a transform", __index = Transform }
+
+---What a kind of transform can do. Points are real [n, d], on the transform's device; results have their type.
+---@class mw.TransformKind
+---@field apply fun(t: any, points: mw.Tensor): mw.Tensor
+---@field jacobian fun(t: any, points: mw.Tensor): mw.Tensor
+---@field to fun(t: any, device: string): mw.Transform
+---@field describe fun(t: any): string
+
+---Filled by the modules of the kinds.
+---@type table<string, mw.TransformKind>
+base.kinds = {}
+
+base.methods = Transform
+
+local kinds = base.kinds
+
+local METHODS = { cross = C.MW_ROTATION_CROSS, svd = C.MW_ROTATION_NEAREST }
+
+---@param fields table with `kind`, `dimension` and `device`
+---@return any
+function base.new(fields)
+  fields.space = fields.space or "ras"
+  return setmetatable(fields, metatable)
+end
+
+---@param value any
+---@return boolean
+function base.is_transform(value)
+  return rawequal(getmetatable(value), metatable)
+end
+
+---@param fn string
+---@param name string
+---@param value any
+---@return mw.Transform
+function base.check(fn, name, value)
+  if not base.is_transform(value) then
+    args.refuse(fn, name, "a transform", value)
+  end
+  return value
+end
+
+---@param fn string
+---@param value any
+---@return "ras"|"pixels"
+function base.space(fn, value)
+  return args.choice(fn, "space", value, { ras = "ras", pixels = "pixels" })
+end
+
+---@param tensor mw.Tensor
+---@return string # "[2,3]"
+function base.shape_text(tensor)
+  return "[" .. table.concat(tensor.shape, ",") .. "]"
+end
+
+---An argument of real numbers on `device`. Lists and integers become float64.
+---@param fn string
+---@param name string
+---@param value any
+---@param device? string
+---@return mw.Tensor
+function base.real(fn, name, value, device)
+  local tensor = convert.tensor(fn, name, value, "float64", device)
+  if device and tensor.device ~= device then
+    errors.raise("%s: %s is on %s, but the rest is on %s; move one with :to", fn, name, tensor.device, device)
+  elseif tensor.dtype == "bool" or tensor.dtype:find("^complex") then
+    errors.raise("%s: %s must hold real numbers, got %s", fn, name, tensor.dtype)
+  end
+  return tensor.dtype:find("^float") and tensor or tensor:astype("float64")
+end
+
+---As `base.real`, and refuses NaN and infinity.
+---@param fn string
+---@param name string
+---@param value any
+---@param device? string
+---@return mw.Tensor
+function base.finite(fn, name, value, device)
+  local tensor = base.real(fn, name, value, device)
+  local is_finite = tensor:isfinite()
+  if not is_finite:all():item() then
+    local row = tensor.rank > 1 and is_finite:reshape({ tensor:size(0), -1 }):all(1):argmin():item()
+    errors.raise("%s: %s holds NaN or infinity%s", fn, name, row and (", first in row %d"):format(row) or "")
+  end
+  return tensor
+end
+
+---The device of the first tensor among the arguments, which lists then join.
+---@param ... any
+---@return string
+function base.device_among(...)
+  for i = 1, select("#", ...) do
+    local value = select(i, ...)
+    if handle.is_tensor(value) and value._pointer ~= nil then
+      return value.device
+    end
+  end
+  return "cpu"
+end
+
+---Checks points [..., d] for `t`, and lays them out as [n, d].
+---@param fn string
+---@param t mw.Transform
+---@param value any
+---@param name? string
+---@return mw.Tensor rows, integer[] shape as given
+function base.rows(fn, t, value, name)
+  local d = base.check(fn, "the object (call it with a colon)", t).dimension
+  local points = base.real(fn, name or "points", value, t.device)
+  local shape = points.shape
+  if shape[#shape] ~= d then
+    errors.raise(
+      "%s: %s must be [..., %d] for a %d-D transform, got %s",
+      fn,
+      name or "points",
+      d,
+      d,
+      base.shape_text(points)
+    )
+  end
+  return #shape == 2 and points or points:reshape({ points:size() / d, d }), shape
+end
+
+---Maps points. They keep their type, and a point with a NaN gives NaN.
+---@param points mw.TensorLike [..., d]
+---@return mw.Tensor # [..., d]
+function Transform:apply(points)
+  local rows, shape = base.rows("apply", self, points)
+  return kinds[self.kind].apply(self, rows):reshape(shape)
+end
+
+---@param fn string
+---@param t mw.Transform
+---@param points mw.TensorLike
+---@return mw.Tensor
+local function jacobian(fn, t, points)
+  local rows, shape = base.rows(fn, t, points)
+  shape[#shape + 1] = t.dimension
+  return kinds[t.kind].jacobian(t, rows):reshape(shape)
+end
+
+---The derivatives at `points`. Entry [g][a] is that of output coordinate g by input coordinate a.
+---@param points mw.TensorLike [..., d]
+---@return mw.Tensor # [..., d, d]
+function Transform:jacobian(points)
+  return jacobian("jacobian", self, points)
+end
+
+---@class mw.RotationOptions
+---@field method? "cross"|"svd" "cross", the default, keeps the direction of the last axis; "svd" is the nearest rotation
+
+---@param fn string
+---@param jacobians mw.Tensor
+---@param rotations mw.Tensor
+---@param opts? mw.RotationOptions
+---@return mw.Tensor
+local function turn(fn, jacobians, rotations, opts)
+  local method = args.choice(fn, "method", args.options(fn, opts, { method = "cross" }).method, METHODS)
+  return handle.call(C.mw_make_rotations, ops.matmul(jacobians, rotations), method):astype(rotations.dtype)
+end
+
+---Carries orientations along with their points. The columns of a rotation are the tool's axes. The results are always
+---rotations, even where the transform folds or mirrors space.
+---@param points mw.TensorLike [..., d]
+---@param rotations mw.TensorLike [..., d, d], or one [d, d] for all points
+---@param opts? mw.RotationOptions
+---@return mw.Tensor # [..., d, d]
+function Transform:apply_rotations(points, rotations, opts)
+  local fn = "apply_rotations"
+  local jacobians = jacobian(fn, self, points)
+  local given = base.real(fn, "rotations", rotations, self.device)
+  local wanted, got = base.shape_text(jacobians), base.shape_text(given)
+  if got ~= wanted and got ~= ("[%d,%d]"):format(self.dimension, self.dimension) then
+    errors.raise("%s: rotations must be %s to match the points, got %s", fn, wanted, got)
+  end
+  return turn(fn, jacobians, given, opts)
+end
+
+---Maps the positions of poses, and carries their orientations along as `apply_rotations` does.
+---@param poses mw.TensorLike [..., 4, 4], or [..., 3, 3] in 2-D; the position is the last column
+---@param opts? mw.RotationOptions
+---@return mw.Tensor # of the same shape
+function Transform:apply_poses(poses, opts)
+  local fn = "apply_poses"
+  local d = base.check(fn, "the object (call it with a colon)", self).dimension
+  local given = base.real(fn, "poses", poses, self.device)
+  if given.rank < 2 or given:size(-1) ~= d + 1 or given:size(-2) ~= d + 1 then
+    errors.raise(
+      "%s: poses must be [..., %d, %d] for a %d-D transform, got %s",
+      fn,
+      d + 1,
+      d + 1,
+      d,
+      base.shape_text(given)
+    )
+  end
+  given = given:detach()
+  local positions, rotations = given:slice(-2, 0, d):select(-1, d), given:slice(-2, 0, d):slice(-1, 0, d)
+  local result = given:clone()
+  local top = result:slice(-2, 0, d)
+  ops.no_grad(function()
+    top:select(-1, d):assign(self:apply(positions))
+    top:slice(-1, 0, d):assign(turn(fn, self:jacobian(positions), rotations, opts))
+  end)
+  return result
+end
+
+---The transform on another device.
+---@param device string
+---@return mw.Transform
+function Transform:to(device)
+  base.check("to", "the object (call it with a colon)", self)
+  convert.device("to", device)
+  return kinds[self.kind].to(self, device)
+end
+
+---@param t mw.Transform
+---@return string
+function metatable.__tostring(t)
+  return ("%d-D %s"):format(t.dimension, kinds[t.kind].describe(t))
+end
+
+return base

@@ -1,0 +1,84 @@
+-- Transforms applied one after another.
+local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
+local errors = require("moonwarp.errors")
+local ops = require("moonwarp.ops")
+
+local chain = {}
+
+local kinds = base.kinds
+
+---@class mw.Chain : mw.Transform
+---@field steps mw.Transform[] in the order in which they apply; none is a chain
+
+---The steps of a chain, or else the transform alone.
+---@param t mw.Transform|mw.Chain
+---@return any[]
+function chain.steps(t)
+  return t.kind == "chain" and t.steps or { t }
+end
+
+---The transform that applies the first of `transforms`, then the second, and so on. Points pass between them in float64.
+---
+---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
+---    mw.transform.chain({ shift, shift }):apply({ { 1, 2 } })
+---@param transforms mw.Transform[]
+---@return mw.Chain
+function chain.new(transforms)
+  local fn = "transform.chain"
+  local first, steps, space = args.list(fn, "transforms", transforms)[1], {}, "ras"
+  if #transforms == 0 then
+    errors.raise("%s: transforms is empty", fn)
+  end
+  for i, t in ipairs(transforms) do
+    base.check(fn, ("transforms[%d]"):format(i), t)
+    if t.dimension ~= first.dimension then
+      errors.raise("%s: transforms[%d] is %d-D, but the first is %d-D", fn, i, t.dimension, first.dimension)
+    elseif t.device ~= first.device then
+      errors.raise("%s: transforms[%d] is on %s, but the first is on %s", fn, i, t.device, first.device)
+    end
+    for _, step in ipairs(chain.steps(t)) do
+      steps[#steps + 1] = step
+    end
+    space = t.space == "pixels" and t.space or space
+  end
+  return base.new({ kind = "chain", dimension = first.dimension, device = first.device, space = space, steps = steps })
+end
+
+kinds.chain = {
+  apply = function(t, points)
+    local moved = points:astype("float64")
+    for _, step in ipairs(t.steps) do
+      moved = kinds[step.kind].apply(step, moved)
+    end
+    return moved:astype(points.dtype)
+  end,
+
+  jacobian = function(t, points)
+    local moved, product = points:astype("float64"), nil
+    for i, step in ipairs(t.steps) do
+      local jacobians = kinds[step.kind].jacobian(step, moved)
+      product = product and ops.matmul(jacobians, product) or jacobians
+      moved = i < #t.steps and kinds[step.kind].apply(step, moved) or moved
+    end
+    return assert(product):astype(points.dtype)
+  end,
+
+  to = function(t, device)
+    local steps = {}
+    for i, step in ipairs(t.steps) do
+      steps[i] = step:to(device)
+    end
+    return chain.new(steps)
+  end,
+
+  describe = function(t)
+    local parts = {}
+    for i, step in ipairs(t.steps) do
+      parts[i] = kinds[step.kind].describe(step)
+    end
+    return "chain: " .. table.concat(parts, ", then ")
+  end,
+}
+
+return chain

@@ -1,0 +1,71 @@
+-- Linear maps, with a translation.
+local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
+local errors = require("moonwarp.errors")
+local ops = require("moonwarp.ops")
+
+local linear = {}
+
+---@class mw.LinearTransform : mw.Transform
+---@field matrix mw.Tensor float64 [d + 1, d + 1], acting on columns
+
+---Without checks or a copy.
+---@param matrix mw.Tensor float64 [d + 1, d + 1]
+---@param space? string
+---@return mw.LinearTransform
+function linear.wrap(matrix, space)
+  local d = matrix:size(0) - 1
+  return base.new({ kind = "linear", dimension = d, device = matrix.device, space = space, matrix = matrix })
+end
+
+---The map p -> M p + t, from the matrix [M t; 0 1], which acts on columns as poses and `image.affine` do.
+---
+---    mw.transform.linear({ { 0, -1, 5 }, { 1, 0, 0 }, { 0, 0, 1 } }):apply({ { 1, 2 } })
+---@param matrix mw.TensorLike [4, 4], or [3, 3] in 2-D; the last row may be left out
+---@param opts? { space?: "ras"|"pixels" }
+---@return mw.LinearTransform
+function linear.new(matrix, opts)
+  local fn = "transform.linear"
+  local space = base.space(fn, args.options(fn, opts, { space = "ras" }).space)
+  local given = base.finite(fn, "matrix", matrix):astype("float64")
+  local d = given.rank == 2 and given:size(1) - 1
+  if (d ~= 2 and d ~= 3) or (given:size(0) ~= d and given:size(0) ~= d + 1) then
+    errors.raise("%s: matrix must be [4,4] or [3,4], or in 2-D [3,3] or [2,3], got %s", fn, base.shape_text(given))
+  end
+  local identity = ops.eye(d + 1, { dtype = "float64", device = given.device })
+  if given:size(0) > d and (given[d] - identity[d]):abs():max():item() > 1e-6 then
+    local hint = d == 2 and "; a 3-D map takes a [4,4] or [3,4] matrix" or ""
+    errors.raise("%s: the last row of matrix must be %s1%s", fn, ("0, "):rep(d), hint)
+  end
+  -- Arithmetic, not assignment, so that gradients reach the caller's matrix.
+  local padded = ops.matmul(identity:slice(1, 0, d), given:slice(0, 0, d))
+  return linear.wrap(padded + identity * identity[d], space)
+end
+
+---@param t mw.LinearTransform
+---@return mw.Tensor matrix [d, d], mw.Tensor shift [d]
+function linear.parts(t)
+  local top = t.matrix:slice(0, 0, t.dimension)
+  return top:slice(1, 0, t.dimension), top:select(1, t.dimension)
+end
+
+base.kinds.linear = {
+  apply = function(t, points)
+    local matrix, shift = linear.parts(t)
+    return (ops.matmul(points, matrix:transpose()) + shift):astype(points.dtype)
+  end,
+
+  jacobian = function(t, points)
+    return linear.parts(t):astype(points.dtype):broadcast_to({ #points, t.dimension, t.dimension }):clone()
+  end,
+
+  to = function(t, device)
+    return linear.wrap(t.matrix:to(device), t.space)
+  end,
+
+  describe = function()
+    return "linear map"
+  end,
+}
+
+return linear

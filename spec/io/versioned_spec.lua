@@ -1,0 +1,36 @@
+local mw = require("moonwarp")
+local shell = require("spec.support.shell")
+local versioned = require("moonwarp.io.versioned")
+
+describe("a versioned file", function()
+  local folder = shell.folder()
+  local path = folder .. "/kept.npz"
+
+  teardown(function()
+    shell.remove(folder)
+  end)
+
+  it("gives back tensors, numbers and text", function()
+    versioned.write(path, "thing", 2, { rows = mw.ones({ 2, 3 }), rate = 0.1, name = "nœud\0", none = "" })
+    local stored = versioned.read(path, "thing", 3)
+    assert.equal(2, stored.version)
+    assert.close(mw.ones({ 2, 3 }), stored:tensor("rows", { -1, 3 }))
+    assert.same({ 0.1, "nœud\0", "" }, { stored:number("rate"), stored:text("name"), stored:text("none") })
+  end)
+
+  it("is refused if newer, of another kind or not ours", function()
+    versioned.write(path, "thing", 2, {})
+    assert.raises("kept.npz is in version 2 of the thing format", versioned.read, path, "thing", 1)
+    assert.raises("kept.npz holds a thing, not a library", versioned.read, path, "library", 2)
+    mw.save(path, { x = 1 })
+    assert.raises("kept.npz holds plain arrays", versioned.read, path, "thing", 1)
+  end)
+
+  it("names an entry that is missing or misshapen", function()
+    versioned.write(path, "thing", 1, { rows = { 1, 2 } })
+    local stored = versioned.read(path, "thing", 1)
+    assert.raises('kept.npz is damaged: it has no entry "x"', stored.tensor, stored, "x")
+    assert.raises('entry "rows" has the shape [2]', stored.tensor, stored, "rows", { 2, -1 })
+    assert.raises('entry "rows" is not text', stored.text, stored, "rows")
+  end)
+end)
