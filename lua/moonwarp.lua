@@ -1,5 +1,7 @@
 -- moonwarp: warping and registration. Everything public is reached from this table.
 local archive = require("moonwarp.io.archive")
+local image = require("moonwarp.image")
+local images = require("moonwarp.io.images")
 
 ---@class mw
 local mw = {}
@@ -10,6 +12,7 @@ end
 
 mw.load = archive.load
 mw.save = archive.save
+mw.image = { new = image.new, read = images.read, write = images.write }
 mw.points = require("moonwarp.points")
 mw.tps = require("moonwarp.tps")
 mw.transform = require("moonwarp.transform")

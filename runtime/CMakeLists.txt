@@ -2,6 +2,9 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libisal zlib)
+find_path(NIFTI_INCLUDE_DIR nifti2_io.h PATH_SUFFIXES nifti REQUIRED)
+find_library(NIFTI_LIBRARY nifti2 REQUIRED)
 pkg_check_modules(LUAJIT REQUIRED IMPORTED_TARGET luajit)
 
 # What every part of the runtime is compiled with.
@@ -11,12 +14,14 @@ target_compile_definitions(moonwarp_internal INTERFACE _GNU_SOURCE MW_VERSION="$
 target_compile_options(moonwarp_internal INTERFACE
   $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wvla -fno-math-errno $<$<BOOL:${MOONWARP_WERROR}>:-Werror>>)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c io/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c io/*.c io/images/*.c)
 add_library(moonwarp SHARED ${sources})
 target_include_directories(moonwarp PUBLIC include)
 target_compile_definitions(moonwarp PRIVATE MW_MOCK_AVX512=$<BOOL:${MOONWARP_MOCK_AVX512}>)
 target_link_libraries(moonwarp PRIVATE
   moonwarp_internal PkgConfig::OPENBLAS PkgConfig::LIBZIP Threads::Threads m ${CMAKE_DL_LIBS})
+target_include_directories(moonwarp SYSTEM PRIVATE "${NIFTI_INCLUDE_DIR}")
+target_link_libraries(moonwarp PRIVATE PkgConfig::CODECS "${NIFTI_LIBRARY}")
 target_link_options(moonwarp PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 set_target_properties(moonwarp PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
 

@@ -20,9 +20,23 @@ static mw_status fail_to(const char *verb, const char *path) {
   return mw_fail(MW_ERR_IO, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
+bool mw_ends_with(const char *path, const char *ending) {
+  size_t length = strlen(path), ending_length = strlen(ending);
+  return length >= ending_length && strcasecmp(path + length - ending_length, ending) == 0;
+}
+
+mw_status mw_blame_file(mw_status status, const char *path, const char *other) {
+  if ((status != MW_ERR_IO && status != MW_ERR_FORMAT) || strcmp(path, other) == 0)
+    return status;
+  return mw_fail(status, "%s: %s", path, mw_last_error());
+}
+
 mw_status mw_source_expect(const mw_source *source, int64_t bytes) {
   if (bytes >= 0 && bytes <= source->remaining)
     return MW_OK;
+  if (source->is_bound)
+    return mw_fail(MW_ERR_FORMAT, "%s is cut short or damaged: it is too small to hold the %s that it claims",
+                   source->name, mw_bytes_text((double)bytes).text);
   return mw_fail(MW_ERR_FORMAT, "%s is cut short: %" PRId64 " more bytes are needed and %" PRId64 " are left",
                  source->name, bytes, source->remaining);
 }
@@ -35,6 +49,14 @@ mw_status mw_source_read(mw_source *source, void *into, int64_t bytes) {
     if (count <= 0)
       return count < 0 ? MW_ERR_IO : mw_fail(MW_ERR_FORMAT, "%s is cut short", source->name);
   }
+  return MW_OK;
+}
+
+mw_status mw_source_skip(mw_source *source, int64_t bytes) {
+  char spare[1 << 14];
+  MW_TRY(mw_source_expect(source, bytes));
+  for (; bytes > 0; bytes -= sizeof spare)
+    MW_TRY(mw_source_read(source, spare, mw_min(bytes, sizeof spare)));
   return MW_OK;
 }
 
@@ -61,6 +83,12 @@ void mw_input_close(mw_input *input) {
   if (input->descriptor >= 0)
     close(input->descriptor);
   input->descriptor = -1;
+}
+
+bool mw_input_starts_with(const mw_input *input, const char *magic) {
+  char start[16];
+  int64_t length = mw_min((int64_t)strlen(magic), sizeof start);
+  return pread(input->descriptor, start, length, 0) == length && memcmp(start, magic, length) == 0;
 }
 
 static mw_status open_temporary(mw_output *output) {

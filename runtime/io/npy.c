@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "io/bytes.h"
 #include "moonwarp/archive.h"
 #include "moonwarp/view.h"
 #include "ops/copy.h"
@@ -12,8 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file formats assume a little-endian host");
 
 enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 1 << 16 };
 
@@ -96,18 +95,6 @@ static mw_status read_header(mw_source *source, layout *out) {
   return parse_shape(source->name, value_of(header, "shape"), out);
 }
 
-static void swap_byte_order(mw_tensor *tensor) {
-  int64_t width = mw_element_bytes(tensor->dtype) / (mw_is_complex(tensor->dtype) ? 2 : 1);
-  char *end = (char *)tensor->data + mw_bytes(tensor);
-  for (char *word = tensor->data; word < end; word += width) {
-    for (char *low = word, *high = word + width - 1; low < high; low++, high--) {
-      char byte = *low;
-      *low = *high;
-      *high = byte;
-    }
-  }
-}
-
 static float half_to_float(uint16_t bits) {
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
   float size = exponent == 0 ? ldexpf((float)fraction, -24) : ldexpf((float)(fraction + 1024), exponent - 25);
@@ -143,7 +130,7 @@ mw_status mw_npy_decode(mw_source *source, mw_tensor **out) {
   MW_TRY(mw_source_read(source, tensor->data, bytes));
 
   if (stored.big_endian)
-    swap_byte_order(tensor);
+    mw_swap_byte_order(tensor->data, count, tensor->dtype);
   for (int64_t i = 0; stored.dtype == MW_BOOL && i < count; i++)
     ((uint8_t *)tensor->data)[i] = ((uint8_t *)tensor->data)[i] != 0;
   if (stored.is_half)

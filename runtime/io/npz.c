@@ -1,6 +1,7 @@
 /* .npz: a zip of .npy entries. */
 #include "core/memory.h"
 #include "core/tensor.h"
+#include "io/gzip.h"
 #include "io/npy.h"
 #include "moonwarp/archive.h"
 
@@ -9,8 +10,7 @@
 #include <string.h>
 #include <zip.h>
 
-/* Deflate cannot shrink data by more than this, so an entry that claims more is lying about its size. */
-enum { BEST_DEFLATE_RATIO = 1032, MOST_NAME_BYTES = 1024 };
+enum { MOST_NAME_BYTES = 1024 };
 
 static const char suffix[] = ".npy";
 
@@ -89,10 +89,11 @@ mw_status mw_npz_read(mw_npz *archive, int64_t index, const char **name, mw_tens
   char label[PATH_MAX];
   snprintf(label, sizeof label, "%s (entry %s)", archive->path, facts.name);
   size_t length = strlen(facts.name), suffix_length = strlen(suffix);
-  if (length > MOST_NAME_BYTES || facts.size / BEST_DEFLATE_RATIO > (uint64_t)archive->file_bytes)
+  if (length > MOST_NAME_BYTES || facts.size / MW_BEST_DEFLATE_RATIO > (uint64_t)archive->file_bytes)
     return mw_fail(MW_ERR_FORMAT, "%s is damaged: its name or its size is impossibly long", label);
 
-  entry from = {{label, (int64_t)facts.size, read_entry}, zip_fopen_index(archive->zip, index, 0)};
+  entry from = {{.name = label, .remaining = (int64_t)facts.size, .read = read_entry},
+                zip_fopen_index(archive->zip, index, 0)};
   if (!from.file)
     return mw_fail(MW_ERR_FORMAT, "cannot read %s: %s", label, zip_strerror(archive->zip));
   mw_status status = decode_entry(&from, out);

@@ -1,0 +1,260 @@
+-- Images: a tensor and its place in the world.
+local args = require("moonwarp.args")
+local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
+local ops = require("moonwarp.ops")
+
+local image = {}
+
+---A grid of values with a place in the world.
+---@class mw.Image
+---@field data mw.Tensor [y, x, c], [z, y, x, c] or [t, z, y, x, c]
+---@field affine mw.Tensor [4, 4] float64 on the CPU, from the indices (x, y, z, 1) to the world
+---@field space "ras"|"pixels" RAS millimetres; or, for a picture, x right and y down
+---@field intent integer NIfTI's intent code: 0 for none, 1007 for ITK's vectors (LPS), 1006 for RAS displacements
+---@field time_step? number seconds between the volumes of a series
+---@field dimensions 2|3 of its space
+---@field size integer[] how many voxels lie along x, y and, in 3-D, z
+---@field spacing number[] the length of a voxel along x, y and, in 3-D, z
+local Image = {}
+
+---@type table<string, function>
+local properties = {}
+
+local metatable = { __name = "an image" }
+
+function metatable.__index(self, key)
+  local property = properties[key]
+  return property and property(self) or Image[key]
+end
+
+---@param self mw.Image
+---@return string
+function metatable.__tostring(self)
+  local spacing = {}
+  for axis, length in ipairs(self.spacing) do
+    spacing[axis] = ("%.4g"):format(length)
+  end
+  return ("image [%s] %s, spacing %s, %s, on %s"):format(
+    table.concat(self.data.shape, ","),
+    self.data.dtype,
+    table.concat(spacing, " x "),
+    self.space,
+    self.data.device
+  )
+end
+
+---@param self mw.Image
+---@return integer
+function properties.dimensions(self)
+  return self.data.rank == 3 and 2 or 3
+end
+
+---@param self mw.Image
+---@return integer[]
+function properties.size(self)
+  local size = {}
+  for axis = 1, self.dimensions do
+    size[axis] = self.data:size(-1 - axis)
+  end
+  return size
+end
+
+---@param self mw.Image
+---@return number[]
+function properties.spacing(self)
+  return ops.sqrt(ops.square(self.affine:slice(1, 0, self.dimensions)):sum(0)):totable()
+end
+
+---Whether `value` is an image.
+---@param value any
+---@return boolean
+function image.is_image(value)
+  return getmetatable(value) == metatable
+end
+
+---An image argument.
+---@param fn string
+---@param name string
+---@param value any
+---@return mw.Image
+function image.check(fn, name, value)
+  if not image.is_image(value) then
+    args.refuse(fn, name, "an image, from mw.image.read or mw.image.new", value)
+  end
+  return value
+end
+
+---The inverse of the first three rows and columns, or nil if there is none.
+---@param m number[][]
+---@return number[][]?
+local function inverse_of(m)
+  local inverse, volume, box = { {}, {}, {} }, 0, 1
+  for i = 1, 3 do
+    for j = 1, 3 do
+      local a, b, c, d = j % 3 + 1, (j + 1) % 3 + 1, i % 3 + 1, (i + 1) % 3 + 1
+      inverse[i][j] = m[a][c] * m[b][d] - m[a][d] * m[b][c]
+    end
+    volume = volume + m[1][i] * inverse[i][1]
+    box = box * math.sqrt(m[1][i] ^ 2 + m[2][i] ^ 2 + m[3][i] ^ 2)
+  end
+  for _, row in ipairs(inverse) do
+    row[1], row[2], row[3] = row[1] / volume, row[2] / volume, row[3] / volume
+  end
+  return math.abs(volume) > 1e-9 * box and inverse or nil
+end
+
+---A copy of a voxel-to-world matrix, as float64 on the CPU.
+---@param fn string
+---@param value any
+---@return mw.Tensor
+function image.check_affine(fn, value)
+  local affine = convert.tensor(fn, "affine", value, "float64"):detach():to("cpu"):astype("float64"):clone()
+  if table.concat(affine.shape, ",") ~= "4,4" then
+    errors.raise("%s: affine must have the shape [4,4], got [%s]", fn, table.concat(affine.shape, ","))
+  elseif not ops.isfinite(affine):all():item() or not ops.eq(affine[3], { 0, 0, 0, 1 }):all():item() then
+    errors.raise("%s: affine must be finite, and its last row 0 0 0 1", fn)
+  elseif not inverse_of(affine:totable()) then
+    errors.raise("%s: affine must have an inverse, but its axes lie in one plane", fn)
+  end
+  return affine
+end
+
+---@param fn string
+---@param options table<string, any>
+---@param dimensions integer
+---@return number[][]
+local function axis_aligned(fn, options, dimensions)
+  local rows = { { 1, 0, 0, 0 }, { 0, 1, 0, 0 }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
+  local spacing = options.spacing or 1
+  for axis = 1, dimensions do
+    local length = type(spacing) == "number" and spacing or args.list(fn, "spacing", spacing, dimensions)[axis]
+    rows[axis][axis] = args.positive(fn, "spacing", length)
+    if options.origin then
+      rows[axis][4] = args.number(fn, "origin", args.list(fn, "origin", options.origin, dimensions)[axis])
+    end
+  end
+  return rows
+end
+
+---@param fn string
+---@param value any
+---@return mw.Tensor
+local function check_data(fn, value)
+  local data = convert.tensor(fn, "data", value)
+  if data.rank < 3 or data.rank > 5 or data:size() == 0 then
+    errors.raise(
+      "%s: data must be [y, x, c], [z, y, x, c] or [t, z, y, x, c] and not empty, got [%s]; data:unsqueeze(-1) adds c",
+      fn,
+      table.concat(data.shape, ",")
+    )
+  end
+  return data
+end
+
+---@class mw.ImageOptions
+---@field affine? mw.TensorLike [4, 4], also in 2-D; in place of `spacing` and `origin`
+---@field spacing? number|number[] x first; 1 by default
+---@field origin? number[] the centre of the first voxel; 0 by default
+---@field space? "ras"|"pixels" "ras" by default
+---@field intent? integer NIfTI's intent code
+---@field time_step? number seconds
+
+local NONE = args.NONE
+local DEFAULTS = { affine = NONE, spacing = NONE, origin = NONE, space = "ras", intent = 0, time_step = NONE }
+
+---An image of `data`, which is shared and not copied.
+---
+---    mw.image.new(mw.zeros({ 20, 30, 40, 1 }), { spacing = { 1, 1, 2.5 } })
+---@param data mw.TensorLike [y, x, c], [z, y, x, c] or [t, z, y, x, c]
+---@param opts? mw.ImageOptions
+---@return mw.Image
+function image.new(data, opts)
+  local fn = "image.new"
+  local options, tensor = args.options(fn, opts, DEFAULTS), check_data(fn, data)
+  if options.affine and (options.spacing or options.origin) then
+    errors.raise("%s: give either affine, or spacing and origin", fn)
+  end
+  return setmetatable({
+    data = tensor,
+    affine = image.check_affine(fn, options.affine or axis_aligned(fn, options, tensor.rank == 3 and 2 or 3)),
+    space = args.choice(fn, "space", options.space, { ras = "ras", pixels = "pixels" }),
+    intent = args.integer(fn, "intent", options.intent, 0, 32767),
+    time_step = options.time_step and args.positive(fn, "time_step", options.time_step),
+  }, metatable)
+end
+
+---Other values on the same grid. Their type, channels and number of volumes may differ.
+---@param data mw.TensorLike
+---@param opts? { intent?: integer, time_step?: number }
+---@return mw.Image
+function Image:with_data(data, opts)
+  local fn = "image:with_data"
+  local options = args.options(fn, opts, { intent = 0, time_step = image.check(fn, "self", self).time_step or NONE })
+  options.affine, options.space = self.affine, self.space
+  local result = image.new(check_data(fn, data), options)
+  local wanted, given = table.concat(self.size, " x "), table.concat(result.size, " x ")
+  if given ~= wanted then
+    errors.raise("%s: data must lie on the grid of %s voxels, got %s", fn, wanted, given)
+  end
+  return result
+end
+
+---The image with its data on another device. The affine stays on the CPU.
+---@param device string
+---@return mw.Image
+function Image:to(device)
+  return self:with_data(image.check("image:to", "self", self).data:to(device), { intent = self.intent })
+end
+
+---Points as a real tensor, and the image's matrix for that many coordinates: a 2-D world leaves z out.
+---@param fn string
+---@param self mw.Image
+---@param value any
+---@return mw.Tensor points, number[][] matrix
+local function points_and_matrix(fn, self, value)
+  local points = convert.tensor(fn, "points", value, "float64", image.check(fn, "self", self).data.device)
+  if points.rank == 0 or points:size(-1) ~= self.dimensions then
+    errors.raise("%s: points must be [..., %d], got [%s]", fn, self.dimensions, table.concat(points.shape, ","))
+  end
+  local m = self.affine:totable()
+  if self.dimensions == 2 then
+    m[1][3], m[2][3], m[3] = 0, 0, { 0, 0, 1, 0 }
+  end
+  return points.dtype == "float32" and points or points:astype("float64"), m
+end
+
+---The part of a matrix that acts on `points`, transposed to multiply rows, and the origin, both in their type.
+---@param linear number[][]
+---@param m number[][]
+---@param points mw.Tensor
+---@return mw.Tensor, mw.Tensor
+local function beside(linear, m, points)
+  local like, count = { dtype = points.dtype, device = points.device }, points:size(-1)
+  local square = ops.tensor(linear, like):slice(0, 0, count):slice(1, 0, count)
+  return square:transpose(), ops.tensor(m, like):slice(0, 0, count):select(1, 3)
+end
+
+---World points for voxel indices.
+---@param indices mw.TensorLike [..., 3] as (x, y, z), or [..., 2] in 2-D
+---@return mw.Tensor
+function Image:to_world(indices)
+  local points, m = points_and_matrix("image:to_world", self, indices)
+  local linear, origin = beside(m, m, points)
+  return ops.matmul(points, linear) + origin
+end
+
+---Voxel indices (x, y, z) for world points, with their fractions.
+---@param points mw.TensorLike [..., 3], or [..., 2] in 2-D
+---@return mw.Tensor
+function Image:to_index(points)
+  local world, m = points_and_matrix("image:to_index", self, points)
+  local inverse = inverse_of(m)
+  if not inverse then
+    errors.raise("image:to_index: this 2-D image stands upright in its world; data:unsqueeze(0) makes it a volume")
+  end
+  local linear, origin = beside(inverse --[[@as number[][] ]], m, world)
+  return ops.matmul(world - origin, linear)
+end
+
+return image

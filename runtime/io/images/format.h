@@ -1,0 +1,54 @@
+/* What the image formats have in common. Each is one file here, and one row of the table in image.c. */
+#ifndef MW_IO_IMAGES_FORMAT_H
+#define MW_IO_IMAGES_FORMAT_H
+
+#include "core/tensor.h"
+#include "io/file.h"
+#include "moonwarp/image.h"
+
+/* A reader gets an image with the identity affine in RAS. If it fails, its caller releases `image->data`. */
+typedef mw_status mw_image_reader(const char *path, const mw_image_options *options, mw_image *image);
+
+/* A writer gets a checked image whose data is contiguous, on the host and not of type bool. */
+typedef mw_status mw_image_writer(const char *path, const mw_image *image);
+
+mw_image_reader mw_nifti_read;
+mw_image_writer mw_nifti_write;
+
+/* Adds a line to mw_image_warnings. */
+__attribute__((format(printf, 1, 2))) void mw_image_warn(const char *message, ...);
+
+/* An image's sizes by name. `axes` is 2 for a picture, 3 for a volume and 4 for a series; the other sizes are 1. */
+typedef struct mw_extent {
+  int axes;
+  int64_t x, y, z, t, channels;
+} mw_extent;
+
+static inline mw_extent mw_extent_of(const mw_tensor *data) {
+  int axes = data->shape.rank - 1;
+  return (mw_extent){.axes = axes,
+                     .x = mw_size(data, -2),
+                     .y = mw_size(data, -3),
+                     .z = axes > 2 ? mw_size(data, -4) : 1,
+                     .t = axes > 3 ? mw_size(data, -5) : 1,
+                     .channels = mw_size(data, -1)};
+}
+
+/* The tensor's shape for sizes from a header. Refuses those that no image has. */
+static inline mw_status mw_shape_of_extent(const char *path, mw_extent extent, mw_shape *shape) {
+  const double most_values = 0x1p40;
+  int64_t sizes[] = {extent.t, extent.z, extent.y, extent.x, extent.channels};
+  double count = 1;
+  shape->rank = extent.axes + 1;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    shape->size[axis] = sizes[MW_LENGTH(sizes) - shape->rank + axis];
+    if (shape->size[axis] < 1)
+      return mw_fail(MW_ERR_FORMAT, "%s is damaged: it has an axis of size %lld", path, (long long)shape->size[axis]);
+    count *= (double)shape->size[axis];
+  }
+  if (count > most_values)
+    return mw_fail(MW_ERR_FORMAT, "%s claims %.3g values, and the limit is 2^40", path, count);
+  return MW_OK;
+}
+
+#endif

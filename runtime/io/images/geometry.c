@@ -1,0 +1,59 @@
+#include "io/images/geometry.h"
+
+#include <math.h>
+
+double mw_axis_length(const mw_image *image, int axis) {
+  return hypot(hypot(image->affine[0][axis], image->affine[1][axis]), image->affine[2][axis]);
+}
+
+void mw_scale_world(mw_image *image, int rows, double factor) {
+  for (int row = 0; row < rows; row++)
+    for (int column = 0; column < 4; column++)
+      image->affine[row][column] = image->affine[row][column] * factor + 0.0; /* the sum turns -0 into 0 */
+}
+
+void mw_flip_ras_lps(mw_image *image) {
+  mw_scale_world(image, 2, -1);
+}
+
+mw_image mw_image_to_lps(const mw_image *image) {
+  mw_image placed = *image;
+  if (image->space == MW_SPACE_RAS)
+    mw_flip_ras_lps(&placed);
+  return placed;
+}
+
+void mw_image_from_lps(mw_image *image, mw_space space) {
+  image->space = space;
+  if (space == MW_SPACE_RAS)
+    mw_flip_ras_lps(image);
+}
+
+/* One coordinate of the cross product of the first two axes. */
+static double normal(const mw_image *image, int row) {
+  const double *next = image->affine[(row + 1) % 3], *last = image->affine[(row + 2) % 3];
+  return next[0] * last[1] - last[0] * next[1];
+}
+
+void mw_complete_slice(mw_image *image) {
+  double area = hypot(hypot(normal(image, 0), normal(image, 1)), normal(image, 2));
+  if (mw_extent_of(image->data).z > 1 || mw_axis_length(image, 2) != 0 || area == 0)
+    return;
+  for (int row = 0; row < 3; row++)
+    image->affine[row][2] = normal(image, row) / area;
+}
+
+bool mw_has_valid_affine(const mw_image *image) {
+  double volume = 0, box = 1;
+  for (int i = 0; i < 3; i++) {
+    if (!isfinite(image->affine[i][3]) || image->affine[3][i] != 0)
+      return false;
+    volume += normal(image, i) * image->affine[i][2];
+    box *= mw_axis_length(image, i);
+  }
+  return image->affine[3][3] == 1 && isfinite(box) && fabs(volume) > 1e-9 * box;
+}
+
+bool mw_lies_in_plane(const mw_image *image) {
+  return image->affine[2][0] == 0 && image->affine[2][1] == 0 && image->affine[2][3] == 0;
+}

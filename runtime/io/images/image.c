@@ -1,0 +1,114 @@
+/* The table of image formats, and the checks that all of them share. */
+#include "core/check.h"
+#include "io/images/geometry.h"
+#include "ops/copy.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct format {
+  const char *name;
+  const char *endings[7]; /* ends in NULL */
+  mw_image_reader *read;
+  mw_image_writer *write;
+} format;
+
+static const format formats[] = {
+    {"NIfTI", {".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"}, mw_nifti_read, mw_nifti_write},
+};
+
+static _Thread_local char warnings[2048];
+
+const char *mw_image_warnings(void) {
+  return warnings;
+}
+
+void mw_image_warn(const char *message, ...) {
+  char line[sizeof warnings / 2];
+  va_list arguments;
+  va_start(arguments, message);
+  vsnprintf(line, sizeof line, message, arguments);
+  va_end(arguments);
+  size_t used = strlen(warnings);
+  snprintf(warnings + used, sizeof warnings - used, "%s\n", line);
+}
+
+static const format *format_of(const char *path) {
+  for (const format *row = formats; row < formats + MW_LENGTH(formats); row++)
+    for (const char *const *ending = row->endings; *ending; ending++)
+      if (mw_ends_with(path, *ending))
+        return row;
+  return NULL;
+}
+
+const char *mw_image_format(const char *path) {
+  const format *row = format_of(path);
+  return row ? row->name : NULL;
+}
+
+static mw_status fail_unknown(const char *verb, const char *path) {
+  char known[256] = "";
+  for (const format *row = formats; row < formats + MW_LENGTH(formats); row++)
+    for (const char *const *ending = row->endings; *ending; ending++)
+      snprintf(known + strlen(known), sizeof known - strlen(known), " %s", *ending);
+  return mw_fail(MW_ERR_FORMAT, "cannot %s %s as an image: its name ends in none of%s", verb, path, known);
+}
+
+static mw_status read_checked(const char *path, const mw_image_options *options, mw_image *image) {
+  const format *row = format_of(path);
+  if (!row)
+    return fail_unknown("read", path);
+  MW_TRY(row->read(path, options, image));
+  mw_complete_slice(image);
+  if (!mw_has_valid_affine(image))
+    return mw_fail(MW_ERR_FORMAT, "%s is damaged: its voxel-to-world matrix is not finite, or has no inverse", path);
+  if (image->data->shape.rank < 5 || !(image->time_step > 0 && isfinite(image->time_step)))
+    image->time_step = 0;
+  return MW_OK;
+}
+
+mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image) {
+  mw_image_options chosen = {.size = sizeof chosen};
+  mw_image found = {.size = sizeof found, .affine = {{1}, {0, 1}, {0, 0, 1}, {0, 0, 0, 1}}};
+  warnings[0] = '\0';
+  MW_TRY(mw_read_options("image.read", options, &chosen, sizeof chosen));
+  if (image->size != sizeof found)
+    return mw_fail(MW_ERR_ARGUMENT, "image.read: image.size is %zu; set it to the size of the struct", image->size);
+  mw_status status = read_checked(path, &chosen, &found);
+  if (status == MW_OK)
+    *image = found;
+  else
+    mw_drop(&found.data);
+  return status == MW_ERR_MEMORY ? mw_fail(status, "cannot read %s: %s", path, mw_last_error()) : status;
+}
+
+static mw_status check_image(const mw_image *image) {
+  MW_TRY(mw_check_inputs("image.write", MW_TENSORS(image->data)));
+  MW_TRY(mw_check_rank("image.write", "data", image->data, 3, 5, "[y, x, c], [z, y, x, c] or [t, z, y, x, c]"));
+  if (mw_count(image->data) == 0)
+    return mw_fail(MW_ERR_SHAPE, "image.write: data %s is empty", mw_shape_text(&image->data->shape).text);
+  if (!mw_has_valid_affine(image))
+    return mw_fail(MW_ERR_ARGUMENT, "image.write: the affine must be finite, end in 0 0 0 1 and have an inverse");
+  if (image->space != MW_SPACE_RAS && image->space != MW_SPACE_PIXELS)
+    return mw_fail(MW_ERR_ARGUMENT, "image.write: there is no space %d", image->space);
+  return MW_OK;
+}
+
+mw_status mw_image_write(const char *path, const mw_image *image) {
+  mw_image ready = {.size = sizeof ready};
+  warnings[0] = '\0';
+  MW_TRY(mw_read_options("image.write", image, &ready, sizeof ready));
+  MW_TRY(check_image(&ready));
+  const format *row = format_of(path);
+  if (!row)
+    return fail_unknown("write", path);
+
+  MW_OWNED mw_tensor *host = NULL;
+  MW_OWNED mw_tensor *dense = NULL;
+  MW_TRY(mw_to(ready.data, MW_CPU, &host));
+  MW_TRY(mw_dense(host, host->dtype == MW_BOOL ? MW_UINT8 : host->dtype, &dense));
+  ready.data = dense;
+  return row->write(path, &ready);
+}
