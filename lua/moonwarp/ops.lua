@@ -15,6 +15,7 @@ local MODULES = {
   "reduce",
   "statistics",
   "matmul",
+  "resample",
   "grad",
   "gradcheck",
   "print",

@@ -16,6 +16,7 @@
 #include "moonwarp/points.h"
 #include "moonwarp/random.h"
 #include "moonwarp/spline.h"
+#include "moonwarp/resample.h"
 #include "moonwarp/view.h"
 
 #endif
