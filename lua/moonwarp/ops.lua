@@ -16,6 +16,7 @@ local MODULES = {
   "statistics",
   "matmul",
   "resample",
+  "linalg",
   "grad",
   "gradcheck",
   "print",

@@ -69,6 +69,19 @@ static inline int64_t mw_size(const mw_tensor *tensor, int axis) {
   return tensor->shape.size[axis < 0 ? axis + tensor->shape.rank : axis];
 }
 
+/* The shape of a batch of matrices without its last two axes, and the way back. */
+static inline mw_shape mw_batch_shape(const mw_tensor *tensor) {
+  mw_shape shape = tensor->shape;
+  shape.rank -= 2;
+  return shape;
+}
+
+static inline mw_shape mw_with_matrix(mw_shape batch, int64_t rows, int64_t columns) {
+  batch.size[batch.rank++] = rows;
+  batch.size[batch.rank++] = columns;
+  return batch;
+}
+
 bool mw_same_shape(const mw_shape *a, const mw_shape *b);
 bool mw_is_contiguous(const mw_tensor *tensor);
 

@@ -6,21 +6,9 @@
 #include "ops/copy.h"
 #include "ops/view.h"
 
-static mw_shape batch_shape(const mw_tensor *tensor) {
-  mw_shape shape = tensor->shape;
-  shape.rank -= 2;
-  return shape;
-}
-
-static mw_shape with_matrix(mw_shape batch, int64_t rows, int64_t columns) {
-  batch.size[batch.rank++] = rows;
-  batch.size[batch.rank++] = columns;
-  return batch;
-}
-
 /* False if BLAS cannot read `tensor`, broadcast over `batch`, where it lies. */
 static bool see_as_matrices(const mw_tensor *tensor, const mw_shape *batch, mw_matrices *out) {
-  mw_tensor leading = {.shape = batch_shape(tensor)};
+  mw_tensor leading = {.shape = mw_batch_shape(tensor)};
   for (int axis = 0; axis < leading.shape.rank; axis++)
     leading.stride[axis] = tensor->stride[axis];
   mw_operand steps = mw_operand_of(&leading, batch);
@@ -48,7 +36,7 @@ static mw_status prepare(const mw_tensor *tensor, const mw_shape *batch, mw_dtyp
   if (see_as_matrices(*copy, batch, out))
     return MW_OK;
   mw_drop(copy);
-  mw_shape stretched = with_matrix(*batch, mw_size(tensor, -2), mw_size(tensor, -1));
+  mw_shape stretched = mw_with_matrix(*batch, mw_size(tensor, -2), mw_size(tensor, -1));
   MW_TRY(mw_empty(&stretched, dtype, tensor->device, copy));
   MW_TRY(mw_copy_into(*copy, tensor));
   see_as_matrices(*copy, batch, out);
@@ -56,10 +44,10 @@ static mw_status prepare(const mw_tensor *tensor, const mw_shape *batch, mw_dtyp
 }
 
 static mw_status multiply(const mw_tensor *a, const mw_tensor *b, mw_tensor **out) {
-  mw_shape batch = batch_shape(a), other = batch_shape(b);
+  mw_shape batch = mw_batch_shape(a), other = mw_batch_shape(b);
   MW_TRY(mw_broadcast_shape("matmul", &batch, &other));
   mw_matmul_plan plan = {.m = mw_size(a, -2), .n = mw_size(b, -1), .k = mw_size(a, -1)};
-  mw_shape shape = with_matrix(batch, plan.m, plan.n);
+  mw_shape shape = mw_with_matrix(batch, plan.m, plan.n);
   mw_dtype dtype = mw_promote(a->dtype, b->dtype);
   if (mw_count(a) == 0 || mw_count(b) == 0)
     return mw_full(&shape, 0, dtype, a->device, out);
@@ -130,7 +118,7 @@ mw_status mw_matmul(const mw_tensor *a, const mw_tensor *b, mw_tensor **out) {
     return MW_OK;
   }
 
-  mw_shape shape = batch_shape(product);
+  mw_shape shape = mw_batch_shape(product);
   if (!row)
     shape.size[shape.rank++] = mw_size(left, -2);
   if (!column)

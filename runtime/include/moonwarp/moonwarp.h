@@ -12,6 +12,7 @@
 #include "moonwarp/grad.h"
 #include "moonwarp/image.h"
 #include "moonwarp/index.h"
+#include "moonwarp/linalg.h"
 #include "moonwarp/math.h"
 #include "moonwarp/points.h"
 #include "moonwarp/random.h"
