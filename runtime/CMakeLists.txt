@@ -69,3 +69,16 @@ add_custom_command(
   VERBATIM)
 add_custom_target(moonwarp_cdef DEPENDS "${MOONWARP_MODULE_DIR}/cdef.lua")
 add_dependencies(moonwarp_host moonwarp_cdef)
+
+# A format whose library is slow to load: io/modules/NAME.c becomes a library of its own, loaded on first use.
+function(add_format_module name package)
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${package})
+  add_library(moonwarp_${name} MODULE io/modules/${name}.c io/modules/entry.c)
+  target_link_libraries(moonwarp_${name} PRIVATE moonwarp moonwarp_internal PkgConfig::${name} m)
+  target_link_options(moonwarp_${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(moonwarp_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+  add_dependencies(moonwarp_host moonwarp_${name})
+endfunction()
+
+add_format_module(hdf5 hdf5)
+target_compile_definitions(moonwarp_hdf5 PRIVATE H5_USE_110_API)

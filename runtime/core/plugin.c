@@ -1,9 +1,10 @@
 /* Loads the CUDA plug-in. It maps a gigabyte of libraries, so that waits for the first use of the device. */
+#include "core/plugin.h"
+
 #include "core/device.h"
 #include "core/memory.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,19 +19,21 @@ static const mw_core_services services = {
     .interrupted = mw_interrupted,
 };
 
-/* MOONWARP_CUDA_PLUGIN, or else the file beside this library. */
-static void find_plugin(char path[PATH_MAX]) {
-  const char *chosen = getenv("MOONWARP_CUDA_PLUGIN");
-  if (chosen && *chosen) {
-    snprintf(path, PATH_MAX, "%s", chosen);
-    return;
-  }
+void mw_path_beside_library(const char *name, char path[PATH_MAX]) {
   Dl_info self;
   char library[PATH_MAX] = "./";
   if (dladdr(&services, &self) && !realpath(self.dli_fname, library))
     snprintf(library, sizeof library, "./");
   int folder_length = (int)(strrchr(library, '/') - library);
-  snprintf(path, PATH_MAX, "%.*s/libmoonwarp_cuda.so", folder_length, library);
+  snprintf(path, PATH_MAX, "%.*s/%s", folder_length, library, name);
+}
+
+static void find_plugin(char path[PATH_MAX]) {
+  const char *chosen = getenv("MOONWARP_CUDA_PLUGIN");
+  if (chosen && *chosen)
+    snprintf(path, PATH_MAX, "%s", chosen);
+  else
+    mw_path_beside_library("libmoonwarp_cuda.so", path);
 }
 
 mw_status mw_cuda_open(const mw_backend **backend) {

@@ -1,4 +1,4 @@
--- Tensors in files: NumPy's .npy and .npz.
+-- Tensors in files: NumPy's .npy and .npz, and HDF5.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
@@ -39,32 +39,59 @@ function archive.write_npz(path, tensors)
   handle.run(C.mw_npz_write, path, name_array, handle.array(list), #list)
 end
 
----Reads an `.npy` file as a tensor, or an `.npz` file as a table of tensors by name.
+local FORMATS = { npy = "npy", npz = "npz", h5 = "hdf5", hdf5 = "hdf5", hdf = "hdf5" }
+
+---The format that a path's name suggests, if it is one of these.
+---@param path string
+---@return "npy"|"npz"|"hdf5"?
+function archive.format(path)
+  return FORMATS[files.extension(path)]
+end
+
+---@param fn string
+---@param path any
+---@return string
+local function known_format(fn, path)
+  local format = archive.format(args.string(fn, "path", path))
+  if not format then
+    errors.raise("%s: %s must end in .npy, .npz, .h5 or .hdf5", fn, errors.printable(path))
+  end
+  return format --[[@as string]]
+end
+
+---Reads an `.npy` file as a tensor, an `.npz` file as a table of tensors by name, or an HDF5 file as nested tables of
+---tensors and strings.
 ---@param path string
 ---@return any
 function archive.load(path)
-  local extension = files.extension(args.string("load", "path", path))
-  if extension == "npy" then
+  local format = known_format("load", path)
+  if format == "npy" then
     return handle.call(C.mw_npy_read, path)
-  elseif extension ~= "npz" then
-    errors.raise("load: %s must end in .npy or .npz", errors.printable(path))
+  elseif format == "npz" then
+    return (archive.read_npz(path))
   end
-  return (archive.read_npz(path))
+  return require("moonwarp.io.hdf5").read(path)
 end
 
----Writes a tensor to an `.npy` file, or a table of tensors by name to an `.npz` file. Numbers and lists become float64.
+---Writes a tensor to an `.npy` file, or a table of tensors by name to an `.npz` or HDF5 file. HDF5 also takes nested
+---tables, strings and lists of strings. Numbers and lists of numbers become float64.
 ---@param path string
----@param contents mw.TensorLike|table<string, mw.TensorLike>
+---@param contents mw.TensorLike|table<string, any>
 function archive.save(path, contents)
-  local extension = files.extension(args.string("save", "path", path))
-  if extension == "npy" then
+  local format = known_format("save", path)
+  if format == "npy" then
     handle.run(C.mw_npy_write, path, convert.tensor("save", "what goes into an .npy file", contents, "float64"))
-  elseif extension ~= "npz" then
-    errors.raise("save: %s must end in .npy or .npz", errors.printable(path))
   elseif type(contents) ~= "table" then
-    args.refuse("save", "what goes into an .npz file", "a table of tensors by name", contents)
-  else
+    args.refuse(
+      "save",
+      ("what goes into an .%s file"):format(files.extension(path)),
+      "a table of tensors by name",
+      contents
+    )
+  elseif format == "npz" then
     archive.write_npz(path, contents)
+  else
+    require("moonwarp.io.hdf5").write(path, contents)
   end
 end
 

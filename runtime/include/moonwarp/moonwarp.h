@@ -10,6 +10,7 @@
 
 #include "moonwarp/archive.h"
 #include "moonwarp/grad.h"
+#include "moonwarp/hdf5.h"
 #include "moonwarp/image.h"
 #include "moonwarp/index.h"
 #include "moonwarp/linalg.h"
