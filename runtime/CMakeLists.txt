@@ -14,7 +14,7 @@ target_compile_definitions(moonwarp_internal INTERFACE _GNU_SOURCE MW_VERSION="$
 target_compile_options(moonwarp_internal INTERFACE
   $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wvla -fno-math-errno $<$<BOOL:${MOONWARP_WERROR}>:-Werror>>)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c io/*.c io/images/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c io/*.c io/images/*.c io/points/*.c io/text/*.c)
 add_library(moonwarp SHARED ${sources})
 target_include_directories(moonwarp PUBLIC include)
 target_compile_definitions(moonwarp PRIVATE MW_MOCK_AVX512=$<BOOL:${MOONWARP_MOCK_AVX512}>)

@@ -3,7 +3,7 @@
 ---@class mw.points
 local points = {}
 
-for _, module in ipairs({ "downsample" }) do
+for _, module in ipairs({ "downsample", "files" }) do
   for name, value in pairs(require("moonwarp.points." .. module)) do
     points[name] = value
   end

@@ -1,5 +1,7 @@
 -- Plain files and folders.
 local C = require("moonwarp.c")
+local convert = require("moonwarp.convert")
+local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 
 local files = {}
@@ -9,6 +11,28 @@ local files = {}
 ---@return string
 function files.extension(path)
   return (path:match("%.([^./]*)$") or ""):lower()
+end
+
+---@param bytes mw.Tensor uint8
+---@return string
+function files.to_text(bytes)
+  local buffer = ffi.new("char[?]", bytes:size())
+  handle.run(C.mw_to_host, bytes, buffer)
+  return ffi.string(buffer, bytes:size())
+end
+
+---@param text string
+---@return mw.Tensor # uint8
+function files.from_text(text)
+  return handle.call(C.mw_from_host, text, convert.shape("write", #text), C.MW_UINT8, C.MW_CPU)
+end
+
+---A whole text file in UTF-8, whichever of the usual encodings it is stored in.
+---@param path string
+---@param most_bytes integer
+---@return string
+function files.read_text(path, most_bytes)
+  return files.to_text(handle.call(C.mw_file_read_text, path, most_bytes))
 end
 
 ---Replaces a file in one step, so that a failure leaves the old one whole.

@@ -9,6 +9,7 @@
 #include "moonwarp/tensor.h"
 
 #include "moonwarp/archive.h"
+#include "moonwarp/geometry.h"
 #include "moonwarp/grad.h"
 #include "moonwarp/hdf5.h"
 #include "moonwarp/image.h"

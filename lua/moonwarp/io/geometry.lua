@@ -1,0 +1,128 @@
+-- Files of points and meshes, as lists of named parts. moonwarp/geometry.h says which there are.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local errors = require("moonwarp.errors")
+local ffi = require("ffi")
+local files = require("moonwarp.io.files")
+local handle = require("moonwarp.handle")
+
+local geometry = {}
+
+---@class mw.Part
+---@field element string "" for the parts that moonwarp itself knows
+---@field name string
+---@field values mw.Tensor
+---@field sizes? mw.Tensor the rows' lengths, if `values` is flat
+
+---@alias mw.PointFormat "ply"|"pcd"|"obj"|"stl"|"npy"|"fcsv"|"markups"|"elastix"|"csv"|"tsv"|"txt"|"xyz"
+
+-- The extensions of each format.
+local FORMATS = {
+  ply = { "ply" },
+  pcd = { "pcd" },
+  obj = { "obj" },
+  stl = { "stl" },
+  npy = { "npy" },
+  fcsv = { "fcsv" },
+  markups = { "json" },
+  elastix = {},
+  csv = { "csv" },
+  tsv = { "tsv", "tab" },
+  txt = { "txt", "dat" },
+  xyz = { "xyz", "xyzn", "xyzrgb", "pts", "asc" },
+}
+
+local by_extension = {}
+for format, extensions in pairs(FORMATS) do
+  for _, extension in ipairs(extensions) do
+    by_extension[extension] = format
+  end
+end
+
+---The format that a file's extension stands for, if any.
+---@param path string
+---@return mw.PointFormat?
+function geometry.format_of(path)
+  return by_extension[files.extension(path)]
+end
+
+---@param fn string
+---@param path any
+---@param format any what the user chose, if anything
+---@return mw.PointFormat
+function geometry.choose_format(fn, path, format)
+  args.string(fn, "path", path)
+  if format ~= nil then
+    args.choice(fn, "format", format, FORMATS)
+    return format
+  end
+  return geometry.format_of(path)
+    or errors.raise(
+      "%s: %s must end in .ply, .pcd, .obj, .stl, .npy, .fcsv, .mrk.json, .csv, .tsv, .txt or .xyz, "
+        .. "unless the option format is given",
+      fn,
+      errors.printable(path)
+    )
+end
+
+---@param path string
+---@param pointer any
+local function pass_on_warnings(path, pointer)
+  for remark in ffi.string(C.mw_geometry_warnings(pointer)):gmatch("[^\n]+") do
+    errors.warn("%s: %s", errors.printable(path), errors.printable(remark))
+  end
+end
+
+---@param path string
+---@param format mw.PointFormat
+---@param opts { points_only?: boolean, labels?: boolean, columns?: string[] }
+---@return mw.Part[]
+function geometry.read(path, format, opts)
+  local options = ffi.new("mw_geometry_opts", {
+    size = ffi.sizeof("mw_geometry_opts"),
+    points_only = opts.points_only,
+    labels = opts.labels,
+  }) --[[@as any]]
+  for i, column in ipairs(opts.columns or {}) do
+    options.columns[i - 1] = column
+  end
+  local opened, element, name = ffi.new("mw_geometry *[1]"), ffi.new("const char *[1]"), ffi.new("const char *[1]")
+  handle.run(C.mw_geometry_read, path, format, { pointers = options, owners = opts }, opened)
+  local file, parts = ffi.gc(opened[0], C.mw_geometry_free), {}
+  for i = 1, tonumber(C.mw_geometry_part_count(file)) do
+    local tensors = handle.call_list(2, C.mw_geometry_part, file, i - 1, element, name)
+    parts[i] =
+      { element = ffi.string(element[0]), name = ffi.string(name[0]), values = tensors[1], sizes = tensors[2] or nil }
+  end
+  pass_on_warnings(path, file)
+  C.mw_geometry_free(ffi.gc(file, nil))
+  return parts
+end
+
+---@param path string
+---@param format mw.PointFormat
+---@param parts mw.Part[]
+function geometry.write(path, format, parts)
+  local opened = ffi.new("mw_geometry *[1]")
+  handle.run(C.mw_geometry_new, opened)
+  local file = ffi.gc(opened[0], C.mw_geometry_free)
+  for _, part in ipairs(parts) do
+    handle.run(C.mw_geometry_add, file, part.element, part.name, part.values, part.sizes)
+  end
+  handle.run(C.mw_geometry_write, path, format, file)
+  pass_on_warnings(path, file)
+  C.mw_geometry_free(ffi.gc(file, nil))
+end
+
+---@param parts mw.Part[]
+---@param name string
+---@return mw.Tensor?
+function geometry.find(parts, name)
+  for _, part in ipairs(parts) do
+    if part.element == "" and part.name == name then
+      return part.values
+    end
+  end
+end
+
+return geometry

@@ -1,0 +1,49 @@
+/* Files of points and meshes: PLY, PCD, OBJ, STL, npy, Slicer's .fcsv, elastix point files and tables. */
+#ifndef MOONWARP_GEOMETRY_H
+#define MOONWARP_GEOMETRY_H
+
+#include "moonwarp/tensor.h"
+
+MW_BEGIN_API
+
+/** What such a file holds, as named parts. A part has a row for each item of its element ("vertex", "face", ...): its
+ * values are [rows] or [rows, k], or else flat with the rows' lengths in `sizes`. These have the element "":
+ *
+ *     vertices         [n, 2 or 3]
+ *     faces            a list of vertex numbers for each face
+ *     normals          [n, 3]; likewise face_normals, and corner_normals with a row for each entry of `faces`
+ *     kept             [n], the file's row numbers, when only points were asked for
+ *     labels           uint8: a zero-terminated text for each row of the file
+ *     FORMAT_*         uint8: whatever else that format stores, for its writer
+ */
+typedef struct mw_geometry mw_geometry;
+
+mw_status mw_geometry_new(mw_geometry **out);
+void mw_geometry_free(mw_geometry *geometry);
+
+/** `sizes` may be NULL. */
+mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char *name, const mw_tensor *values,
+                          const mw_tensor *sizes);
+
+/** The names live as long as `geometry`. out[0] gets the values, and out[1] the sizes or NULL. */
+int64_t mw_geometry_part_count(const mw_geometry *geometry);
+mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const char **element, const char **name,
+                           mw_tensor **out);
+
+/** What reading or writing it left out or assumed, one remark a line. */
+const char *mw_geometry_warnings(const mw_geometry *geometry);
+
+typedef struct mw_geometry_opts {
+  size_t size;
+  bool points_only;       /* gives `vertices` without those that are not finite, and `kept` */
+  bool labels;            /* gives `labels`, if the file has any */
+  const char *columns[3]; /* tables: the header names of x, y and z, or their numbers from 0; NULL to find them */
+} mw_geometry_opts;
+
+/** `format` is "ply", "pcd", "obj", "stl", "npy", "fcsv", "elastix", or for a table "csv", "tsv", "txt" or "xyz". */
+mw_status mw_geometry_read(const char *path, const char *format, const mw_geometry_opts *opts, mw_geometry **out);
+mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry);
+
+MW_END_API
+
+#endif

@@ -1,0 +1,72 @@
+/* elastix's point files: "point" or "index", a count, and then LPS coordinates or voxel indices. */
+#include "io/points/table.h"
+
+#include <inttypes.h>
+
+static int64_t next_filled_row(const mw_table *table, int64_t row, mw_span *text) {
+  for (*text = mw_span_of(""); row < table->row_count; row++)
+    if (mw_span_length(*text = mw_trim(mw_table_content(table->rows[row].text))) > 0)
+      break;
+  return row;
+}
+
+typedef struct preamble {
+  bool is_index;
+  int64_t count, end_row;
+} preamble;
+
+static bool read_preamble(const mw_table *table, preamble *out) {
+  mw_span kind, count;
+  out->end_row = next_filled_row(table, next_filled_row(table, 0, &kind) + 1, &count) + 1;
+  out->is_index = mw_span_is(kind, "index");
+  return (out->is_index || mw_span_is(kind, "point")) && mw_parse_integer(count, &out->count);
+}
+
+bool mw_is_elastix(const mw_table *table) {
+  return read_preamble(table, &(preamble){0});
+}
+
+mw_status mw_elastix_read_table(mw_table *table, const mw_geometry_opts *opts, mw_geometry *geometry) {
+  const char *name = table->reader.name;
+  preamble head;
+  if (!read_preamble(table, &head))
+    return mw_fail(MW_ERR_FORMAT, "%s is not an elastix point file, which begins with \"point\" and a count", name);
+  mw_span first, cells[4];
+  next_filled_row(table, head.end_row, &first);
+  int axes = mw_split_cells(first, ' ', cells, MW_LENGTH(cells)) == 2 ? 2 : 3;
+  mw_table_layout layout = {.separator = ' ',
+                            .first_row = head.end_row,
+                            .axes = axes,
+                            .column = {0, 1, 2},
+                            .width = axes,
+                            .label_column = MW_NO_COLUMN,
+                            .status_column = MW_NO_COLUMN,
+                            .is_lps = !head.is_index};
+  MW_TRY(mw_table_read_points(table, &layout, opts, geometry));
+  int64_t count = mw_part_rows(mw_geometry_find(geometry, "vertices"));
+  if (count != head.count)
+    return mw_fail(MW_ERR_FORMAT, "%s is %s: its header promises %" PRId64 " points, but it holds %" PRId64, name,
+                   count < head.count ? "cut short" : "damaged", head.count, count);
+  if (head.is_index)
+    mw_geometry_warn(geometry, "these are voxel indices (x, y, z), not positions; an image's affine makes them so");
+  return MW_OK;
+}
+
+mw_status mw_elastix_read(const char *path, const mw_geometry_opts *opts, mw_geometry *geometry) {
+  MW_TABLE(table);
+  MW_TRY(mw_table_open(path, &table));
+  return mw_elastix_read_table(&table, opts, geometry);
+}
+
+mw_status mw_elastix_write(const char *path, mw_geometry *geometry) {
+  const mw_part *vertices = mw_geometry_use(geometry, "vertices");
+  MW_WRITER(file);
+  MW_TRY(mw_writer_open(path, &file));
+  mw_write_number(&file, "point\n", (double)mw_part_rows(vertices));
+  mw_write_text(&file, "\n");
+  for (int64_t row = 0; row < mw_part_rows(vertices) && file.status == MW_OK; row++) {
+    mw_write_point(&file, vertices, row, (int)mw_size(vertices->values, 1), " ", true);
+    mw_write_text(&file, "\n");
+  }
+  return mw_writer_commit(&file);
+}

@@ -1,0 +1,121 @@
+#include "io/points/formats.h"
+
+#include "core/check.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+typedef struct file_format {
+  const char *name;
+  mw_geometry_reader *read;
+  mw_geometry_writer *write;
+  bool is_table;
+} file_format;
+
+static const file_format formats[] = {
+    {"npy", mw_array_read, mw_array_write, false},
+    {"fcsv", mw_fcsv_read, mw_fcsv_write, false},
+    {"elastix", mw_elastix_read, mw_elastix_write, false},
+    {"csv", mw_table_read, mw_csv_write, true},
+    {"tsv", mw_table_read, mw_tsv_write, true},
+    {"txt", mw_table_read, mw_txt_write, true},
+    {"xyz", mw_xyz_read, mw_txt_write, true},
+};
+
+static mw_status find_format(const char *name, const file_format **out) {
+  for (*out = formats; *out < formats + MW_LENGTH(formats); ++*out)
+    if (strcmp((*out)->name, name) == 0)
+      return MW_OK;
+  return mw_fail(MW_ERR_ARGUMENT, "there is no point format %s", mw_quoted(mw_span_of(name)).text);
+}
+
+static bool is_finite_point(const mw_tensor *points, int64_t row) {
+  bool finite = true;
+  for (int64_t axes = mw_size(points, 1), i = row * axes; i < (row + 1) * axes; i++)
+    finite &= points->dtype == MW_FLOAT32 ? isfinite(((const float *)points->data)[i])
+                                          : isfinite(((const double *)points->data)[i]);
+  return finite;
+}
+
+/* In place: nobody else has seen the points yet. */
+static mw_status drop_missing_points(const char *path, mw_geometry *geometry) {
+  mw_tensor *points = mw_geometry_find(geometry, "vertices")->values;
+  int64_t rows = mw_size(points, 0), row_bytes = mw_bytes(points) / rows, count = 0, *kept;
+  MW_COLUMN(numbers, MW_INT64);
+  MW_TRY(mw_column_extend(&numbers, rows, &kept));
+  for (int64_t row = 0; row < rows; row++) {
+    if (!is_finite_point(points, row))
+      continue;
+    if (count < row)
+      memcpy((char *)points->data + count * row_bytes, (char *)points->data + row * row_bytes, row_bytes);
+    kept[count++] = row;
+  }
+  if (count == 0)
+    return mw_fail(MW_ERR_FORMAT, "%s holds no points: all %" PRId64 " are missing or not finite", path, rows);
+  if (count < rows)
+    mw_geometry_warn(geometry, "dropped %" PRId64 " of %" PRId64 " points, which are missing or not finite",
+                     rows - count, rows);
+  points->shape.size[0] = numbers.count = count;
+  return mw_geometry_add_column(geometry, "", "kept", &numbers, 0);
+}
+
+static mw_status read_into(const char *path, const file_format *format, const mw_geometry_opts *opts,
+                           mw_geometry *geometry) {
+  if (opts->columns[0] && !format->is_table)
+    return mw_fail(MW_ERR_ARGUMENT, "%s is not a table, so it has no columns to choose", path);
+  mw_status status = format->read(path, opts, geometry);
+  if (status == MW_OK)
+    status = mw_geometry_check(geometry);
+  if (status == MW_ERR_ARGUMENT || status == MW_ERR_SHAPE || status == MW_ERR_TYPE)
+    return mw_fail(MW_ERR_FORMAT, "%s: %s", path, mw_last_error());
+  MW_TRY(status);
+  if (mw_part_rows(mw_geometry_find(geometry, "vertices")) == 0)
+    return mw_fail(MW_ERR_FORMAT, "%s holds no points", path);
+  return opts->points_only ? drop_missing_points(path, geometry) : MW_OK;
+}
+
+mw_status mw_geometry_read(const char *path, const char *format, const mw_geometry_opts *opts, mw_geometry **out) {
+  const file_format *found;
+  mw_geometry_opts options = {.size = sizeof options};
+  mw_geometry *geometry;
+  MW_TRY(find_format(format, &found));
+  MW_TRY(mw_read_options("points.read", opts, &options, sizeof options));
+  MW_TRY(mw_geometry_new(&geometry));
+  mw_status status = read_into(path, found, &options, geometry);
+  if (status == MW_OK)
+    *out = geometry;
+  else
+    mw_geometry_free(geometry);
+  return status;
+}
+
+static void warn_of_losses(const char *format, mw_geometry *geometry) {
+  char lost[200] = "";
+  size_t used = 0;
+  for (const mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++) {
+    bool is_remark = !*part->element && strstr(part->name, "_header");
+    if (!part->written && !is_remark && used < sizeof lost)
+      used += snprintf(lost + used, sizeof lost - used, "%s%s%s%s", used ? ", " : "", part->element,
+                       *part->element ? "." : "", part->name);
+  }
+  if (used)
+    mw_geometry_warn(geometry, "left out what the %s format cannot hold: %s%s", format, lost,
+                     used < sizeof lost ? "" : "...");
+}
+
+mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry) {
+  const file_format *found;
+  MW_TRY(find_format(format, &found));
+  geometry->warnings[0] = '\0';
+  for (int64_t i = 0; i < geometry->count; i++)
+    geometry->parts[i].written = false;
+  mw_status status = mw_geometry_check(geometry);
+  if (status == MW_OK)
+    status = found->write(path, geometry);
+  if (status == MW_ERR_ARGUMENT || status == MW_ERR_SHAPE || status == MW_ERR_TYPE)
+    return mw_fail(status, "cannot write %s: %s", path, mw_last_error());
+  MW_TRY(status);
+  warn_of_losses(format, geometry);
+  return MW_OK;
+}

@@ -1,0 +1,26 @@
+/* Decimal numbers, read and written exactly and without the locale. */
+#ifndef MW_IO_TEXT_NUMBER_H
+#define MW_IO_TEXT_NUMBER_H
+
+#include "io/text/span.h"
+
+typedef struct mw_number {
+  double value;
+  char mark; /* the decimal mark that it was written with, or 0 */
+} mw_number;
+
+/* Reads the number that `text` begins with, and gives its end; NULL if there is none. */
+const char *mw_scan_number(mw_span text, bool allow_comma, mw_number *out);
+
+/* All of `text` as a number with a decimal point, NaN or an infinity. */
+bool mw_parse_number(mw_span text, double *out);
+
+/* All of `text` as a whole number of up to 18 digits. */
+bool mw_parse_integer(mw_span text, int64_t *out);
+
+enum { MW_NUMBER_BYTES = 32 };
+
+/* Writes as few digits as read back to `value`, with no terminator, and gives their end. */
+char *mw_format_number(double value, char *out);
+
+#endif

@@ -1,0 +1,58 @@
+/* A file seen through a window, as lines or as bytes. A byte order mark is obeyed, and lines may end in LF, CRLF or CR.
+ */
+#ifndef MW_IO_TEXT_READER_H
+#define MW_IO_TEXT_READER_H
+
+#include "io/file.h"
+#include "io/text/span.h"
+
+#include <iconv.h>
+
+/* The size of the window, and so the longest line. */
+enum { MW_WINDOW_BYTES = 1 << 20 };
+
+typedef struct mw_reader {
+  const char *name;
+  mw_span rest; /* what is in the window and not yet taken */
+  bool at_end;  /* nothing follows `rest` */
+  char newline;
+  int64_t line; /* the number of the last one taken, from 1 */
+
+  mw_input file;
+  char *window;
+  const char *encoding; /* NULL if bytes pass as they are */
+  iconv_t decoder;
+  char *encoded;
+  int64_t encoded_bytes;
+} mw_reader;
+
+/* `MW_READER(file);` declares one that is closed at the end of its scope. */
+#define MW_CLOSED_READER                                                                                               \
+  { .file.descriptor = -1 }
+#define MW_READER(name) __attribute__((cleanup(mw_reader_close))) mw_reader name = MW_CLOSED_READER
+
+mw_status mw_reader_open(const char *path, mw_reader *reader);
+
+/* For a file that is all text. It is looked through once: to refuse binary data, to take it for Windows-1252 if it is
+ * not UTF-8, and to count its lines. */
+mw_status mw_reader_open_text(const char *path, mw_reader *reader, int64_t *line_count);
+
+void mw_reader_close(mw_reader *reader);
+
+/* Moves `rest` to the front and reads on. This, and the two calls after it, end the life of every earlier span. */
+mw_status mw_reader_fill(mw_reader *reader);
+
+/* The next line, trimmed. After the last, `line->at` is NULL. */
+mw_status mw_reader_line(mw_reader *reader, mw_span *line);
+
+/* The next `count` bytes, at most a window of them. */
+mw_status mw_reader_take(mw_reader *reader, int64_t count, const char **bytes);
+
+/* Refuses a header's promise of `count` things of `least_bytes` each that the rest of the file cannot keep. */
+mw_status mw_reader_expect(const mw_reader *reader, int64_t count, int64_t least_bytes, const char *things);
+
+/* Gives MW_ERR_FORMAT with the message "NAME, line N: ...". */
+#define mw_fail_at(reader, line, ...) (mw_set_error(__VA_ARGS__), mw_reader_blame(reader, line))
+mw_status mw_reader_blame(const mw_reader *reader, int64_t line);
+
+#endif
