@@ -1,0 +1,106 @@
+-- Usage: moonwarp compare.lua workloads/NAME.lua [--rehearse]
+-- Times each workload on the GPU, beside the card's copy rate and beside the function of the same name in
+-- workloads/NAME.py, which gets the same inputs. docs/cuda.md says how to write the pair.
+local mw = require("moonwarp")
+
+local path = assert(arg[1], "usage: moonwarp compare.lua workloads/NAME.lua [--rehearse]")
+local rehearsing = arg[2] == "--rehearse"
+local ROUNDS, ROUND_SECONDS = rehearsing and 1 or 5, rehearsing and 0 or 0.05
+
+---Seconds for one call: the best of several rounds, each of many calls queued back to back.
+local function time(run)
+  local function round(calls)
+    mw.synchronize("cuda")
+    local start = mw.clock()
+    for _ = 1, calls do
+      mw.scope(function()
+        run()
+      end)
+    end
+    mw.synchronize("cuda")
+    return (mw.clock() - start) / calls
+  end
+  round(1)
+  local calls, best = math.max(1, math.floor(ROUND_SECONDS / round(1))), math.huge
+  for _ = 1, ROUNDS do
+    best = math.min(best, round(calls))
+  end
+  return best
+end
+
+---Bytes read and written in a second, on an array several times the size of the L2 cache.
+local function copy_rate()
+  local count = rehearsing and 2 ^ 12 or 2 ^ 26
+  local source = mw.rand({ count }, { device = "cuda" })
+  return 8 * count / time(function()
+    return source:clone()
+  end)
+end
+
+local function quote(word)
+  return "'" .. word:gsub("'", "'\\''") .. "'"
+end
+
+---PyTorch's seconds and checksum for each workload, by name.
+local function time_pytorch(inputs)
+  local stem = os.tmpname()
+  mw.save(stem .. ".npz", inputs)
+  local script = (arg[0]:match(".*/") or "") .. "time_pytorch.py"
+  local words = { os.getenv("PYTHON") or "python3", script, (path:gsub("%.lua$", ".py")), stem .. ".npz" }
+  for i, word in ipairs(words) do
+    words[i] = quote(word)
+  end
+  -- A bundle's libraries must not take the place of Python's own.
+  local environment = 'LD_LIBRARY_PATH="${HOST_LIBRARY_PATH-$LD_LIBRARY_PATH}" '
+  local pipe = assert(io.popen(environment .. table.concat(words, " ") .. (rehearsing and " --rehearse" or "")))
+  local results = {}
+  for line in pipe:lines() do
+    local name, seconds, checksum = line:match("^(%S+)\t(%S+)\t(%S+)$")
+    if name then
+      results[name] = { seconds = tonumber(seconds), checksum = tonumber(checksum) or 0 / 0 }
+    else
+      print(line)
+    end
+  end
+  pipe:close()
+  os.remove(stem .. ".npz")
+  os.remove(stem)
+  return results
+end
+
+local function row(...)
+  print(("%-26s %12s %10s %10s %12s %9s  %s"):format(...))
+end
+
+---A rehearsal shows no figures, since an emulator's time says nothing about a GPU.
+local function figure(format, value)
+  return value and not rehearsing and format:format(value) or "-"
+end
+
+io.stdout:setvbuf("line")
+mw.seed(1)
+local benchmark, rate = dofile(path), copy_rate()
+local inputs, on_card = benchmark.inputs(rehearsing), {}
+local peers, disagreements = time_pytorch(inputs), 0
+for name, tensor in pairs(inputs) do
+  on_card[name] = tensor:to("cuda")
+end
+
+print(("%s; the card's copy rate: %s"):format(path:match("([^/]*)%.lua$"), figure("%.0f GB/s", rate / 1e9)))
+row("workload", "moonwarp, us", "GB/s", "of copy", "PyTorch, us", "speed-up", "checksums")
+for _, workload in ipairs(benchmark.workloads(on_card)) do
+  local seconds, peer = time(workload.run), peers[workload.name]
+  local checksum = workload.run():astype("float64"):abs():sum():item()
+  local agrees = not peer or math.abs(checksum - peer.checksum) <= (workload.tolerance or 1e-4) * checksum
+  disagreements = disagreements + (agrees and 0 or 1)
+  row(
+    workload.name,
+    figure("%.1f", 1e6 * seconds),
+    figure("%.0f", workload.bytes and workload.bytes / seconds / 1e9),
+    figure("%.0f%%", workload.bytes and 100 * workload.bytes / seconds / rate),
+    figure("%.1f", peer and 1e6 * peer.seconds),
+    figure("%.2f", peer and peer.seconds / seconds),
+    not peer and "not compared" or agrees and "same" or ("DIFFERENT: %.9g and %.9g"):format(checksum, peer.checksum)
+  )
+end
+os.exit(disagreements == 0 and 0 or 1)
