@@ -23,6 +23,13 @@ if(MOONWARP_WERROR)
 endif()
 set_target_properties(moonwarp_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/spec/support/emulator")
-  add_subdirectory("${PROJECT_SOURCE_DIR}/spec/support/emulator" emulator EXCLUDE_FROM_ALL)
+set(emulator "${PROJECT_SOURCE_DIR}/spec/support/emulator")
+if(EXISTS "${emulator}")
+  add_subdirectory("${emulator}" emulator EXCLUDE_FROM_ALL)
+
+  # On a GPU, this shows whether the real libraries behave as the emulator does.
+  add_executable(gpu_conformance EXCLUDE_FROM_ALL "${emulator}/trials/conformance.cu")
+  target_include_directories(gpu_conformance PRIVATE .)
+  target_link_libraries(gpu_conformance PRIVATE CUDA::cublas CUDA::cusolver)
+  set_target_properties(gpu_conformance PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endif()

@@ -21,7 +21,7 @@ case $1 in
   asan)
     emulate asan
     # moonwarp itself is not instrumented, and the sanitizer must be loaded before anything else.
-    LD_PRELOAD=$(ldd "$MOONWARP_CUDA_PLUGIN" | awk '/libasan/ { print $1 }'):libstdc++.so.6
+    LD_PRELOAD=$("${CXX:-c++}" -print-file-name=libasan.so):libstdc++.so.6
     export LD_PRELOAD ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
     ;;
   *)

@@ -6,12 +6,11 @@ if(NOT EMULATOR_OPENBLAS OR NOT EMULATOR_LAPACKE)
   message(STATUS "OpenBLAS or LAPACKE was not found, so the CUDA emulator cannot be built")
   return()
 endif()
-set(CMAKE_CXX_STANDARD 17)
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS *.cpp)
 add_library(cuda_emulator SHARED ${emulator_sources})
 target_compile_options(cuda_emulator
-  PUBLIC -g1 -Wall -Wextra $<$<BOOL:${MOONWARP_WERROR}>:-Werror>
+  PUBLIC -std=gnu++17 -g1 -Wall -Wextra $<$<BOOL:${MOONWARP_WERROR}>:-Werror>
   PRIVATE -O2 -fno-semantic-interposition)
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda_emulator PRIVATE ${EMULATOR_LAPACKE} ${EMULATOR_OPENBLAS})

@@ -155,7 +155,6 @@ const char *cublasGetStatusString(cublasStatus_t status) {
   return status == CUBLAS_STATUS_INVALID_VALUE ? "an argument is invalid" : "the call failed";
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define BLAS_CALLS(P, T)                                                                                               \
   cublasStatus_t cublas##P##gemm_v2(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m,      \
                                     int n, int k, const T *alpha, const T *a, int lda, const T *b, int ldb,            \
@@ -215,7 +214,6 @@ const char *cublasGetStatusString(cublasStatus_t status) {
                                          int *info, int batch) {                                                       \
     return getrs_batched(handle, operation, n, columns, a, lda, pivots, b, ldb, info, batch);                          \
   }
-// NOLINTEND(bugprone-macro-parentheses)
 
 BLAS_CALLS(S, float)
 BLAS_CALLS(D, double)

@@ -193,7 +193,6 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
   return CUSOLVER_STATUS_SUCCESS;
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 
 // LAPACK always converges to full precision, so the Jacobi settings change nothing.
 #define JACOBI_SETTINGS(Name, name)                                                                                    \
@@ -308,7 +307,6 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
                      packed(v, ldv, n, i));                                                                            \
     });                                                                                                                \
   }
-// NOLINTEND(bugprone-macro-parentheses)
 
 JACOBI_SETTINGS(Gesvdj, gesvdj)
 JACOBI_SETTINGS(Syevj, syevj)

@@ -1,5 +1,6 @@
 // Included ahead of every .cu file, so that a plain C++ compiler understands the CUDA that moonwarp uses.
 #pragma once
+// NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's
 
 // All threads of a block are fibers of one host thread, so a thread-local variable is shared by exactly the block.
 #define __shared__ static thread_local
@@ -65,3 +66,5 @@ void launch(void (*kernel)(Params...), dim3 grid, dim3 block, size_t shared_byte
 }
 
 } // namespace emulator
+
+// NOLINTEND(bugprone-reserved-identifier)

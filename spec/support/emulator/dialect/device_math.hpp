@@ -1,5 +1,6 @@
 // The device's maths beyond <math.h>. The fast intrinsics are as exact here as the ordinary functions.
 #pragma once
+// NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's
 
 #include <math.h>
 #include <stdint.h>
@@ -109,3 +110,5 @@ T max(A a, B b) {
   else
     return T(a) > T(b) ? T(a) : T(b);
 }
+
+// NOLINTEND(bugprone-reserved-identifier)

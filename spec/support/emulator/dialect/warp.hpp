@@ -1,5 +1,6 @@
 // Warp intrinsics. Each is a rule that the scheduler applies once all lanes of the mask have arrived.
 #pragma once
+// NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's
 
 #include <type_traits>
 
@@ -115,3 +116,5 @@ EMULATOR_WARP_REDUCE(__reduce_max_sync, unsigned, a > b ? a : b)
 EMULATOR_WARP_REDUCE(__reduce_or_sync, unsigned, a | b)
 
 #undef EMULATOR_WARP_REDUCE
+
+// NOLINTEND(bugprone-reserved-identifier)
