@@ -183,11 +183,19 @@ void __tsan_write_range(void *address, size_t size) {
 void __tsan_init() {
 }
 
-// Host code in the same files is instrumented too: virtual tables, and the guards of static variables.
+// Host code in the same files is instrumented too: its virtual tables and its own atomics.
 void __tsan_vptr_update(void *, void *) {
 }
 
-char __tsan_atomic8_load(const volatile char *address, int) {
-  return __atomic_load_n(address, __ATOMIC_SEQ_CST);
-}
+#define HOST_ATOMIC_HOOKS(bits)                                                                                        \
+  uint##bits##_t __tsan_atomic##bits##_load(const volatile void *address, int) {                                       \
+    return __atomic_load_n(static_cast<const volatile uint##bits##_t *>(address), __ATOMIC_SEQ_CST);                   \
+  }                                                                                                                    \
+  void __tsan_atomic##bits##_store(volatile void *address, uint##bits##_t value, int) {                                \
+    __atomic_store_n(static_cast<volatile uint##bits##_t *>(address), value, __ATOMIC_SEQ_CST);                        \
+  }
+
+HOST_ATOMIC_HOOKS(8)
+HOST_ATOMIC_HOOKS(32)
+HOST_ATOMIC_HOOKS(64)
 }
