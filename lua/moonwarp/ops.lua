@@ -17,6 +17,7 @@ local MODULES = {
   "matmul",
   "resample",
   "linalg",
+  "filter",
   "grad",
   "gradcheck",
   "print",

@@ -77,4 +77,20 @@ function M.svd(a)
   return results[1], results[2], results[3]
 end
 
+---@class mw.DistancesOptions
+---@field squared? boolean false
+
+---The Euclidean distance from each point of `a` to each point of `b`. Where two points meet, the gradient is 0.
+---
+---    print(mw.distances({ { 0, 0 }, { 3, 4 } }, { { 0, 4 } }))
+---@param a mw.TensorLike [..., n, d]
+---@param b mw.TensorLike [..., m, d]
+---@param opts? mw.DistancesOptions
+---@return mw.Tensor # [..., n, m]
+function M.distances(a, b, opts)
+  local squared = args.boolean("distances", "squared", args.options("distances", opts, { squared = false }).squared)
+  local left, right = convert.beside("distances", "a", a, b), convert.beside("distances", "b", b, a)
+  return handle.call(C.mw_distances, left, right, squared)
+end
+
 return M

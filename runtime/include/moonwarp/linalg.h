@@ -29,6 +29,10 @@ mw_status mw_eigh(const mw_tensor *a, mw_tensor *out[2]);
 /** u [..., m, k], falling s [..., k] and vt [..., k, n] with a = u diag(s) vt, where k = min(m, n). */
 mw_status mw_svd(const mw_tensor *a, mw_tensor *out[3]);
 
+/** [..., n, m]: the Euclidean distance, or its square, from each point of `a` [..., n, d] to each of `b` [..., m, d].
+ */
+mw_status mw_distances(const mw_tensor *a, const mw_tensor *b, bool squared, mw_tensor **out);
+
 MW_END_API
 
 #endif

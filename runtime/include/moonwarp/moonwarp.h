@@ -18,8 +18,10 @@
 #include "moonwarp/math.h"
 #include "moonwarp/points.h"
 #include "moonwarp/random.h"
-#include "moonwarp/spline.h"
 #include "moonwarp/resample.h"
+#include "moonwarp/spline.h"
 #include "moonwarp/view.h"
+
+#include "moonwarp/filter.h"
 
 #endif
