@@ -21,6 +21,7 @@ local BUGS = {
   { "underrun", "reversed", "4 bytes before the start" },
   { "shared_overrun", "asan", "out of bounds" },
   { "dynamic_shared_overrun", "emulator", "outside device and shared memory" },
+  { "too_much_shared", "emulator", "too much shared memory" },
   { "misaligned_vector", "asan", "misaligned address" },
   { "host_pointer", "emulator", "argument 1 of" },
   { "host_pointer_in_struct", "races", "a kernel touched host memory" },
@@ -41,7 +42,7 @@ describe("the CUDA emulator #emulator", function()
 
   for _, mode in ipairs({ "emulator", "reversed", "asan", "races" }) do
     it("passes the correct programs in mode " .. mode, function()
-      assert.same({ status = 0, out = "23 trials ran to their end\n", err = "" }, trial(mode, "planted_bugs"))
+      assert.same({ status = 0, out = "24 trials ran to their end\n", err = "" }, trial(mode, "planted_bugs"))
     end)
   end
 

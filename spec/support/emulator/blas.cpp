@@ -180,9 +180,9 @@ const char *cublasGetStatusString(cublasStatus_t status) {
       cublasHandle_t handle, const cublasOperation_t op_a[], const cublasOperation_t op_b[], const int m[],            \
       const int n[], const int k[], const T alpha[], const T *const a[], const int lda[], const T *const b[],          \
       const int ldb[], const T beta[], T *const c[], const int ldc[], int group_count, const int group_sizes[]) {      \
-    std::vector<Gemm<T>> groups;                                                                                       \
+    std::vector<Gemm<T>> groups(size_t(std::max(group_count, 0)));                                                     \
     for (int g = 0; g < group_count; g++)                                                                              \
-      groups.push_back({op_a[g], op_b[g], m[g], n[g], k[g], alpha[g], lda[g], ldb[g], beta[g], ldc[g]});               \
+      groups[g] = {op_a[g], op_b[g], m[g], n[g], k[g], alpha[g], lda[g], ldb[g], beta[g], ldc[g]};                     \
     return group_count < 0 ? CUBLAS_STATUS_INVALID_VALUE : gemm_groups(handle, groups, group_sizes, a, b, c);          \
   }                                                                                                                    \
                                                                                                                        \

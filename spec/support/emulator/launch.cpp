@@ -54,6 +54,11 @@ void open_arguments(const Launch &launch) {
   }
 }
 
+void check_shared_total(size_t static_bytes, size_t dynamic_bytes) {
+  if (static_bytes > default_shared_bytes || static_bytes + dynamic_bytes > settings.shared_bytes)
+    report_bug("too much shared memory: at least %zu static bytes and %zu dynamic ones", static_bytes, dynamic_bytes);
+}
+
 void run_grid(const Launch &launch) {
   if (fail_if_asked())
     return;
@@ -77,7 +82,7 @@ void run_grid(const Launch &launch) {
     checker::begin_block();
     run_block({unsigned(block % grid.x), unsigned(block / grid.x % grid.y), unsigned(block / grid.x / grid.y)});
     if (learning && (turn == 0 || turn == blocks - 1))
-      kernel.shared.learn(static_shared);
+      check_shared_total(kernel.shared.learn(static_shared), launch.shared_bytes);
     kernel.shared.poison(static_shared);
   }
   checker::end_grid();

@@ -45,12 +45,14 @@ void StaticShared::poison(Span segment) const {
     emulator::poison(piece_at(segment, offset));
 }
 
-void StaticShared::learn(Span segment) {
+size_t StaticShared::learn(Span segment) {
+  size_t written = segment.size - size_t(std::count(segment.data, segment.data + segment.size, char(0xFF)));
   poison(segment);
   for (size_t offset = 0; offset < segment.size; offset += piece_bytes) {
     if (!is_poisoned(piece_at(segment, offset)))
       used_pieces.push_back(offset);
   }
+  return written;
 }
 
 void prepare_static_shared(Span segment) {

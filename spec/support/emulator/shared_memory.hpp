@@ -14,7 +14,9 @@ namespace emulator {
 class StaticShared {
 public:
   void poison(Span segment) const;
-  void learn(Span segment);
+
+  /** Call it after a block. Returns how many bytes the block wrote, which the kernel must at least have. */
+  size_t learn(Span segment);
 
 private:
   std::vector<size_t> used_pieces;

@@ -193,7 +193,6 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
   return CUSOLVER_STATUS_SUCCESS;
 }
 
-
 // LAPACK always converges to full precision, so the Jacobi settings change nothing.
 #define JACOBI_SETTINGS(Name, name)                                                                                    \
   cusolverStatus_t cusolverDnCreate##Name##Info(name##Info_t *info) {                                                  \

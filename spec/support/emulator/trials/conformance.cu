@@ -141,6 +141,15 @@ void products(cublasHandle_t blas) {
          CUBLAS_STATUS_INVALID_VALUE);
 }
 
+/** More matrices than a grid's y or z can count. */
+void large_batch(cublasHandle_t blas) {
+  constexpr int count = 70000;
+  double *a = upload(ramp<double>(count)), *c = allocate<double>(count);
+  MUST(cublasDgemmStridedBatched(blas, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one, a, 1, 1, a, 1, 1, &zero, c, 1, 1,
+                                 count));
+  EXPECT(download(c, count).back() == double(count - 1) * (count - 1));
+}
+
 void batched_solves(cublasHandle_t blas, cusolverDnHandle_t solver) {
   int *info = allocate<int>(1), *pivots = allocate<int>(n), host_info = -1;
   double *x = upload(product(definite, general)), **factor = table_of(upload(definite));
@@ -208,6 +217,7 @@ int main() {
   MUST(cusolverDnCreate(&solver));
   MUST(cusolverDnSetStream(solver, stream()));
   products(blas);
+  large_batch(blas);
   batched_solves(blas, solver);
   single_solves(solver);
   spectra(solver);

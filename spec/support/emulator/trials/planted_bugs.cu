@@ -135,6 +135,13 @@ void dynamic_shared_overrun(bool planted) {
   MUST(launch(swap_neighbours, 1, threads, bytes, stream(), upload(ramp<int>(threads)), false));
 }
 
+void too_much_shared(bool planted) {
+  int most = 0;
+  MUST(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+  size_t dynamic_bytes = size_t(most) - (planted ? 0 : threads * sizeof(float));
+  MUST(launch(write_shared, 1, threads, dynamic_bytes, stream(), allocate<float>(threads), 0));
+}
+
 __global__ void add_four(const float *in, float *out) {
   float4 four = *reinterpret_cast<const float4 *>(in);
   *out = four.x + four.y + four.z + four.w;
@@ -241,6 +248,7 @@ const struct {
     TRIAL(underrun),
     TRIAL(shared_overrun),
     TRIAL(dynamic_shared_overrun),
+    TRIAL(too_much_shared),
     TRIAL(misaligned_vector),
     TRIAL(host_pointer_in_struct),
     TRIAL(host_pointer),
