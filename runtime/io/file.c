@@ -47,6 +47,8 @@ mw_status mw_source_read(mw_source *source, void *into, int64_t bytes) {
     MW_TRY(mw_check_interrupt());
     count = source->read(source, (char *)into + done, mw_min(bytes - done, PIECE));
     if (count <= 0)
+      MW_TRY(mw_check_interrupt()); /* a source that reads from another may have failed for that */
+    if (count <= 0)
       return count < 0 ? MW_ERR_IO : mw_fail(MW_ERR_FORMAT, "%s is cut short", source->name);
   }
   return MW_OK;
@@ -85,6 +87,14 @@ void mw_input_close(mw_input *input) {
   input->descriptor = -1;
 }
 
+mw_status mw_input_move(mw_input *input, int64_t bytes) {
+  MW_TRY(mw_source_expect(&input->source, mw_max(bytes, 0)));
+  if (lseek(input->descriptor, bytes, SEEK_CUR) < 0)
+    return fail_to("read", input->source.name);
+  input->source.remaining -= bytes;
+  return MW_OK;
+}
+
 bool mw_input_starts_with(const mw_input *input, const char *magic) {
   char start[16];
   int64_t length = mw_min((int64_t)strlen(magic), sizeof start);
@@ -98,7 +108,7 @@ static mw_status open_temporary(mw_output *output) {
   do {
     snprintf(output->temporary, sizeof output->temporary, "%.*s.moonwarp-%d-%u.part", folder_length, output->target,
              (int)getpid(), serial++);
-    output->descriptor = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    output->descriptor = open(output->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (output->descriptor < 0 && errno == EEXIST);
   if (output->descriptor >= 0)
     return MW_OK;

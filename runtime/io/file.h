@@ -37,6 +37,9 @@ typedef struct mw_input {
 mw_status mw_input_open(const char *path, mw_input *input);
 void mw_input_close(mw_input *input);
 
+/* Moves on by `bytes`, or back if that is negative. */
+mw_status mw_input_move(mw_input *input, int64_t bytes);
+
 /* Looks at the file's first bytes, at most 16, without reading them. */
 bool mw_input_starts_with(const mw_input *input, const char *magic);
 

@@ -24,7 +24,8 @@ typedef struct mw_image_options {
   bool prefer_qform; /* where a NIfTI file has both a qform and an sform */
 } mw_image_options;
 
-/** The format that a path's name suggests, such as "NIfTI", or "DICOM" for a folder. NULL if there is none. */
+/** The format that mw_image_read would take a path for, such as "NIfTI", or "DICOM" for a folder. NULL if there is
+ * none. */
 const char *mw_image_format(const char *path);
 
 /** The caller releases `image->data`. `options` may be NULL. */

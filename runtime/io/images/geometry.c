@@ -54,6 +54,33 @@ bool mw_has_valid_affine(const mw_image *image) {
   return image->affine[3][3] == 1 && isfinite(box) && fabs(volume) > 1e-9 * box;
 }
 
-bool mw_lies_in_plane(const mw_image *image) {
-  return image->affine[2][0] == 0 && image->affine[2][1] == 0 && image->affine[2][3] == 0;
+mw_itk_grid mw_itk_grid_of(const char *path, const mw_image *image) {
+  enum { RAS_DISPLACEMENTS = 1006 };
+  if (image->intent == RAS_DISPLACEMENTS)
+    mw_image_warn("%s cannot say that its vectors are RAS, so ITK will take them for LPS", path);
+  mw_image placed = mw_image_to_lps(image);
+  mw_extent extent = mw_extent_of(image->data);
+  bool in_plane = image->affine[2][0] == 0 && image->affine[2][1] == 0 && image->affine[2][3] == 0;
+  mw_itk_grid grid = {.axes = extent.axes == 2 && !in_plane ? 3 : extent.axes,
+                      .size = {extent.x, extent.y, extent.z, extent.t}};
+  for (int axis = 0; axis < 3; axis++) {
+    for (int row = 0; row < 3; row++)
+      grid.steps[axis][row] = placed.affine[row][axis];
+    grid.spacing[axis] = mw_axis_length(&placed, axis);
+    grid.origin[axis] = placed.affine[axis][3];
+  }
+  grid.steps[3][3] = grid.spacing[3] = image->time_step > 0 ? image->time_step : 1;
+  return grid;
+}
+
+void mw_warn_of_lost_geometry(const char *path, const mw_image *image, bool keeps_spacing) {
+  bool is_lost = false;
+  for (int row = 0; row < 3; row++) {
+    double kept = keeps_spacing ? mw_axis_length(image, row) : 1;
+    for (int column = 0; column < 4; column++)
+      is_lost |= image->affine[row][column] != (row == column ? kept : 0);
+  }
+  if (is_lost)
+    mw_image_warn("%s does not keep the image's %sorigin and orientation; NIfTI, NRRD and MetaImage do", path,
+                  keeps_spacing ? "" : "spacing, ");
 }

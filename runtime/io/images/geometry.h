@@ -25,7 +25,18 @@ void mw_complete_slice(mw_image *image);
 /* Whether the matrix is finite, ends in the row 0 0 0 1, and has an inverse. */
 bool mw_has_valid_affine(const mw_image *image);
 
-/* Whether a 2-D image lies in the plane z = 0, which is all that a file with a 2-D world can say. */
-bool mw_lies_in_plane(const mw_image *image);
+/* The grid as NRRD and MetaImage state it, with as many coordinates as axes. The fourth is time. */
+typedef struct mw_itk_grid {
+  int axes; /* 3 for a 2-D image that does not lie in the plane z = 0 */
+  int64_t size[4];
+  double steps[4][4]; /* [axis][coordinate] */
+  double spacing[4], origin[4];
+} mw_itk_grid;
+
+/* Warns of what such a file cannot say. */
+mw_itk_grid mw_itk_grid_of(const char *path, const mw_image *image);
+
+/* For a format that holds no place in the world, and perhaps no spacing either. */
+void mw_warn_of_lost_geometry(const char *path, const mw_image *image, bool keeps_spacing);
 
 #endif

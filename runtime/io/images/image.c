@@ -3,20 +3,29 @@
 #include "io/images/geometry.h"
 #include "ops/copy.h"
 
+#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct format {
   const char *name;
-  const char *endings[7]; /* ends in NULL */
+  const char *endings[7], *magics[4]; /* both end in NULL */
   mw_image_reader *read;
   mw_image_writer *write;
 } format;
 
+/* The first is also the format of a folder. */
 static const format formats[] = {
-    {"NIfTI", {".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"}, mw_nifti_read, mw_nifti_write},
+    {"DICOM", {".dcm"}, {NULL}, mw_dicom_read, NULL},
+    {"NIfTI", {".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"}, {NULL}, mw_nifti_read, mw_nifti_write},
+    {"NRRD", {".nrrd", ".nhdr"}, {"NRRD00"}, mw_nrrd_read, mw_nrrd_write},
+    {"MetaImage", {".mha", ".mhd"}, {NULL}, mw_metaimage_read, mw_metaimage_write},
+    {"PNG", {".png"}, {"\x89PNG"}, mw_png_read, mw_png_write},
+    {"JPEG", {".jpg", ".jpeg"}, {"\xff\xd8\xff"}, mw_jpeg_read, mw_jpeg_write},
+    {"TIFF", {".tif", ".tiff"}, {"II*", "II+", "MM"}, mw_tiff_read, mw_tiff_write},
 };
 
 static _Thread_local char warnings[2048];
@@ -35,12 +44,28 @@ void mw_image_warn(const char *message, ...) {
   snprintf(warnings + used, sizeof warnings - used, "%s\n", line);
 }
 
-static const format *format_of(const char *path) {
+static const format *format_by_name(const char *path) {
   for (const format *row = formats; row < formats + MW_LENGTH(formats); row++)
     for (const char *const *ending = row->endings; *ending; ending++)
       if (mw_ends_with(path, *ending))
         return row;
   return NULL;
+}
+
+/* Pictures often bear the wrong ending, so where the first bytes can tell, they overrule it. */
+static const format *format_of(const char *path) {
+  struct stat facts;
+  if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
+    return &formats[0];
+  MW_INPUT(file);
+  const format *named = format_by_name(path);
+  if (!named || !named->magics[0] || mw_input_open(path, &file) != MW_OK)
+    return named;
+  for (const format *row = formats; row < formats + MW_LENGTH(formats); row++)
+    for (const char *const *magic = row->magics; *magic; magic++)
+      if (mw_input_starts_with(&file, *magic))
+        return row;
+  return named;
 }
 
 const char *mw_image_format(const char *path) {
@@ -56,10 +81,27 @@ static mw_status fail_unknown(const char *verb, const char *path) {
   return mw_fail(MW_ERR_FORMAT, "cannot %s %s as an image: its name ends in none of%s", verb, path, known);
 }
 
+/* Numbers in headers have a decimal point, whatever locale the program has chosen. */
+#define IN_C_LOCALE __attribute__((cleanup(leave_locale))) MW_UNUSED locale_t outer_locale = enter_c_locale()
+
+static locale_t enter_c_locale(void) {
+  return uselocale(newlocale(LC_ALL_MASK, "C", NULL));
+}
+
+static void leave_locale(const locale_t *outer) {
+  locale_t inner = uselocale(*outer);
+  if (inner != *outer)
+    freelocale(inner);
+}
+
 static mw_status read_checked(const char *path, const mw_image_options *options, mw_image *image) {
+  MW_INPUT(file);
+  IN_C_LOCALE;
   const format *row = format_of(path);
-  if (!row)
+  if (!row) {
+    MW_TRY(mw_input_open(path, &file));
     return fail_unknown("read", path);
+  }
   MW_TRY(row->read(path, options, image));
   mw_complete_slice(image);
   if (!mw_has_valid_affine(image))
@@ -101,14 +143,17 @@ mw_status mw_image_write(const char *path, const mw_image *image) {
   warnings[0] = '\0';
   MW_TRY(mw_read_options("image.write", image, &ready, sizeof ready));
   MW_TRY(check_image(&ready));
-  const format *row = format_of(path);
+  const format *row = format_by_name(path);
   if (!row)
     return fail_unknown("write", path);
+  if (!row->write)
+    return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: %s is only read", path, row->name);
 
   MW_OWNED mw_tensor *host = NULL;
   MW_OWNED mw_tensor *dense = NULL;
   MW_TRY(mw_to(ready.data, MW_CPU, &host));
   MW_TRY(mw_dense(host, host->dtype == MW_BOOL ? MW_UINT8 : host->dtype, &dense));
   ready.data = dense;
+  IN_C_LOCALE;
   return row->write(path, &ready);
 }

@@ -255,8 +255,7 @@ mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_im
 static void describe_layout(const mw_image *image, nifti_2_header *header) {
   mw_extent extent = mw_extent_of(image->data);
   mw_dtype dtype = image->data->dtype;
-  bool is_colour = dtype == MW_UINT8 && image->intent == 0 && (extent.channels == 3 || extent.channels == 4);
-  int64_t type = 0, components = is_colour ? 1 : extent.channels;
+  int64_t type = 0, components = mw_is_colour(image) ? 1 : extent.channels;
   while (types[type].dtype != dtype || types[type].channels != extent.channels / components)
     type++;
   header->datatype = (int16_t)types[type].code;

@@ -1,24 +1,35 @@
-/* Linked into every module: its one export, and the way its errors reach the core. */
+/* Linked into every module: its one export, and the way its messages reach the core. */
 #include "io/module.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-static __typeof__(mw_set_error) *_Atomic set_core_error;
+static const mw_module_services *_Atomic core;
+
+static void pass_on(__typeof__(mw_set_error) *receiver, const char *format, va_list arguments) {
+  char text[2048];
+  vsnprintf(text, sizeof text, format, arguments);
+  receiver("%s", text);
+}
 
 void mw_set_error(const char *format, ...) {
-  char message[2048];
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
+  pass_on(core->set_error, format, arguments);
   va_end(arguments);
-  set_core_error("%s", message);
+}
+
+void mw_image_warn(const char *message, ...) {
+  va_list arguments;
+  va_start(arguments, message);
+  pass_on(core->warn, message, arguments);
+  va_end(arguments);
 }
 
 __attribute__((visibility("default"))) mw_module_entry mw_module_open;
 
-const void *mw_module_open(const char *version, __typeof__(mw_set_error) *set_error) {
-  set_core_error = set_error;
-  return strcmp(version, MW_VERSION) == 0 ? mw_module_table : NULL;
+const void *mw_module_open(const mw_module_services *services) {
+  core = services;
+  return strcmp(services->version, MW_VERSION) == 0 ? mw_module_table : NULL;
 }

@@ -11,8 +11,6 @@
 /* A dataset that was never written takes no room in its file, so this much is believed of any file. */
 static const double always_believed_bytes = 1 << 30;
 
-#define UNUSED __attribute__((unused))
-
 /* `OWNED_ID hid_t id = ...;` is closed at the end of its scope. */
 #define OWNED_ID __attribute__((cleanup(close_id)))
 
@@ -40,7 +38,7 @@ static void prepare_library(void) {
   H5PLset_loading_state(0);
 }
 
-static herr_t keep_innermost(UNUSED unsigned depth, const H5E_error2_t *error, void *reason) {
+static herr_t keep_innermost(MW_UNUSED unsigned depth, const H5E_error2_t *error, void *reason) {
   mw_text *kept = reason;
   if (!kept->text[0] && error->maj_num != H5E_PLUGIN)
     snprintf(kept->text, sizeof kept->text, "%s", error->desc);
@@ -114,7 +112,7 @@ static void close_file(mw_hdf5 *file) {
   free(file);
 }
 
-static herr_t add_link(UNUSED hid_t group, const char *name, const H5L_info_t *link, void *context) {
+static herr_t add_link(MW_UNUSED hid_t group, const char *name, const H5L_info_t *link, void *context) {
   mw_hdf5 *file = context;
   if (file->count == file->capacity) {
     file->capacity = 2 * file->capacity + 16;
@@ -128,9 +126,9 @@ static herr_t add_link(UNUSED hid_t group, const char *name, const H5L_info_t *l
 }
 
 /* A soft link may lead through an external one. */
-static herr_t refuse_external_link(UNUSED const char *parent_file, UNUSED const char *parent_group,
-                                   UNUSED const char *child_file, UNUSED const char *child_object,
-                                   UNUSED unsigned *flags, UNUSED hid_t access, UNUSED void *context) {
+static herr_t refuse_external_link(MW_UNUSED const char *parent_file, MW_UNUSED const char *parent_group,
+                                   MW_UNUSED const char *child_file, MW_UNUSED const char *child_object,
+                                   MW_UNUSED unsigned *flags, MW_UNUSED hid_t access, MW_UNUSED void *context) {
   return -1;
 }
 

@@ -1,0 +1,67 @@
+/* The text headers of NRRD and MetaImage: lines of a name and a value. */
+#ifndef MW_IO_IMAGES_HEADER_H
+#define MW_IO_IMAGES_HEADER_H
+
+#include "core/dtype.h"
+#include "io/file.h"
+
+/* A line without its end and the blanks round it. */
+typedef struct mw_line {
+  char text[PATH_MAX];
+  bool is_cut; /* it was longer than `text` */
+} mw_line;
+
+/* Leaves `file` at the start of the next line. At the end of the file the line is empty. */
+mw_status mw_read_line(mw_input *file, mw_line *line);
+
+/* Skips the byte order mark that an editor may have put first. */
+mw_status mw_skip_byte_order_mark(mw_input *file);
+
+typedef struct mw_field {
+  const char *name;
+  bool is_given;
+  char value[PATH_MAX];
+} mw_field;
+
+/* The fields that a reader wants. */
+typedef struct mw_header {
+  const char *path;
+  mw_field *fields;
+  int count;
+} mw_header;
+
+/* `header->fields` is scratch memory, which MW_HEADER returns at the end of its scope. */
+#define MW_HEADER(name) __attribute__((cleanup(mw_header_free))) mw_header name = {.fields = NULL}
+mw_status mw_header_new(const char *path, const char *const *names, int count, mw_header *header);
+void mw_header_free(mw_header *header);
+
+/* Keeps the line's value if its name, which ends at `separator`, is wanted. Case and blanks in names do not count. */
+mw_status mw_header_add(mw_header *header, const mw_line *line, const char *separator);
+
+/* The message names the file, the field and its value, and goes on with `problem`. */
+mw_status mw_fail_field(const mw_header *header, int field, const char *problem);
+
+mw_status mw_require_field(const mw_header *header, int field);
+
+/* Exactly `count` numbers with blanks between them. If the field is absent, `out` keeps what it holds. */
+mw_status mw_field_numbers(const mw_header *header, int field, int count, double *out);
+mw_status mw_field_integers(const mw_header *header, int field, int count, int64_t least, int64_t *out);
+
+/* `names` has the spellings of each type, as mw_is_one_of takes them, or NULL. */
+mw_status mw_field_dtype(const mw_header *header, int field, const char *const names[MW_DTYPE_COUNT], mw_dtype *out);
+
+/* Word `index` of `text`, without the quotes that it may have; "" if there is none. */
+mw_text mw_word(const char *text, int index);
+
+/* Whether `word` is one of the `choices`, which '|' parts, in any letter case. */
+bool mw_is_one_of(const char *word, const char *choices);
+
+/* A header that is being written. There is room for a few dozen numbers and one file name. */
+typedef struct mw_draft {
+  char text[2 * PATH_MAX];
+  int64_t length;
+} mw_draft;
+
+__attribute__((format(printf, 2, 3))) void mw_draft_add(mw_draft *draft, const char *format, ...);
+
+#endif
