@@ -43,6 +43,23 @@ function args.options(fn, given, defaults)
   return options
 end
 
+---The options of a function `(x, axis?, opts?)`, with the axis among them, wherever it was given.
+---@param fn string
+---@param axis any an axis, a list of axes, or the options
+---@param given any
+---@param defaults table<string, any>
+---@return table<string, any>
+function args.axis_options(fn, axis, given, defaults)
+  if given == nil and type(axis) == "table" and axis[1] == nil then
+    axis, given = nil, axis
+  end
+  local options = args.options(fn, given, defaults)
+  if axis ~= nil then
+    options.axis = axis
+  end
+  return options
+end
+
 ---@generic T
 ---@param fn string
 ---@param name string

@@ -40,13 +40,15 @@ end
 ---@return integer
 local function protected(fn, describe)
   local ok, result = xpcall(fn, function(message)
-    return errors.is_interrupt(message) and "interrupted" or describe(message)
+    return errors.is_interrupt(message) and "interrupted" or (message ~= nil and describe(message))
   end)
   if ok then
     return result or 0
   end
   io.stdout:flush()
-  io.stderr:write("moonwarp: ", tostring(result), "\n")
+  if result then -- a bare error() only asks for the exit status
+    io.stderr:write("moonwarp: ", tostring(result), "\n")
+  end
   return result == "interrupted" and INTERRUPTED or FAILURE
 end
 

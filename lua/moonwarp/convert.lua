@@ -31,6 +31,16 @@ function convert.dtype(fn, name)
   return args.choice(fn, "dtype", name, dtypes.by_name).id
 end
 
+---The type and device that the options of a new tensor ask for.
+---@param fn string
+---@param opts any
+---@param dtype? mw.Dtype the default, if it is not float32
+---@return integer dtype, integer device
+function convert.placement(fn, opts, dtype)
+  local options = args.options(fn, opts, { dtype = dtype or "float32", device = "cpu" })
+  return convert.dtype(fn, options.dtype), convert.device(fn, options.device)
+end
+
 ---One whole number or a list of them, as a C array and its length.
 ---@param fn string
 ---@param name string
@@ -58,6 +68,26 @@ function convert.axis(fn, value, rank)
     errors.raise("%s: there is no axis %d in a tensor of rank %d", fn, value, rank)
   end
   return value % rank
+end
+
+---One axis, a list of them or nil for all, as keys from 0 to rank - 1.
+---@param fn string
+---@param value any
+---@param rank integer
+---@return table<integer, true>
+function convert.axis_set(fn, value, rank)
+  local chosen = {}
+  for axis = 0, value == nil and rank - 1 or -1 do
+    chosen[axis] = true
+  end
+  for _, entry in ipairs((value == nil or type(value) == "number") and { value } or args.list(fn, "axis", value)) do
+    local axis = convert.axis(fn, entry, rank)
+    if chosen[axis] then
+      errors.raise("%s: axis %d is named twice", fn, axis)
+    end
+    chosen[axis] = true
+  end
+  return chosen
 end
 
 ---@param fn string

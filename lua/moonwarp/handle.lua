@@ -11,7 +11,7 @@ local handle = {}
 ---@field rank integer
 ---@field dtype mw.Dtype
 ---@field device string
----@field [integer] mw.Tensor
+---@field [integer|table|mw.Tensor] mw.Tensor
 ---@field _pointer any
 ---@operator add(mw.TensorLike): mw.Tensor
 ---@operator sub(mw.TensorLike): mw.Tensor
@@ -53,7 +53,11 @@ function metatable.__index(tensor, key)
   if property then
     return property(tensor)
   end
-  return Tensor[key] or errors.raise("a tensor has no %s; %s", errors.describe(key), errors.suggest(key, Tensor))
+  local method = Tensor[key]
+  if not method and not key:find("^[%a_]") then
+    return operators.index(tensor, key)
+  end
+  return method or errors.raise("a tensor has no %s; %s", errors.describe(key), errors.suggest(key, Tensor))
 end
 
 for name in ("newindex add sub mul div mod pow unm len lt le concat tostring"):gmatch("%a+") do
@@ -86,7 +90,7 @@ function handle.wrap(pointer)
   return tensor
 end
 
----Keeps a tensor from the scope it was made in: for state that an object holds between calls.
+---Keeps a tensor from the scope it was made in: for state that a module holds between calls.
 ---@param tensor mw.Tensor
 ---@return mw.Tensor
 function handle.keep(tensor)

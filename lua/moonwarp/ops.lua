@@ -5,12 +5,16 @@ local ops = {}
 
 local MODULES = {
   "runtime",
+  "scope",
   "tensor",
   "view",
   "gather",
   "index",
   "arrange",
+  "subscript",
   "create",
+  "random",
+  "sort",
   "elementwise",
   "reduce",
   "statistics",

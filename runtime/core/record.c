@@ -14,8 +14,18 @@ bool mw_set_recording(bool on) {
   return before;
 }
 
+static bool is_behind_base(const mw_tensor *tensor) {
+  const mw_tensor *base = tensor ? tensor->base : NULL;
+  return base && base->node && base->node->op && base->node->op->renew_view &&
+         tensor->node_version != base->node_version;
+}
+
+mw_status mw_renew(const mw_tensor *tensor) {
+  return is_behind_base(tensor) ? tensor->base->node->op->renew_view((mw_tensor *)tensor) : MW_OK;
+}
+
 bool mw_is_tracked(const mw_tensor *tensor) {
-  return tensor && tensor->node;
+  return tensor && (tensor->node || is_behind_base(tensor));
 }
 
 bool mw_would_record(mw_tensors inputs) {
@@ -95,9 +105,7 @@ static mw_status save_values(mw_node *node, mw_tensors values) {
   return MW_OK;
 }
 
-mw_status mw_record(const mw_op *op, const mw_call *call) {
-  if (!mw_would_record(call->inputs))
-    return MW_OK;
+mw_status mw_attach(const mw_op *op, const mw_call *call) {
   mw_node *node = NULL;
   MW_TRY(new_node(op, call, &node));
   mw_status status = save_values(node, call->saved);
@@ -109,15 +117,33 @@ mw_status mw_record(const mw_op *op, const mw_call *call) {
       result->node_output = i;
       mw_node_release(result->node); /* an assignment gives its target a new history */
       result->node = node;
+      if (!op->is_view)
+        mw_drop(&result->base);
     }
   }
   mw_node_release(node);
   return status;
 }
 
+mw_status mw_record(const mw_op *op, const mw_call *call) {
+  if (!mw_would_record(call->inputs))
+    return MW_OK;
+  for (int64_t i = 0; i < call->outputs.count; i++)
+    if (call->outputs.at[i] && mw_is_complex(call->outputs.at[i]->dtype))
+      return mw_fail(MW_ERR_GRADIENT, "%s: a complex result has no gradient; detach the tracked input first", op->name);
+  for (int64_t i = 0; i < call->inputs.count; i++)
+    MW_TRY(mw_renew(call->inputs.at[i]));
+  return mw_attach(op, call);
+}
+
 mw_status mw_requires_grad(mw_tensor *tensor) {
   if (!tensor || !mw_is_real(tensor->dtype))
     return mw_fail(MW_ERR_TYPE, "requires_grad: the tensor must be float32 or float64, got %s",
                    tensor ? mw_dtype_name(tensor->dtype) : "NULL");
-  return tensor->node ? MW_OK : new_node(NULL, &(mw_call){.outputs = MW_TENSORS(tensor)}, &tensor->node);
+  if (mw_is_tracked(tensor))
+    return MW_OK;
+  MW_TRY(new_node(NULL, &(mw_call){.outputs = MW_TENSORS(tensor)}, &tensor->node));
+  tensor->node_version = MW_ANY_VERSION;
+  mw_drop(&tensor->base);
+  return MW_OK;
 }

@@ -40,6 +40,9 @@ typedef struct mw_op {
   const char *name;
   mw_status (*backward)(const mw_backward *step);
   bool is_view; /* its result shares the first input's storage */
+
+  /* For an op that writes in place: gives an older view of its result a history again. */
+  mw_status (*renew_view)(mw_tensor *view);
 } mw_op;
 
 /* One call of an op, as mw_record takes it. `saved` may hold results; `state` is copied. */
@@ -59,6 +62,12 @@ bool mw_would_record(mw_tensors inputs);
  *     MW_TRY(mw_record(&op, &(mw_call){MW_TENSORS(a, b), MW_TENSORS(result), MW_TENSORS(a), MW_STATE(options)}));
  */
 mw_status mw_record(const mw_op *op, const mw_call *call);
+
+/* The same, whether or not recording is on. */
+mw_status mw_attach(const mw_op *op, const mw_call *call);
+
+/* Brings `tensor->node` up to date after a recorded write to its base. mw_record does so for its inputs. */
+mw_status mw_renew(const mw_tensor *tensor);
 
 typedef struct mw_node {
   _Atomic int64_t references;

@@ -107,6 +107,7 @@ static mw_status new_tensor(mw_storage *storage, void *data, mw_dtype dtype, mw_
   tensor->device = device;
   tensor->storage = storage;
   atomic_init(&tensor->references, 1);
+  tensor->base = NULL;
   tensor->node = NULL;
   tensor->node_output = 0;
   tensor->node_version = MW_ANY_VERSION;
@@ -144,6 +145,7 @@ void mw_release(mw_tensor *tensor) {
   if (!tensor || atomic_fetch_sub(&tensor->references, 1) > 1)
     return;
   mw_node_release(tensor->node);
+  mw_release(tensor->base);
   release_storage(tensor->storage, tensor->device);
   free(tensor);
 }

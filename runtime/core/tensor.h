@@ -21,6 +21,7 @@ struct mw_tensor {
   int64_t stride[MW_MAX_RANK]; /* in elements; 0 along a broadcast axis, negative along a reversed one */
   mw_storage *storage;
   _Atomic int64_t references;
+  mw_tensor *base; /* for a view: the tensor, itself no view, whose history a write to either changes */
 
   struct mw_node *node; /* NULL unless tracked; see record.h */
   int64_t node_output;  /* which of the node's results this is */

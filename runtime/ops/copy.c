@@ -109,23 +109,3 @@ mw_status mw_to(const mw_tensor *tensor, mw_device device, mw_tensor **out) {
   *out = mw_take(&result);
   return MW_OK;
 }
-
-static mw_status check_assignment(const mw_tensor *target, const mw_tensor *source) {
-  MW_TRY(mw_check_inputs("assign", MW_TENSORS(target, source)));
-  MW_TRY(mw_check_fits("assign", source, &target->shape));
-  for (int axis = 0; axis < target->shape.rank; axis++)
-    if (target->shape.size[axis] > 1 && target->stride[axis] == 0)
-      return mw_fail(MW_ERR_ARGUMENT, "assign: the target is a broadcast view; clone it first");
-  if (mw_would_record(MW_TENSORS(source)))
-    return mw_fail(MW_ERR_GRADIENT, "assign: the value is tracked and its gradient would be lost; detach it first");
-  return MW_OK;
-}
-
-mw_status mw_assign(mw_tensor *target, const mw_tensor *source) {
-  MW_TRY(check_assignment(target, source));
-  MW_OWNED mw_tensor *separate = NULL;
-  if (source->storage == target->storage)
-    MW_TRY(copy_as(source, &source->shape, source->dtype, &separate));
-  target->storage->version++;
-  return mw_copy_into(target, separate ? separate : source);
-}

@@ -156,7 +156,7 @@ mw_status mw_elementwise(int32_t function, const mw_tensor *a, const mw_tensor *
   MW_TRY(mw_empty(&shape, dtype, a->device, &result));
   fill_operands(&plan, operands, result);
   MW_TRY(launch(a->device, &plan));
-  if (mw_is_real(dtype) && mw_would_record(inputs))
+  if (!functions[function].is_test && mw_would_record(inputs))
     MW_TRY(record(function, inputs, result));
   *out = mw_take(&result);
   return MW_OK;

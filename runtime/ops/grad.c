@@ -196,21 +196,31 @@ static mw_status seed(const walk *graph, const mw_tensor *output, const mw_tenso
   return accumulate(find(graph, output->node), output->node_output, given);
 }
 
+static mw_status ask_for(const walk *graph, const mw_tensor *input, int64_t number) {
+  MW_TRY(mw_check_inputs("grad", MW_TENSORS(input)));
+  if (mw_is_real(input->dtype) && !mw_is_tracked(input))
+    return mw_fail(MW_ERR_GRADIENT, "grad: input %" PRId64 " is not tracked; call requires_grad on it before using it",
+                   number);
+  visit *place = find(graph, input->node);
+  if (place)
+    place->is_asked_for = true;
+
+  /* The outputs may have used its former values, which it no longer stands for. */
+  const mw_node *history = (input->base ? input->base : input)->node;
+  if (!place && history && history->op && history->op->renew_view)
+    return mw_fail(MW_ERR_GRADIENT, "grad: input %" PRId64 " was changed in place, and not used since", number);
+  return MW_OK;
+}
+
 static mw_status run(walk *graph, mw_tensors outputs, const mw_tensor *const *upstreams, mw_tensors inputs) {
   for (int64_t i = 0; i < outputs.count; i++) {
     MW_TRY(mw_check_inputs("grad", MW_TENSORS(outputs.at[i])));
+    MW_TRY(mw_renew(outputs.at[i]));
     MW_TRY(explore(graph, outputs.at[i]->node));
     MW_TRY(seed(graph, outputs.at[i], upstreams ? upstreams[i] : NULL));
   }
-  for (int64_t i = 0; i < inputs.count; i++) {
-    MW_TRY(mw_check_inputs("grad", MW_TENSORS(inputs.at[i])));
-    if (mw_is_real(inputs.at[i]->dtype) && !inputs.at[i]->node)
-      return mw_fail(MW_ERR_GRADIENT,
-                     "grad: input %" PRId64 " is not tracked; call requires_grad on it before using it", i + 1);
-    visit *place = find(graph, inputs.at[i]->node);
-    if (place)
-      place->is_asked_for = true;
-  }
+  for (int64_t i = 0; i < inputs.count; i++)
+    MW_TRY(ask_for(graph, inputs.at[i], i + 1));
   MW_TRY(mark_paths(graph));
   for (visit *place = graph->last; place; place = place->earlier) {
     MW_TRY(mw_check_interrupt());
@@ -222,9 +232,10 @@ static mw_status run(walk *graph, mw_tensors outputs, const mw_tensor *const *up
 /* The caller gets a contiguous tensor that shares its values with no other. */
 static mw_status hand_over(const walk *graph, const mw_tensor *input, mw_tensor **out) {
   const visit *place = find(graph, input->node);
-  const mw_tensor *grad = place ? place->grads[input->node_output] : NULL;
+  mw_tensor *grad = place ? place->grads[input->node_output] : NULL;
   if (!grad)
     return mw_is_real(input->dtype) ? mw_full(&input->shape, 0, input->dtype, input->device, out) : MW_OK;
+  mw_drop(&grad->base);
   bool is_shared = grad->references > 1 || grad->storage->references > 1;
   return is_shared ? mw_clone(grad, out) : mw_contiguous(grad, out);
 }

@@ -4,6 +4,7 @@
 #include "core/device.h"
 #include "moonwarp/index.h"
 #include "moonwarp/view.h"
+#include "ops/assign.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 
@@ -184,7 +185,7 @@ static mw_status put(const char *op, selection picked, mw_tensor *target, const 
   MW_TRY(mw_check_fits(op, values, &picked.part));
 
   bool overlaps = target->storage == values->storage || target->storage == checked->storage;
-  if (mw_is_contiguous(target) && !overlaps && !mw_would_record(MW_TENSORS(target, values))) {
+  if (mw_is_contiguous(target) && !overlaps && !mw_write_is_recorded(target, values)) {
     target->storage->version++;
     return write_part(&picked, target, checked, values);
   }
@@ -194,8 +195,9 @@ static mw_status put(const char *op, selection picked, mw_tensor *target, const 
   MW_TRY(mw_empty(&target->shape, target->dtype, target->device, &changed));
   MW_TRY(mw_copy_into(changed, target));
   MW_TRY(write_part(&picked, changed, checked, values));
-  MW_TRY(mw_record(&put_op,
-                   &(mw_call){MW_TENSORS(target, values), MW_TENSORS(changed), MW_TENSORS(checked), MW_STATE(picked)}));
+  if (mw_write_is_recorded(target, values))
+    MW_TRY(mw_record(
+        &put_op, &(mw_call){MW_TENSORS(target, values), MW_TENSORS(changed), MW_TENSORS(checked), MW_STATE(picked)}));
   return mw_assign(target, changed);
 }
 

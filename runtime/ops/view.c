@@ -11,6 +11,8 @@ static mw_status finish(const mw_op *op, const mw_tensor *tensor, mw_tensor **vi
                         mw_tensor **out) {
   mw_call call = {.inputs = MW_TENSORS(tensor), .outputs = MW_TENSORS(*view), .state = state, .state_bytes = bytes};
   MW_TRY(mw_record(op, &call));
+  (*view)->base = mw_retain(tensor->base ? tensor->base : tensor);
+  (*view)->node_version = tensor->node_version;
   *out = mw_take(view);
   return MW_OK;
 }
@@ -184,4 +186,25 @@ mw_status mw_slice(const mw_tensor *tensor, int64_t axis, int64_t start, int64_t
   if (step > 0 ? distance > 0 : distance < 0)
     part.count = 1 + (distance - (step > 0 ? 1 : -1)) / step;
   return recorded_narrow(tensor, &part, out);
+}
+
+static mw_status diagonal_backward(const mw_backward *step) {
+  const mw_port *input = &step->inputs[0];
+  MW_OWNED mw_tensor *diagonal = NULL;
+  MW_TRY(mw_full(&input->shape, 0, input->dtype, input->device, &step->grads[0]));
+  MW_TRY(mw_diagonal(step->grads[0], &diagonal));
+  return mw_copy_into(diagonal, step->upstream[0]);
+}
+
+static const mw_op diagonal_op = {.name = "diagonal", .backward = diagonal_backward, .is_view = true};
+
+mw_status mw_diagonal(const mw_tensor *tensor, mw_tensor **out) {
+  MW_TRY(mw_check_inputs("diagonal", MW_TENSORS(tensor)));
+  MW_TRY(mw_check_rank("diagonal", "x", tensor, 2, MW_MAX_RANK, "[..., m, n]"));
+  MW_OWNED mw_tensor *view = NULL;
+  MW_TRY(mw_alias(tensor, &view));
+  int last = --view->shape.rank - 1;
+  view->shape.size[last] = mw_min(mw_size(tensor, -2), mw_size(tensor, -1));
+  view->stride[last] += tensor->stride[last + 1];
+  return finish(&diagonal_op, tensor, &view, NULL, 0, out);
 }

@@ -1,12 +1,17 @@
 -- New tensors from the elements of others.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
+local boundaries = require("moonwarp.boundaries")
 local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
+local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 
 ---@class mw
 local M = {}
+
+---@class mw.Tensor
+local Tensor = handle.methods
 
 ---The entries of `list` as tensors. Numbers and lists follow the first tensor among them.
 ---@param fn string
@@ -51,5 +56,57 @@ function M.stack(list, axis)
   end
   return M.concatenate(parts, place)
 end
+
+---The points of the grid that has these coordinates along its axes, in the layout of `mw.grid`.
+---
+---    mw.meshgrid({ mw.linspace(-1, 1, 5), { 0, 10 } }) -- [5, 2, 2]
+---@param list mw.TensorLike[] D vectors
+---@return mw.Tensor # [n_0, ..., n_(D-1), D]
+function M.meshgrid(list)
+  local vectors, shape = tensors_of("meshgrid", list), {}
+  for i, vector in ipairs(vectors) do
+    if vector.rank ~= 1 then
+      errors.raise("meshgrid: entry %d must be a vector, got shape [%s]", i, table.concat(vector.shape, ","))
+    end
+    shape[i] = #vector
+  end
+  for i = 1, #vectors do
+    for _ = i + 1, #vectors do
+      vectors[i] = vectors[i]:unsqueeze(-1)
+    end
+    vectors[i] = vectors[i]:broadcast_to(shape)
+  end
+  return M.stack(vectors, -1)
+end
+
+---@class mw.PadOptions
+---@field boundary? mw.Boundary as in `mw.resample`; "zero" by default
+---@field value? mw.TensorLike what "zero" fills with; 0 by default
+
+---`x` with more cells beyond its ends.
+---
+---    mw.pad({ 1, 2, 3 }, { { 2, 1 } }, { boundary = "reflect" }) -- [3. 2. 1. 2. 3. 2.]
+---@param x mw.TensorLike
+---@param widths integer|(integer|integer[])[] one width, or for each axis a width or { before, after }
+---@param opts? mw.PadOptions
+---@return mw.Tensor
+function M.pad(x, widths, opts)
+  local tensor = convert.tensor("pad", "x", x)
+  local options = args.options("pad", opts, { boundary = "zero", value = 0 })
+  ---@type any
+  local padding = ffi.new("mw_padding")
+  boundaries.read("pad", options.boundary, tensor.rank, padding.boundary)
+  for axis = 0, tensor.rank - 1 do
+    local entry = type(widths) == "number" and widths or args.list("pad", "widths", widths, tensor.rank)[axis + 1]
+    local pair = type(entry) == "table" and args.list("pad", "{ before, after }", entry, 2) or { entry, entry }
+    for side = 0, 1 do
+      padding.width[axis][side] = args.integer("pad", "a width", pair[side + 1], 0)
+    end
+  end
+  local value = convert.tensor("pad", "value", options.value, tensor.dtype, tensor.device)
+  return handle.call(C.mw_pad, tensor, padding, value)
+end
+
+Tensor.pad = M.pad
 
 return M

@@ -4,7 +4,7 @@ local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local handle = require("moonwarp.handle")
 
-local call = handle.call
+local call, placement = handle.call, convert.placement
 
 ---@class mw
 local M = {}
@@ -12,16 +12,6 @@ local M = {}
 ---@class mw.TensorOptions
 ---@field dtype? mw.Dtype "float32" by default
 ---@field device? string "cpu" by default
-
-local DEFAULTS = { dtype = "float32", device = "cpu" }
-
----@param fn string
----@param opts? mw.TensorOptions
----@return integer dtype, integer device
-local function placement(fn, opts)
-  local options = args.options(fn, opts, DEFAULTS)
-  return convert.dtype(fn, options.dtype), convert.device(fn, options.device)
-end
 
 ---A new tensor from a number, nested lists or another tensor. Booleans give bool, and `{ re = x, im = y }` complex64.
 ---
@@ -132,26 +122,41 @@ function M.eye(n, opts)
   return matrix
 end
 
----Restarts the random numbers. They start from seed 0, and are the same on every device.
----@param seed integer
-function M.seed(seed)
-  C.mw_seed(args.integer("seed", "seed", seed, 0))
+---@param fn string
+---@param x any
+---@param value number
+---@param opts any
+---@return mw.Tensor
+local function filled_like(fn, x, value, opts)
+  local model = convert.tensor(fn, "x", x)
+  local options = args.options(fn, opts, { dtype = model.dtype, device = model.device })
+  return call(C.mw_full, convert.shape(fn, model.shape), value, placement(fn, options))
 end
 
----Random numbers, uniform in [0, 1).
----@param shape integer[]|integer
+---Zeros with the shape of `x`, and by default its type and device.
+---@param x mw.TensorLike
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor
-function M.rand(shape, opts)
-  return call(C.mw_rand, convert.shape("rand", shape), placement("rand", opts))
+function M.zeros_like(x, opts)
+  return filled_like("zeros_like", x, 0, opts)
 end
 
----Standard normal random numbers.
----@param shape integer[]|integer
+---Ones with the shape of `x`, and by default its type and device.
+---@param x mw.TensorLike
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor
-function M.randn(shape, opts)
-  return call(C.mw_randn, convert.shape("randn", shape), placement("randn", opts))
+function M.ones_like(x, opts)
+  return filled_like("ones_like", x, 1, opts)
+end
+
+---`value` in the shape of `x`, and by default its type and device.
+---@param x mw.TensorLike
+---@param value mw.TensorLike
+---@param opts? mw.TensorOptions
+---@return mw.Tensor
+function M.full_like(x, value, opts)
+  local model = convert.tensor("full_like", "x", x)
+  return M.full(model.shape, value, args.options("full_like", opts, { dtype = model.dtype, device = model.device }))
 end
 
 return M

@@ -43,6 +43,60 @@ function M.gather_along(x, indices, axis)
   return gather("gather_along", C.mw_gather_along, x, indices, axis or -1)
 end
 
+---The coordinates of the elements that are not 0, in row-major order.
+---
+---    mw.nonzero({ { 0, 5 }, { 7, 0 } }) -- [[0 1] [1 0]]
+---@param x mw.TensorLike
+---@return mw.Tensor # int64 [n, rank]
+function M.nonzero(x)
+  return handle.call(C.mw_nonzero, convert.tensor("nonzero", "x", x))
+end
+
+---@class mw.PutOptions
+---@field axis? integer
+---@field accumulate? boolean add the values to what is there, also at repeated indices
+
+---@param fn string
+---@param op function
+---@param self any
+---@param indices any
+---@param values any
+---@param options table<string, any>
+---@return mw.Tensor
+local function put(fn, op, self, indices, values, options)
+  local target = convert.tensor(fn, "the tensor", self)
+  indices = convert.ids(fn, "indices", indices, target.device)
+  values = convert.tensor(fn, "values", values, target.dtype, target.device)
+  local axis, accumulate = args.integer(fn, "axis", options.axis), args.boolean(fn, "accumulate", options.accumulate)
+  handle.run(op, target, indices, values, axis, accumulate)
+  return target
+end
+
+---Writes `values`, broadcast and converted, where `gather` would read. Of equal indices the last one wins.
+---
+---    mw.zeros({ 3 }):put({ 0, 2, 2 }, 1, { accumulate = true }) -- [1. 0. 2.]
+---@param indices mw.TensorLike
+---@param values mw.TensorLike
+---@param axis? integer|mw.PutOptions 0 by default
+---@param opts? mw.PutOptions
+---@return mw.Tensor self
+function Tensor:put(indices, values, axis, opts)
+  local options = args.axis_options("put", axis, opts, { axis = 0, accumulate = false })
+  return put("put", C.mw_put, self, indices, values, options)
+end
+
+---Writes `values`, broadcast and converted, where `gather_along` would read. Of equal indices the last one wins.
+---@param indices mw.TensorLike
+---@param values mw.TensorLike
+---@param axis? integer|mw.PutOptions the last by default
+---@param opts? mw.PutOptions
+---@return mw.Tensor self
+function Tensor:put_along(indices, values, axis, opts)
+  local options = args.axis_options("put_along", axis, opts, { axis = -1, accumulate = false })
+  return put("put_along", C.mw_put_along, self, indices, values, options)
+end
+
+Tensor.nonzero = M.nonzero
 Tensor.gather = M.gather
 Tensor.gather_along = M.gather_along
 

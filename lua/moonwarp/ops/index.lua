@@ -43,12 +43,4 @@ function Tensor:assign(value)
   return target
 end
 
-function handle.operators.index(tensor, key)
-  return tensor:select(0, key)
-end
-
-function handle.operators.newindex(tensor, key, value)
-  tensor:select(0, key):assign(value)
-end
-
 return {}

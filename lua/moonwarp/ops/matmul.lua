@@ -1,6 +1,8 @@
--- Matrix products.
+-- Products of matrices and vectors.
 local C = require("moonwarp.c")
+local arrange = require("moonwarp.ops.arrange")
 local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
 ---@class mw
@@ -18,6 +20,31 @@ function M.matmul(a, b)
   return handle.call(C.mw_matmul, convert.beside("matmul", "a", a, b), convert.beside("matmul", "b", b, a))
 end
 
+---The sum of the diagonal of the last two axes.
+---@param x mw.TensorLike [..., m, n]
+---@return mw.Tensor # [...]
+function M.trace(x)
+  return convert.tensor("trace", "x", x):diagonal():sum(-1)
+end
+
+---The cross product along the last axis; the leading axes broadcast.
+---@param a mw.TensorLike [..., 3]
+---@param b mw.TensorLike [..., 3]
+---@return mw.Tensor # [..., 3]
+function M.cross(a, b)
+  local u, v, parts = convert.beside("cross", "a", a, b), convert.beside("cross", "b", b, a), {}
+  if u.shape[u.rank] ~= 3 or v.shape[v.rank] ~= 3 then
+    errors.raise("cross: shapes [%s] and [%s] must end in 3", table.concat(u.shape, ","), table.concat(v.shape, ","))
+  end
+  for i = 1, 3 do
+    local j, k = i % 3, (i + 1) % 3
+    parts[i] = u:select(-1, j) * v:select(-1, k) - u:select(-1, k) * v:select(-1, j)
+  end
+  return arrange.stack(parts, -1)
+end
+
+Tensor.trace = M.trace
+Tensor.cross = M.cross
 Tensor.matmul = M.matmul
 
 return M

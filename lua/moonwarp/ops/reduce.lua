@@ -26,13 +26,10 @@ local DEFAULTS = { axis = args.NONE, keepdims = false }
 ---@param opts? mw.ReduceOptions
 ---@return mw.Tensor
 local function reduce(fn, reduction, x, over, opts)
-  if opts == nil and type(over) == "table" and over[1] == nil then
-    over, opts = nil, over
-  end
-  local options = args.options(fn, opts, DEFAULTS)
+  local options = args.axis_options(fn, over, opts, DEFAULTS)
   local axes, count = nil, 0
-  if over ~= nil or options.axis ~= nil then
-    axes, count = convert.axes(fn, "axis", over == nil and options.axis or over)
+  if options.axis ~= nil then
+    axes, count = convert.axes(fn, "axis", options.axis)
   end
   local keep = args.boolean(fn, "keepdims", options.keepdims)
   return handle.call(C.mw_reduce, reduction, convert.tensor(fn, "x", x), axes, count, keep)
@@ -121,6 +118,15 @@ function M.all(x, over, opts)
   return reduce("all", C.MW_ALL, x, over, opts)
 end
 
+---The running sum along one axis, in the type that `mw.sum` gives.
+---@param x mw.TensorLike
+---@param axis? integer 0 by default
+---@return mw.Tensor
+function M.cumsum(x, axis)
+  return handle.call(C.mw_cumsum, convert.tensor("cumsum", "x", x), args.integer("cumsum", "axis", axis or 0))
+end
+
+Tensor.cumsum = M.cumsum
 Tensor.sum = M.sum
 Tensor.prod = M.prod
 Tensor.mean = M.mean

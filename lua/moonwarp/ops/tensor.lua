@@ -97,6 +97,19 @@ function Tensor:free()
   handle.release(self)
 end
 
+---LuaJIT keeps its own objects in the bits of negative NaNs, so one of those must never be loaded as a number.
+---@param values any a C array of float or double
+---@param bytes integer
+---@return fun(i: integer): number
+local function real_reader(values, bytes)
+  local words = ffi.cast("uint32_t *", values)
+  local step, high = bytes / 4, (bytes == 8 and ffi.abi("le")) and 1 or 0
+  local minus_infinity = bytes == 8 and 0xFFF00000 or 0xFF800000
+  return function(i)
+    return words[step * i + high] > minus_infinity and 0 / 0 or values[i]
+  end
+end
+
 ---Copies the values to the host, and returns a function that gives element i as a Lua value.
 ---@param tensor mw.Tensor
 ---@return fun(i: integer): any
@@ -109,9 +122,12 @@ local function element_reader(tensor)
     or "double"
   local values = ffi.new(ctype .. "[?]", tensor:size() * facts.bytes / part_bytes)
   handle.run(C.mw_to_host, tensor, values)
-  if facts.kind == "complex" then
+  if facts.kind == "float" then
+    return real_reader(values, part_bytes)
+  elseif facts.kind == "complex" then
+    local part = real_reader(values, part_bytes)
     return function(i)
-      return { re = values[2 * i], im = values[2 * i + 1] }
+      return { re = part(2 * i), im = part(2 * i + 1) }
     end
   elseif facts.limit and facts.bytes == 8 then
     return function(i)

@@ -79,6 +79,28 @@ function M.squeeze(x, axis)
   return tensor
 end
 
+---A view that runs backwards along `axes`; by default along all.
+---@param x mw.TensorLike
+---@param axes? integer|integer[]
+---@return mw.Tensor
+function M.flip(x, axes)
+  local tensor = convert.tensor("flip", "x", x)
+  local chosen, view = convert.axis_set("flip", axes, tensor.rank), M.broadcast_to(tensor, tensor.shape)
+  for axis = 0, tensor.rank - 1 do
+    view = chosen[axis] and view:slice(axis, nil, nil, -1) or view
+  end
+  return view
+end
+
+---A view of the diagonal of the last two axes.
+---@param x mw.TensorLike [..., m, n]
+---@return mw.Tensor # [..., min(m, n)]
+function M.diagonal(x)
+  return call(C.mw_diagonal, convert.tensor("diagonal", "x", x))
+end
+
+Tensor.flip = M.flip
+Tensor.diagonal = M.diagonal
 Tensor.squeeze = M.squeeze
 Tensor.reshape = M.reshape
 Tensor.transpose = M.transpose

@@ -1,4 +1,4 @@
-/* Picking, placing and joining parts of tensors. Negative axes and indices count from the end. */
+/* Picking, placing, joining and sorting parts of tensors. Negative axes and indices count from the end. */
 #ifndef MOONWARP_INDEX_H
 #define MOONWARP_INDEX_H
 
@@ -20,6 +20,13 @@ mw_status mw_gather_along(const mw_tensor *tensor, const mw_tensor *indices, int
 mw_status mw_put(mw_tensor *target, const mw_tensor *indices, const mw_tensor *values, int64_t axis, bool accumulate);
 mw_status mw_put_along(mw_tensor *target, const mw_tensor *indices, const mw_tensor *values, int64_t axis,
                        bool accumulate);
+
+/** The coordinates of the elements that are not 0, in row-major order: int64 [n, rank]. */
+mw_status mw_nonzero(const mw_tensor *tensor, mw_tensor **out);
+
+/** Stable, with NaN last in either direction. */
+mw_status mw_sort(const mw_tensor *tensor, int64_t axis, bool descending, mw_tensor **out);
+mw_status mw_argsort(const mw_tensor *tensor, int64_t axis, bool descending, mw_tensor **out);
 
 MW_END_API
 

@@ -22,6 +22,9 @@ enum { MW_SUM, MW_PROD, MW_MEAN, MW_MIN, MW_MAX, MW_ARGMIN, MW_ARGMAX, MW_ANY, M
 mw_status mw_reduce(mw_reduction reduction, const mw_tensor *tensor, const int64_t *axes, int32_t count, bool keep,
                     mw_tensor **out);
 
+/** The running sum along `axis`, in the type that a sum has. */
+mw_status mw_cumsum(const mw_tensor *tensor, int64_t axis, mw_tensor **out);
+
 /** [..., m, k] times [..., k, n]; the leading axes broadcast. A vector is a row on the left, a column on the right. */
 mw_status mw_matmul(const mw_tensor *a, const mw_tensor *b, mw_tensor **out);
 

@@ -23,5 +23,6 @@
 #include "moonwarp/view.h"
 
 #include "moonwarp/filter.h"
+#include "moonwarp/pad.h"
 
 #endif

@@ -69,7 +69,8 @@ mw_status mw_astype(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out);
 mw_status mw_to(const mw_tensor *tensor, mw_device device, mw_tensor **out);
 mw_status mw_contiguous(const mw_tensor *tensor, mw_tensor **out);
 
-/** Writes `source`, broadcast and converted, into `target`. Overlap behaves as if the source were copied first. */
+/** Writes `source`, broadcast and converted, into `target`. Overlap behaves as if the source were copied first.
+ * Gradients flow through the write, except that a marked tensor takes no tracked source while recording is on. */
 mw_status mw_assign(mw_tensor *target, const mw_tensor *source);
 
 MW_END_API

@@ -20,6 +20,9 @@ mw_status mw_select(const mw_tensor *tensor, int64_t axis, int64_t index, mw_ten
 /** start:stop:step along `axis`, cut to its size as in NumPy. Pass INT64_MIN or INT64_MAX for an open end. */
 mw_status mw_slice(const mw_tensor *tensor, int64_t axis, int64_t start, int64_t stop, int64_t step, mw_tensor **out);
 
+/** The diagonal of the last two axes, as the last axis. */
+mw_status mw_diagonal(const mw_tensor *tensor, mw_tensor **out);
+
 MW_END_API
 
 #endif

@@ -1,0 +1,11 @@
+/* Writing in place. */
+#ifndef MW_OPS_ASSIGN_H
+#define MW_OPS_ASSIGN_H
+
+#include "core/tensor.h"
+
+/* Whether writing `source` into `target` concerns the gradient graph. If not, an op may count the write in the
+ * storage's version and go ahead by itself. */
+bool mw_write_is_recorded(const mw_tensor *target, const mw_tensor *source);
+
+#endif
