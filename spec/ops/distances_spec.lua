@@ -15,7 +15,7 @@ local function reference(a, b, shape, power)
   end)
 end
 
-describe("distances", function()
+describe("distances #device", function()
   local cases = {
     { "two clouds", { 6, 3 }, { 19, 3 }, { 6, 19 } },
     { "batches that broadcast", { 2, 1, 3, 2 }, { 3, 5, 2 }, { 2, 3, 3, 5 } },

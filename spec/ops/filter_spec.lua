@@ -80,7 +80,7 @@ local function check(shape, sigmas, boundary, dtype)
   assert.close(reference(upstream, sigmas, boundary, true), grad:reshape({ -1 }), tolerance)
 end
 
-describe("filters", function()
+describe("filters #device", function()
   local cases = {
     { "a field", { 7, 9, 13, 3 }, { 0.5, 1, 0.7, 0 } },
     { "a batch of pictures", { 2, 6, 37, 1 }, { 0, 0.3, 2, 0 } },

@@ -74,7 +74,7 @@ local function reference_det(rows)
   return sum
 end
 
-describe("linear algebra", function()
+describe("linear algebra #device", function()
   before_each(function()
     mw.seed(1)
   end)
