@@ -13,6 +13,7 @@ end
 mw.load = archive.load
 mw.save = archive.save
 mw.image = { new = image.new, read = images.read, write = images.write }
+mw.optim = require("moonwarp.optim")
 mw.points = require("moonwarp.points")
 mw.tps = require("moonwarp.tps")
 mw.transform = require("moonwarp.transform")
