@@ -22,6 +22,7 @@ local MODULES = {
   "resample",
   "linalg",
   "filter",
+  "partition",
   "grad",
   "gradcheck",
   "print",

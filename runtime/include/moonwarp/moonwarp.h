@@ -16,6 +16,7 @@
 #include "moonwarp/index.h"
 #include "moonwarp/linalg.h"
 #include "moonwarp/math.h"
+#include "moonwarp/partition.h"
 #include "moonwarp/points.h"
 #include "moonwarp/random.h"
 #include "moonwarp/resample.h"

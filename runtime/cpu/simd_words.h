@@ -1,0 +1,67 @@
+/* Vectors of 32-bit words, for kernels that move bits whatever their type. */
+#ifndef MW_CPU_SIMD_WORDS_H
+#define MW_CPU_SIMD_WORDS_H
+
+#include "cpu/kernel.h"
+
+#include <string.h>
+
+#if MW_VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define MW_WORDS_AVX512 1
+#include <immintrin.h>
+#elif MW_VECTOR_BYTES == 32 && defined(__AVX2__)
+#define MW_WORDS_AVX2 1
+#include <immintrin.h>
+#endif
+
+enum { MW_WORDS = MW_VECTOR_BYTES / 4 };
+
+typedef int32_t mw_words __attribute__((vector_size(MW_VECTOR_BYTES)));
+
+MW_INLINE mw_words w_load(const void *from) {
+  mw_words result;
+  memcpy(&result, from, sizeof result);
+  return result;
+}
+
+MW_INLINE void w_store(void *to, mw_words words) {
+  memcpy(to, &words, sizeof words);
+}
+
+#ifdef MW_WORDS_AVX2
+/* For each set of 8 lanes, its members' numbers in order, 4 bits each. */
+#define MW_PLACE(set, lane) (((set) >> (lane)&1U) * (lane) << 4 * __builtin_popcount((set) & ((1 << (lane)) - 1)))
+#define MW_SET(set)                                                                                                    \
+  (MW_PLACE(set, 1) | MW_PLACE(set, 2) | MW_PLACE(set, 3) | MW_PLACE(set, 4) | MW_PLACE(set, 5) | MW_PLACE(set, 6) |   \
+   MW_PLACE(set, 7))
+#define MW_SETS4(set) MW_SET(set), MW_SET((set) + 1), MW_SET((set) + 2), MW_SET((set) + 3)
+#define MW_SETS16(set) MW_SETS4(set), MW_SETS4((set) + 4), MW_SETS4((set) + 8), MW_SETS4((set) + 12)
+#define MW_SETS64(set) MW_SETS16(set), MW_SETS16((set) + 16), MW_SETS16((set) + 32), MW_SETS16((set) + 48)
+static const uint32_t mw_lane_sets[256] = {MW_SETS64(0), MW_SETS64(64), MW_SETS64(128), MW_SETS64(192)};
+#endif
+
+/* Whether w_compress is an instruction or two, and so beats a plain loop. */
+enum { MW_FAST_COMPRESS = MW_VECTOR_BYTES >= 32 };
+
+/* Moves the lanes in which `keys` equals `key` to the front, in order, and gives their number in `*count`. */
+MW_INLINE mw_words w_compress(mw_words words, mw_words keys, int32_t key, int *count) {
+#if defined(MW_WORDS_AVX512)
+  __mmask16 set = _mm512_cmpeq_epi32_mask((__m512i)keys, _mm512_set1_epi32(key));
+  *count = __builtin_popcount(set);
+  return (mw_words)_mm512_mask_compress_epi32((__m512i)words, set, (__m512i)words);
+#elif defined(MW_WORDS_AVX2)
+  int set = _mm256_movemask_ps((__m256)(keys == key));
+  *count = __builtin_popcount(set);
+  mw_words lanes = (int32_t)mw_lane_sets[set] >> (mw_words){0, 4, 8, 12, 16, 20, 24, 28};
+  return (mw_words)_mm256_permutevar8x32_epi32((__m256i)words, (__m256i)lanes);
+#else
+  mw_words result = words;
+  *count = 0;
+  for (int lane = 0; lane < MW_WORDS; lane++)
+    if (keys[lane] == key)
+      result[(*count)++] = words[lane];
+  return result;
+#endif
+}
+
+#endif
