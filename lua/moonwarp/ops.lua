@@ -23,6 +23,8 @@ local MODULES = {
   "linalg",
   "filter",
   "partition",
+  "pooling",
+  "glimpse",
   "grad",
   "gradcheck",
   "print",

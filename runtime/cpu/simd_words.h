@@ -12,6 +12,9 @@
 #elif MW_VECTOR_BYTES == 32 && defined(__AVX2__)
 #define MW_WORDS_AVX2 1
 #include <immintrin.h>
+#elif MW_VECTOR_BYTES == 16 && defined(__SSE2__)
+#define MW_WORDS_SSE2 1
+#include <emmintrin.h>
 #endif
 
 enum { MW_WORDS = MW_VECTOR_BYTES / 4 };
@@ -26,6 +29,27 @@ MW_INLINE mw_words w_load(const void *from) {
 
 MW_INLINE void w_store(void *to, mw_words words) {
   memcpy(to, &words, sizeof words);
+}
+
+/* A store that passes the cache by. `to` is aligned to a vector. Other threads see it after w_stream_fence. */
+MW_INLINE void w_stream(void *to, mw_words words) {
+#if defined(MW_WORDS_AVX512)
+  _mm512_stream_si512((__m512i *)to, (__m512i)words);
+#elif defined(MW_WORDS_AVX2)
+  _mm256_stream_si256((__m256i *)to, (__m256i)words);
+#elif defined(MW_WORDS_SSE2)
+  _mm_stream_si128((__m128i *)to, (__m128i)words);
+#else
+  if ((uintptr_t)to % MW_VECTOR_BYTES != 0)
+    __builtin_trap(); /* as the instructions do, so that tests of this form tell */
+  w_store(to, words);
+#endif
+}
+
+MW_INLINE void w_stream_fence(void) {
+#if defined(MW_WORDS_AVX512) || defined(MW_WORDS_AVX2) || defined(MW_WORDS_SSE2)
+  _mm_sfence();
+#endif
 }
 
 #ifdef MW_WORDS_AVX2

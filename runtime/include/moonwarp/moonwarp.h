@@ -10,6 +10,7 @@
 
 #include "moonwarp/archive.h"
 #include "moonwarp/geometry.h"
+#include "moonwarp/glimpse.h"
 #include "moonwarp/grad.h"
 #include "moonwarp/hdf5.h"
 #include "moonwarp/image.h"
@@ -18,6 +19,7 @@
 #include "moonwarp/math.h"
 #include "moonwarp/partition.h"
 #include "moonwarp/points.h"
+#include "moonwarp/pooling.h"
 #include "moonwarp/random.h"
 #include "moonwarp/resample.h"
 #include "moonwarp/spline.h"
