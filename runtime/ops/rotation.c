@@ -3,16 +3,10 @@
 #include "core/check.h"
 #include "core/device.h"
 #include "ops/copy.h"
-
-static mw_status refuse_gradient(const mw_backward *step) {
-  (void)step;
-  return mw_fail(MW_ERR_GRADIENT, "grad: warped rotations have no gradient; detach them");
-}
-
-static const mw_op rotations_op = {.name = "apply_rotations", .backward = refuse_gradient};
+#include "ops/dead_end.h"
 
 mw_status mw_make_rotations(const mw_tensor *matrices, mw_rotation_method method, mw_tensor **out) {
-  const char *op = rotations_op.name;
+  const char *op = "apply_rotations";
   MW_TRY(mw_check_inputs(op, MW_TENSORS(matrices)));
   MW_TRY(mw_check_real(op, "matrices", matrices));
   int64_t d = matrices->shape.rank >= 2 ? mw_size(matrices, -1) : 0;
@@ -29,7 +23,7 @@ mw_status mw_make_rotations(const mw_tensor *matrices, mw_rotation_method method
   mw_rotation_plan plan = {mw_count(dense) / (d * d), (int32_t)d, method, dense->data, result->data};
   if (plan.count > 0)
     MW_TRY(MW_LAUNCH(rotation, dense->device, dense->dtype, &plan));
-  MW_TRY(mw_record(&rotations_op, &(mw_call){.inputs = MW_TENSORS(matrices), .outputs = MW_TENSORS(result)}));
+  MW_TRY(mw_record_dead_end("warped rotations", MW_TENSORS(matrices), result));
   *out = mw_take(&result);
   return MW_OK;
 }

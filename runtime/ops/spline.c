@@ -6,6 +6,7 @@
 #include "moonwarp/math.h"
 #include "moonwarp/spline.h"
 #include "ops/copy.h"
+#include "ops/dead_end.h"
 #include "ops/view.h"
 
 /* The inputs of one item, in the order in which they are recorded. */
@@ -198,14 +199,6 @@ mw_status mw_spline_apply(const mw_spline *splines, const mw_tensor *const *poin
   return MW_OK;
 }
 
-static mw_status refuse_gradient(const mw_backward *step) {
-  (void)step;
-  return mw_fail(MW_ERR_GRADIENT, "grad: a spline's warped points have a gradient, but not its Jacobians or its kernel "
-                                  "matrix; detach them");
-}
-
-static const mw_op derived_op = {.name = "tps", .backward = refuse_gradient};
-
 static mw_status derive(const char *op, const mw_spline *spline, const mw_tensor *points, mw_spline_output output,
                         mw_tensor **out) {
   job work = job_of(spline, points);
@@ -213,7 +206,8 @@ static mw_status derive(const char *op, const mw_spline *spline, const mw_tensor
   MW_TRY(check_job(op, &work, input_count));
   MW_OWNED mw_tensor *result = NULL;
   MW_TRY(evaluate_one(spline, points, output, &result));
-  MW_TRY(mw_record(&derived_op, &(mw_call){.inputs = {work.inputs, input_count}, .outputs = MW_TENSORS(result)}));
+  const char *what = output == MW_SPLINE_MATRIX ? "the kernel matrix of a fit's centres" : "a spline's Jacobians";
+  MW_TRY(mw_record_dead_end(what, (mw_tensors){work.inputs, input_count}, result));
   *out = mw_take(&result);
   return MW_OK;
 }

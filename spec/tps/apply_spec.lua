@@ -7,7 +7,8 @@ describe("a spline #device", function()
   for dtype, tolerance in pairs({ float32 = 2e-6, float64 = 1e-14 }) do
     it("warps a batch of unequal sizes and dimensions as the reference does, in " .. dtype, function()
       local fs, sets = {}, {}
-      for i, case in ipairs({ { 20, 131, 3 }, { 1, 1, 3 }, { 9, 64, 2 }, { 0, 5, 3 }, { 150, 17, 2 }, { 33, 65, 3 } }) do
+      local cases = { { 20, 131, 3 }, { 1, 1, 3 }, { 9, 64, 2 }, { 0, 5, 3 }, { 150, 17, 2 }, { 33, 65, 3 } }
+      for i, case in ipairs(cases) do -- centres, points, dimension
         fs[i], sets[i] = splines.random(case[1], case[3], dtype), target.uniform({ case[2], case[3] }, -0.7, 0.7, dtype)
       end
       for i, warped in ipairs(mw.tps.apply(fs, sets)) do
@@ -117,7 +118,12 @@ describe("a spline", function()
 
   it("says that its Jacobians have no gradient", function()
     local points = target.uniform({ 2, 3 }, 0, 1):requires_grad()
-    assert.raises("not its Jacobians", mw.grad, splines.random(3, 3):jacobian(points), { points })
+    assert.raises(
+      "no gradient through a spline's Jacobians",
+      mw.grad,
+      splines.random(3, 3):jacobian(points),
+      { points }
+    )
   end)
 
   it("refuses bad input by name", function()
@@ -127,7 +133,7 @@ describe("a spline", function()
     assert.raises("centres must be [m, 2] or [m, 3], got [4,5]", mw.tps.new, { centres = mw.rand({ 4, 5 }) })
     assert.raises("weights must be [4,3] to match", mw.tps.new, { centres = centres, weights = mw.rand({ 3, 3 }) })
     assert.raises("NaN or infinity, first in row 1", mw.tps.new, { centres = { { 0, 0 }, { 0, 1 / 0 } } })
-    assert.raises("points must be [..., 3] for a 3-D transform, got [5,2]", f.apply, f, mw.rand({ 5, 2 }))
+    assert.raises("points must be [..., 3] for a 3-D transform, got [5,2]", f.apply, f, target.uniform({ 5, 2 }, 0, 1))
     assert.raises("call it with a colon", f.apply, centres)
     assert.raises("point_sets must be a list of 2", mw.tps.apply, { f, f }, { centres })
     assert.raises("splines[2] must be a transform", mw.tps.apply, { f, centres }, { centres, centres })
