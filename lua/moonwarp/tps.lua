@@ -4,6 +4,7 @@ local spline = require("moonwarp.transform.spline")
 ---@class mw.tps
 local tps = {}
 
+tps.fit = require("moonwarp.tps.fit")
 tps.new = spline.new
 tps.apply = spline.apply
 
