@@ -33,6 +33,21 @@ function errors.is_interrupt(message)
   return message == "interrupted" or (type(message) == "string" and message:find(": interrupted$") ~= nil)
 end
 
+---Calls `fn(...)` and gives its first result. If it fails, the message gains `context`, such as the name of a file.
+---@param context string
+---@param fn function
+---@param ... any
+---@return any
+function errors.explain(context, fn, ...)
+  local ok, result = pcall(fn, ...)
+  if not ok and (errors.is_interrupt(result) or tostring(result):find(context, 1, true)) then
+    error(result, 0)
+  elseif not ok then
+    errors.raise("%s: %s", context, (tostring(result):gsub("^[^\n]-:%d+: ", "", 1)))
+  end
+  return result
+end
+
 ---Text from a user or a file, made safe for one line of a terminal.
 ---@param text string
 ---@return string

@@ -1,10 +1,7 @@
 -- Our own file formats. Each is an .npz whose entry "moonwarp" is the UTF-8 text "KIND VERSION", such as "transform 1".
-local C = require("moonwarp.c")
 local archive = require("moonwarp.io.archive")
-local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
-local ffi = require("ffi")
-local handle = require("moonwarp.handle")
+local files = require("moonwarp.io.files")
 
 local versioned = {}
 
@@ -57,15 +54,7 @@ function Stored:text(name)
   if tensor.dtype ~= "uint8" then
     self:refuse("entry %s is not text", errors.describe(name))
   end
-  local bytes = ffi.new("char[?]", #tensor)
-  handle.run(C.mw_to_host, tensor, bytes)
-  return ffi.string(bytes, #tensor)
-end
-
----@param text string
----@return mw.Tensor
-local function bytes_of(text)
-  return handle.call(C.mw_from_host, text, convert.shape("save", #text), C.MW_UINT8, C.MW_CPU)
+  return files.to_text(tensor)
 end
 
 ---@param path string
@@ -73,9 +62,10 @@ end
 ---@param version integer
 ---@param entries table<string, mw.TensorLike|string> strings are stored as uint8, and numbers and lists as float64
 function versioned.write(path, kind, version, entries)
-  local tensors = { [LABEL] = bytes_of(("%s %d"):format(kind, version)) }
+  ---@type table<string, any>
+  local tensors = { [LABEL] = files.from_text(("%s %d"):format(kind, version)) }
   for name, value in pairs(entries) do
-    tensors[name] = type(value) == "string" and bytes_of(value) or value
+    tensors[name] = type(value) == "string" and files.from_text(value) or value
   end
   archive.write_npz(path, tensors)
 end
@@ -92,7 +82,7 @@ function versioned.open(path)
   if not kind then
     stored:refuse("entry %s does not give a kind and a version", errors.describe(LABEL))
   end
-  stored.version = tonumber(version)
+  stored.version = tonumber(version) --[[@as integer]]
   return stored, kind
 end
 

@@ -22,6 +22,8 @@ local metatable = { __name = "a transform", __index = Transform }
 ---@class mw.TransformKind
 ---@field apply fun(t: any, points: mw.Tensor): mw.Tensor
 ---@field jacobian fun(t: any, points: mw.Tensor): mw.Tensor
+---@field inverse fun(t: any): mw.Transform
+---@field solve? fun(t: any, points: mw.Tensor): mw.Tensor, mw.Tensor the preimages, and a mask of those not found
 ---@field to fun(t: any, device: string): mw.Transform
 ---@field describe fun(t: any): string
 
@@ -30,6 +32,9 @@ local metatable = { __name = "a transform", __index = Transform }
 base.kinds = {}
 
 base.methods = Transform
+
+-- What messages call `self`.
+base.SELF = "the object (call it with a colon)"
 
 local kinds = base.kinds
 
@@ -124,7 +129,7 @@ end
 ---@param name? string
 ---@return mw.Tensor rows, integer[] shape as given
 function base.rows(fn, t, value, name)
-  local d = base.check(fn, "the object (call it with a colon)", t).dimension
+  local d = base.check(fn, base.SELF, t).dimension
   local points = base.real(fn, name or "points", value, t.device)
   local shape = points.shape
   if shape[#shape] ~= d then
@@ -201,7 +206,7 @@ end
 ---@return mw.Tensor # of the same shape
 function Transform:apply_poses(poses, opts)
   local fn = "apply_poses"
-  local d = base.check(fn, "the object (call it with a colon)", self).dimension
+  local d = base.check(fn, base.SELF, self).dimension
   local given = base.real(fn, "poses", poses, self.device)
   if given.rank < 2 or given:size(-1) ~= d + 1 or given:size(-2) ~= d + 1 then
     errors.raise(
@@ -224,11 +229,18 @@ function Transform:apply_poses(poses, opts)
   return result
 end
 
+---The transform that undoes this one. That of a linear map is exact, and a field may carry its own. Otherwise each point
+---is found by Newton's method when it is asked for, with a warning if that fails, as it may where space is folded.
+---@return mw.Transform
+function Transform:inverse()
+  return kinds[base.check("inverse", base.SELF, self).kind].inverse(self)
+end
+
 ---The transform on another device.
 ---@param device string
 ---@return mw.Transform
 function Transform:to(device)
-  base.check("to", "the object (call it with a colon)", self)
+  base.check("to", base.SELF, self)
   convert.device("to", device)
   return kinds[self.kind].to(self, device)
 end

@@ -64,6 +64,14 @@ kinds.chain = {
     return assert(product):astype(points.dtype)
   end,
 
+  inverse = function(t)
+    local steps = {}
+    for i, step in ipairs(t.steps) do
+      steps[#t.steps + 1 - i] = step:inverse()
+    end
+    return chain.new(steps)
+  end,
+
   to = function(t, device)
     local steps = {}
     for i, step in ipairs(t.steps) do

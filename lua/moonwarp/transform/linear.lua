@@ -28,7 +28,7 @@ function linear.new(matrix, opts)
   local fn = "transform.linear"
   local space = base.space(fn, args.options(fn, opts, { space = "ras" }).space)
   local given = base.finite(fn, "matrix", matrix):astype("float64")
-  local d = given.rank == 2 and given:size(1) - 1
+  local d = given.rank == 2 and given:size(1) - 1 or 0
   if (d ~= 2 and d ~= 3) or (given:size(0) ~= d and given:size(0) ~= d + 1) then
     errors.raise("%s: matrix must be [4,4] or [3,4], or in 2-D [3,3] or [2,3], got %s", fn, base.shape_text(given))
   end
@@ -37,13 +37,12 @@ function linear.new(matrix, opts)
     local hint = d == 2 and "; a 3-D map takes a [4,4] or [3,4] matrix" or ""
     errors.raise("%s: the last row of matrix must be %s1%s", fn, ("0, "):rep(d), hint)
   end
-  -- Arithmetic, not assignment, so that gradients reach the caller's matrix.
-  local padded = ops.matmul(identity:slice(1, 0, d), given:slice(0, 0, d))
-  return linear.wrap(padded + identity * identity[d], space)
+  return linear.wrap(ops.concatenate({ given:slice(0, 0, d), identity:slice(0, d) }), space)
 end
 
 ---@param t mw.LinearTransform
----@return mw.Tensor matrix [d, d], mw.Tensor shift [d]
+---@return mw.Tensor matrix [d, d]
+---@return mw.Tensor shift [d]
 function linear.parts(t)
   local top = t.matrix:slice(0, 0, t.dimension)
   return top:slice(1, 0, t.dimension), top:select(1, t.dimension)
@@ -57,6 +56,17 @@ base.kinds.linear = {
 
   jacobian = function(t, points)
     return linear.parts(t):astype(points.dtype):broadcast_to({ #points, t.dimension, t.dimension }):clone()
+  end,
+
+  inverse = function(t)
+    local matrix, shift = linear.parts(t)
+    local extents = select(2, ops.svd(matrix:detach()))
+    if extents[-1]:item() <= 1e-15 * extents[0]:item() then
+      errors.raise("inverse: the linear map flattens space, so it has no inverse")
+    end
+    local inverse = ops.inverse(matrix)
+    local top = ops.concatenate({ inverse, -ops.matmul(inverse, shift):unsqueeze(1) }, 1)
+    return linear.wrap(ops.concatenate({ top, t.matrix:slice(0, -1) }), t.space)
   end,
 
   to = function(t, device)

@@ -6,6 +6,7 @@ local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
+local inverse = require("moonwarp.transform.inverse")
 local ops = require("moonwarp.ops")
 
 local spline = {}
@@ -24,9 +25,11 @@ spline.PARAMETERS = { "centres", "translation", "linear", "weights" }
 
 ---Without checks or copies.
 ---@param parameters mw.SplineParameters
+---@param space? string
 ---@return mw.Spline
-function spline.wrap(parameters)
-  local fields = { kind = "spline", dimension = parameters.centres:size(1), device = parameters.centres.device }
+function spline.wrap(parameters, space)
+  local centres = parameters.centres
+  local fields = { kind = "spline", dimension = centres:size(1), device = centres.device, space = space }
   for _, name in ipairs(spline.PARAMETERS) do
     fields[name] = parameters[name]
   end
@@ -44,7 +47,7 @@ function spline.new(parameters)
   local given = args.options(fn, parameters, { centres = none, translation = none, linear = none, weights = none })
   local device = base.device_among(given.centres, given.weights, given.linear, given.translation)
   local centres = base.finite(fn, "centres", given.centres, device)
-  local d = centres.rank == 2 and centres:size(1)
+  local d = centres.rank == 2 and centres:size(1) or 0
   if d ~= 2 and d ~= 3 then
     errors.raise("%s: centres must be [m, 2] or [m, 3], got %s", fn, base.shape_text(centres))
   end
@@ -125,13 +128,27 @@ local Transform = base.methods
 ---How much a spline bends: the trace of W' K W, for its weights W and the kernel matrix K of its centres.
 ---@return mw.Tensor # of rank 0
 function Transform:bending()
-  local f = spline.check("bending", "the object (call it with a colon)", self)
+  local f = spline.check("bending", base.SELF, self)
   local centres = f.centres:astype("float64")
   local like = { dtype = "float64", device = f.device }
   local translation, linear = ops.zeros(f.dimension, like), ops.zeros({ f.dimension, f.dimension }, like)
   local kernel_term =
     spline.wrap({ centres = centres, translation = translation, linear = linear, weights = f.weights })
   return (kernel_term:apply(centres) * f.weights):sum()
+end
+
+---Finds preimages, starting from the inverse of the affine map that the spline comes to on average over its centres.
+---@param f mw.Spline
+---@param points mw.Tensor
+---@return mw.Tensor, mw.Tensor
+local function solve(f, points)
+  local like = { dtype = "float64", device = f.device }
+  local samples = #f.centres > 0 and f.centres:astype("float64") or ops.zeros({ 1, f.dimension }, like)
+  local warped = f:apply(samples)
+  local back = ops.lstsq(f:jacobian(samples):mean(0), ops.eye(f.dimension, like))
+  local start = samples:mean(0) + ops.matmul(points - warped:mean(0), back:transpose())
+  local extent, reach = (warped - warped:mean(0)):abs():max():item(), ops.abs(f.translation):max():item()
+  return inverse.newton(f, points, start, 1e-10 * extent + 1e-14 * reach)
 end
 
 base.kinds.spline = {
@@ -143,12 +160,16 @@ base.kinds.spline = {
     return handle.call(C.mw_spline_jacobian, to_c({ f }), points)
   end,
 
+  inverse = inverse.of,
+
+  solve = solve,
+
   to = function(f, device)
     local moved = {}
     for _, name in ipairs(spline.PARAMETERS) do
       moved[name] = f[name]:to(device)
     end
-    return spline.wrap(moved)
+    return spline.wrap(moved, f.space)
   end,
 
   describe = function(f)

@@ -1,0 +1,212 @@
+-- Displacement fields.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
+local errors = require("moonwarp.errors")
+local ffi = require("ffi")
+local handle = require("moonwarp.handle")
+local image = require("moonwarp.image")
+local inverse = require("moonwarp.transform.inverse")
+local linear = require("moonwarp.transform.linear")
+local ops = require("moonwarp.ops")
+
+local field = {}
+
+local kinds = base.kinds
+
+-- NIfTI's intent codes for displacements in RAS, and for ITK's vectors, which are in LPS.
+field.RAS_VECTORS, field.LPS_VECTORS = 1006, 1007
+
+-- `to_field` works on about this many voxels at a time, which stay in the cache.
+local PIECE_VOXELS = 2 ^ 16
+
+---Maps p to p + u(p).
+---@class mw.Field : mw.Transform
+---@field displacements mw.Image u, in the image's world: [y, x, 2] or [z, y, x, 3], with the component along x first
+---@field inverse_displacements? mw.Image those of its inverse, if they are known
+
+---Without checks or copies.
+---@param displacements mw.Image
+---@param inverse_displacements? mw.Image
+---@return mw.Field
+function field.wrap(displacements, inverse_displacements)
+  return base.new({
+    kind = "field",
+    dimension = displacements.dimensions,
+    device = displacements.data.device,
+    space = displacements.space,
+    displacements = displacements,
+    inverse_displacements = inverse_displacements,
+  })
+end
+
+---Vectors [..., d] from RAS to LPS, or back.
+---@param vectors mw.Tensor
+---@return mw.Tensor
+function field.flip(vectors)
+  return vectors * { unpack({ -1, -1, 1 }, 1, vectors:size(-1)) }
+end
+
+---The matrix [d + 1, d + 1] from an image's indices (x, y, z) to its world. A 2-D world leaves z out.
+---@param grid mw.Image
+---@return mw.Tensor
+function field.to_world(grid)
+  local kept = grid.dimensions == 2 and { 0, 1, 3 } or { 0, 1, 2, 3 }
+  return ops.gather(ops.gather(grid.affine, kept, 0), kept, 1)
+end
+
+---@param fn string
+---@param name string
+---@param value any
+---@return mw.Image
+local function check_grid(fn, name, value)
+  local grid = image.check(fn, name, value)
+  if ops.det(field.to_world(grid)):abs():item() <= 1e-9 * ops.prod(grid.spacing):item() then
+    errors.raise(
+      "%s: %s is a 2-D image that stands upright in its world, so x and y do not place a point in it",
+      fn,
+      name
+    )
+  end
+  return grid
+end
+
+---@param fn string
+---@param name string
+---@param value any
+---@param device? string
+---@return mw.Image # with vectors in its own world
+local function check_displacements(fn, name, value, device)
+  local given = check_grid(fn, name, value)
+  local data = base.finite(fn, name, given.data, device)
+  if data.rank > 4 or data:size(-1) ~= given.dimensions then
+    errors.raise("%s: %s must be [y, x, 2] or [z, y, x, 3], got %s", fn, name, base.shape_text(data))
+  end
+  local is_lps = given.intent == field.LPS_VECTORS and given.space == "ras"
+  return given:with_data(is_lps and field.flip(data) or data:contiguous(), { intent = field.RAS_VECTORS })
+end
+
+---The transform p -> p + u(p), where an image gives u in its own world. As in ITK, u is interpolated linearly, and is 0 from
+---half a voxel outside the grid. An image whose `intent` is 1007 holds ITK's LPS vectors, which are converted. Other data
+---are shared, not copied.
+---
+---    local shift = mw.image.new(mw.ones({ 8, 8, 2 }), { spacing = 2 })
+---    mw.transform.field(shift):apply({ { 3, 4 }, { 100, 4 } })
+---@param displacements mw.Image [y, x, 2] or [z, y, x, 3], with the component along x first
+---@param opts? { inverse?: mw.Image } the displacements of its inverse, on any grid, for `inverse()` to use
+---@return mw.Field
+function field.new(displacements, opts)
+  local fn = "transform.field"
+  local known = args.options(fn, opts, { inverse = args.NONE }).inverse
+  local forward = check_displacements(fn, "displacements", displacements)
+  local back = known ~= nil and check_displacements(fn, "inverse", known, forward.data.device) or nil
+  if back and back.dimensions ~= forward.dimensions then
+    errors.raise("%s: inverse is %d-D, but displacements is %d-D", fn, back.dimensions, forward.dimensions)
+  end
+  return field.wrap(forward, back)
+end
+
+---@param t mw.Field
+---@return mw.Tensor # [d + 1, d + 1], from the world to the indices (x, y, z)
+local function to_index(t)
+  return ops.inverse(field.to_world(t.displacements)):astype("float64")
+end
+
+---@param count integer of the results
+---@param c_function function one of field.h
+---@param t mw.Field
+---@param points mw.Tensor
+---@return mw.Tensor[]
+local function call(count, c_function, t, points)
+  local matrix = ffi.new("double[16]")
+  handle.run(C.mw_to_host, to_index(t), matrix)
+  return handle.call_list(count, c_function, t.displacements.data, matrix, points)
+end
+
+---What mw_field_apply does in one pass, from ops that have gradients.
+---@param t mw.Field
+---@param points mw.Tensor
+---@return mw.Tensor
+local function apply_with_gradients(t, points)
+  local vectors, d = t.displacements.data, t.dimension
+  local rows = to_index(t):slice(0, d - 1, nil, -1):to(t.device) -- in the tensor's order, (z, y, x)
+  local indices = ops.matmul(points, rows:slice(1, 0, d):transpose()) + rows:select(1, d)
+  local inside = ops.logical_and(indices:ge(-0.5), (indices + 0.5):lt({ unpack(vectors.shape, 1, d) }))
+  local sampled = ops.resample(vectors:unsqueeze(0), indices:unsqueeze(0), { boundary = "replicate" })[0]
+  return ops.where(inside:all(1, { keepdims = true }), points + sampled, points):astype(points.dtype)
+end
+
+kinds.field = {
+  apply = function(t, points)
+    local is_tracked = points:is_tracked() or t.displacements.data:is_tracked()
+    return is_tracked and apply_with_gradients(t, points) or call(1, C.mw_field_apply, t, points)[1]
+  end,
+
+  jacobian = function(t, points)
+    return call(1, C.mw_field_jacobian, t, points)[1]
+  end,
+
+  inverse = function(t)
+    return t.inverse_displacements and field.wrap(t.inverse_displacements, t.displacements) or inverse.of(t)
+  end,
+
+  solve = function(t, points)
+    local results = call(2, C.mw_field_invert, t, points)
+    return results[1], results[2]
+  end,
+
+  to = function(t, device)
+    return field.wrap(t.displacements:to(device), t.inverse_displacements and t.inverse_displacements:to(device))
+  end,
+
+  describe = function(t)
+    local known = t.inverse_displacements and " and its inverse" or ""
+    return ("displacement field of %s voxels%s"):format(table.concat(t.displacements.size, " x "), known)
+  end,
+}
+
+---@class mw.Transform
+local Transform = base.methods
+
+---The transform as a displacement field that agrees with it at the voxel centres of `grid`.
+---
+---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
+---    print(shift:to_field(mw.image.new(mw.zeros({ 2, 3, 1 }))).displacements.data)
+---@param grid mw.Image only its size and its place in the world count
+---@param opts? { dtype?: "float32"|"float64" } "float32" by default
+---@return mw.Field
+function Transform:to_field(grid, opts)
+  local fn = "to_field"
+  local d, kind = base.check(fn, base.SELF, self).dimension, kinds[self.kind]
+  local dtype = args.options(fn, opts, { dtype = "float32" }).dtype
+  args.choice(fn, "dtype", dtype, { float32 = true, float64 = true })
+  if check_grid(fn, "grid", grid).dimensions ~= d then
+    errors.raise("%s: grid is %d-D, but the transform is %d-D", fn, grid.dimensions, d)
+  end
+
+  -- A layer is a slice of a volume or a row of a picture. The same piece of layers is shifted through the grid.
+  local shape, like =
+    { unpack(grid.data.shape, grid.data.rank - d, grid.data.rank - 1) }, { dtype = "float64", device = self.device }
+  local to_world = linear.wrap(field.to_world(grid):to(self.device))
+  local layers, layer_voxels = shape[1], ops.prod(ops.tensor(shape, { dtype = "int64" })):item() / shape[1]
+  local at_once = math.min(layers, math.ceil(PIECE_VOXELS / layer_voxels))
+  local first_piece =
+    to_world:apply(ops.grid({ at_once, unpack(shape, 2) }, like):slice(-1, nil, nil, -1)):reshape({ -1, d })
+  local next_layer = linear.parts(to_world):select(1, d - 1):broadcast_to(first_piece.shape):clone()
+
+  shape[d + 1] = d
+  local vectors = ops.zeros(shape, { dtype = dtype, device = self.device })
+  local function fill(first)
+    local piece = vectors:slice(0, first, first + at_once):reshape({ -1, d })
+    local world = (first_piece + first * next_layer):slice(0, 0, #piece)
+    piece:assign(kind.apply(self, world) - world)
+  end
+  inverse.warn_once(layers * layer_voxels, function()
+    for first = 0, layers - 1, at_once do
+      ops.no_grad(ops.scope, fill, first)
+    end
+  end)
+  return field.wrap(image.new(vectors, { affine = grid.affine, space = grid.space, intent = field.RAS_VECTORS }))
+end
+
+return field

@@ -1,0 +1,174 @@
+-- Transforms in files, by the ending of the name.
+local archive = require("moonwarp.io.archive")
+local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
+local chain = require("moonwarp.transform.chain")
+local errors = require("moonwarp.errors")
+local extension_of = require("moonwarp.io.files").extension
+local images = require("moonwarp.io.images")
+local itk = require("moonwarp.transform.itk")
+local itk_files = require("moonwarp.transform.itk_files")
+local linear = require("moonwarp.transform.linear")
+local native = require("moonwarp.transform.native")
+local ops = require("moonwarp.ops")
+local versioned = require("moonwarp.io.versioned")
+
+local files = {}
+
+---One of the formats that ITK reads.
+---@class mw.ItkFormat
+---@field holds string in words
+---@field kinds table<string, true> of the steps that it holds
+---@field single? boolean it holds one step only
+---@field read fun(path: string, space: string): mw.Transform
+---@field write fun(path: string, steps: any[], space: "ras"|"pixels")
+
+---@param format table
+---@param read_records fun(path: string): mw.ItkRecord[]
+---@param write_records fun(path: string, records: mw.ItkRecord[])
+---@return mw.ItkFormat
+local function of_records(format, read_records, write_records)
+  function format.read(path, space)
+    return itk.decode(path, read_records(path), space)
+  end
+  function format.write(path, steps, space)
+    write_records(path, itk.encode(steps, space))
+  end
+  return format
+end
+
+local TEXT = of_records({ holds = "linear maps", kinds = { linear = true } }, itk_files.read_text, itk_files.write_text)
+local MAT = of_records(
+  { holds = "a linear map", kinds = { linear = true }, single = true },
+  itk_files.read_mat,
+  itk_files.write_mat
+)
+local HDF5 = of_records(
+  { holds = "linear maps and displacement fields", kinds = { linear = true, field = true } },
+  itk_files.read_hdf5,
+  itk_files.write_hdf5
+)
+
+---@type mw.ItkFormat
+local IMAGE = {
+  holds = "one displacement field",
+  kinds = { field = true },
+  single = true,
+  read = function(path, space)
+    return errors.explain(("cannot read %s"):format(errors.printable(path)), itk.decode_image, images.read(path), space)
+  end,
+  write = function(path, steps, space)
+    images.write(path, itk.encode_image(steps[1], space))
+  end,
+}
+
+local BY_EXTENSION = { tfm = TEXT, txt = TEXT, mat = MAT }
+local BY_IMAGE_FORMAT = { NIfTI = IMAGE, NRRD = IMAGE, MetaImage = IMAGE }
+
+---@param fn string
+---@param path any
+---@return mw.ItkFormat? # nil for our own format
+local function format_of(fn, path)
+  local kept_as = archive.format(args.string(fn, "path", path))
+  local format = BY_EXTENSION[extension_of(path)] or kept_as == "hdf5" and HDF5 or BY_IMAGE_FORMAT[images.format(path)]
+  if not format and kept_as ~= "npz" then
+    local endings = ".npz (any transform), .tfm, .txt, .mat, .h5, .nii, .nii.gz, .nrrd, .nhdr, .mha or .mhd"
+    errors.raise("%s: %s must end in %s", fn, errors.printable(path), endings)
+  end
+  return format
+end
+
+---@class mw.TransformFileOptions
+---@field space? "ras"|"pixels" what the points are. ITK's files are in LPS, so for "ras" x and y change sign
+
+---Reads our own `.npz`, or ITK's and ANTs' `.tfm`, `.txt`, `.mat`, `.h5`, or a displacement field in NIfTI, NRRD or
+---MetaImage. One of ITK's maps points from the fixed image to the moving one, as it does in ITK, but in RAS.
+---@param path string
+---@param opts? mw.TransformFileOptions
+---@return mw.Transform
+function files.read(path, opts)
+  local fn = "transform.read"
+  local format, space = format_of(fn, path), base.space(fn, args.options(fn, opts, { space = "ras" }).space)
+  return format and format.read(path, space) or native.read(path)
+end
+
+---@param steps mw.LinearTransform[]
+---@return mw.LinearTransform
+local function product(steps)
+  local matrix = steps[1].matrix
+  for i = 2, #steps do
+    matrix = ops.matmul(steps[i].matrix, matrix)
+  end
+  return linear.wrap(matrix)
+end
+
+---@class mw.Transform
+local Transform = base.methods
+
+---Writes the transform in the format that the name's ending says. Only `.npz` holds every kind. A failure leaves the old
+---file whole.
+---@param path string
+---@param opts? mw.TransformFileOptions by default, the transform's own `space`
+function Transform:save(path, opts)
+  local fn = "save"
+  local space = base.space(fn, args.options(fn, opts, { space = base.check(fn, base.SELF, self).space }).space)
+  local format, t = format_of(fn, path), self:to("cpu")
+  if not format then
+    return native.write(path, t)
+  end
+
+  local steps = chain.steps(t)
+  local fits = format == MAT or not format.single or #steps == 1
+  for _, step in ipairs(steps) do
+    fits = fits and format.kinds[step.kind] == true
+  end
+  if not fits then
+    local problem = "%s: %s can hold %s, but not this %s; save it as .npz, or save t:to_field(image) as .nii.gz"
+    errors.raise(problem, fn, errors.printable(path), format.holds, t)
+  end
+  format.write(path, format == MAT and { product(steps) } or steps, space)
+end
+
+---The transform in a file whose name may also stand for something else.
+---@param path string
+---@return mw.Transform?
+local function read_if_transform(path)
+  local extension, kept_as = extension_of(path), archive.format(path)
+  if kept_as == "npz" then
+    return select(2, versioned.open(path)) == native.KIND and native.read(path) or nil
+  elseif kept_as == "hdf5" then
+    local contents = archive.load(path)
+    return contents.TransformGroup and itk.decode(path, itk_files.read_hdf5(path, contents), "ras")
+  elseif BY_EXTENSION[extension] and (extension ~= "txt" or itk_files.has_text_header(path)) then
+    return files.read(path)
+  end
+end
+
+---What `moonwarp info` shows, as pairs of a label and a text. nil if the file is not a transform, or is an image.
+---@param path string
+---@return [string, string][]?
+function files.describe(path)
+  local t = read_if_transform(path)
+  if not t then
+    return nil
+  end
+  local steps = chain.steps(t)
+  local lines =
+    { { "transform", #steps > 1 and ("%d-D chain of %d steps"):format(t.dimension, #steps) or tostring(t) } }
+  lines[2] = { "space", t.space == "ras" and "RAS" or "pixels" }
+  for i, step in ipairs(steps) do
+    if #steps > 1 then
+      lines[#lines + 1] = { "step " .. i, base.kinds[step.kind].describe(step) }
+    end
+    if step.kind == "linear" then
+      for row, values in ipairs((step.matrix:slice(0, 0, t.dimension) + 0):totable()) do
+        lines[#lines + 1] = { row == 1 and "matrix" or "", (" %12.6g"):rep(#values):format(unpack(values)):sub(2) }
+      end
+    elseif step.kind == "field" then
+      lines[#lines + 1] = { "longest shift", ("%.6g"):format(ops.norm(step.displacements.data, -1):max():item()) }
+    end
+  end
+  return lines
+end
+
+return files

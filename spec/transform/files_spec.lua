@@ -1,0 +1,191 @@
+local ffi = require("ffi")
+local mw = require("moonwarp")
+local shell = require("spec.support.shell")
+local splines = require("spec.support.splines")
+local versioned = require("moonwarp.io.versioned")
+
+local FLOAT64 = { dtype = "float64" }
+local TURNED = { { 0, -0.5, 0, 1 }, { 0.25, 0, 0, -0.5 }, { 0, 0, 0.75, -1 }, { 0, 0, 0, 1 } }
+
+-- In LPS this maps (0, 0, 0) to (-1, -18, 3), and (-1, -2, 3) to (-2.2, -22, 6).
+local AFFINE = [[
+#Insight Transform File V1.0
+#Transform 0
+Transform: AffineTransform_double_3_3
+Parameters: 1 0.1 0 0 2 0 0 0 1 1 2 3
+FixedParameters: 10 20 30
+]]
+
+local function random_linear(d)
+  return mw.transform.linear(mw.rand({ d, d + 1 }, FLOAT64) + mw.eye(d + 1):slice(0, 0, d))
+end
+
+local function random_grid(d, space)
+  return mw.image.new(mw.rand(d == 2 and { 4, 5, 2 } or { 3, 4, 5, 3 }) * 0.05, { affine = TURNED, space = space })
+end
+
+describe("a transform file", function()
+  local folder = shell.folder()
+
+  teardown(function()
+    shell.remove(folder)
+  end)
+
+  local function written(name, bytes)
+    return shell.write(folder .. "/" .. name, bytes)
+  end
+
+  local function saved(t, name, options)
+    t:save(folder .. "/" .. name, options)
+    return folder .. "/" .. name
+  end
+
+  local function assert_affine(t)
+    assert.close({ { 1, 18, 3 }, { 2.2, 22, 6 } }, t:apply({ { 0, 0, 0 }, { 1, 2, 3 } }), 1e-6)
+  end
+
+  it("in ITK's text is read in RAS, about its centre", function()
+    assert_affine(mw.transform.read(written("affine.TFM", AFFINE)))
+    assert.close(
+      { -1, -18, 3 },
+      mw.transform.read(written("affine.txt", AFFINE), { space = "pixels" }):apply({ 0, 0, 0 })
+    )
+  end)
+
+  it("in ITK's text may come from any editor", function()
+    for _, text in ipairs({
+      "\239\187\191" .. AFFINE:gsub("\n", " \r\n\r\n"),
+      "\255\254" .. AFFINE:gsub(".", "%0\0"),
+      (AFFINE:gsub("(%d) ", "%1\t "):gsub("\n", "\r"):gsub("\r$", "")),
+    }) do
+      assert_affine(mw.transform.read(written("edited.tfm", text)))
+    end
+  end)
+
+  it("applies the members of a composite last one first", function()
+    local path = written(
+      "composite.tfm",
+      [[
+Transform: CompositeTransform_double_2_2
+Transform: TranslationTransform_double_2_2
+Parameters: 10 0
+FixedParameters:
+Transform: Similarity2DTransform_double_2_2
+Parameters: 2 1.5707963267948966 0 0
+FixedParameters: 1 1
+]]
+    )
+    assert.close({ 11, 3 }, mw.transform.read(path, { space = "pixels" }):apply({ 2, 1 }), 1e-14)
+  end)
+
+  it("in MATLAB's form is read in float32, and in either byte order", function()
+    for _, big_endian in ipairs({ false, true }) do
+      local function words(ctype, values)
+        local bytes = ffi.string(ffi.new(ctype .. "[?]", #values, values), 4 * #values)
+        return big_endian and bytes:gsub("....", string.reverse) or bytes
+      end
+      local function vector(name, values)
+        return words("int32_t", { big_endian and 1010 or 10, #values, 1, 0, #name + 1 })
+          .. name
+          .. "\0"
+          .. words("float", values)
+      end
+      local bytes = vector("AffineTransform_float_3_3", { 1, 0.1, 0, 0, 2, 0, 0, 0, 1, 1, 2, 3 })
+        .. vector("fixed", { 10, 20, 30 })
+      assert_affine(mw.transform.read(written("affine.mat", bytes)))
+    end
+  end)
+
+  it("holds a field's vectors in LPS, unless its intent says RAS", function()
+    for intent, want in pairs({ [1007] = { -1, -2, 3 }, [1006] = { 1, 2, 3 } }) do
+      local vectors = mw.tensor({ 1, 2, 3 }):broadcast_to({ 2, 2, 2, 3 })
+      mw.image.write(folder .. "/warp.nii", mw.image.new(vectors, { intent = intent }))
+      assert.close(want, mw.transform.read(folder .. "/warp.nii"):apply({ 0, 0, 0 }))
+    end
+  end)
+
+  for d = 2, 3 do
+    for _, space in ipairs({ "ras", "pixels" }) do
+      it(("of ITK's gives back what was saved, in %d-D and %s"):format(d, space), function()
+        local field = mw.transform.field(random_grid(d, space))
+        local map = mw.transform.linear(random_linear(d).matrix, { space = space })
+        local maps, points =
+          mw.transform.chain({ map, random_linear(d) }), field.displacements:to_world(mw.rand({ 9, d }, FLOAT64) * 2)
+        for name, t in pairs({
+          ["map.tfm"] = map,
+          ["maps.txt"] = maps,
+          ["maps.mat"] = maps,
+          ["map.h5"] = map,
+          ["mixed.h5"] = mw.transform.chain({ field, map }),
+          ["field.nii.gz"] = field,
+          ["field.nrrd"] = field,
+          ["field.mha"] = field,
+        }) do
+          local read = mw.transform.read(saved(t, name), { space = space })
+          assert.equal(space, read.space)
+          assert.close(t:apply(points), read:apply(points), 1e-14)
+        end
+      end)
+    end
+  end
+
+  it("of our own gives back any transform exactly", function()
+    local field = mw.transform.field(random_grid(3, "pixels"), { inverse = random_grid(3, "pixels") })
+    local f, points = splines.random(5, 3, "float32"), field.displacements:to_world(mw.rand({ 9, 3 }, FLOAT64) + 0.5)
+    local all = mw.transform.chain({ field, f:inverse(), random_linear(3), f })
+    for _, t in ipairs({ f, field, mw.transform.field(random_grid(3)):inverse(), mw.transform.chain({ f }), all }) do
+      local read = mw.transform.read(saved(t, "any.npz"))
+      assert.same({ tostring(t), t.space }, { tostring(read), read.space })
+      assert.close(t:apply(points), read:apply(points), 0)
+      assert.close(t:inverse():apply(points), read:inverse():apply(points), 0)
+    end
+  end)
+
+  it("is not written in a format that cannot hold the transform", function()
+    local f, field, path = splines.random(3, 3), mw.transform.field(random_grid(3)), written("kept.mat", "old")
+    assert.raises("kept.mat can hold a linear map, but not this 3-D thin-plate spline", f.save, f, path)
+    assert.equal("old", shell.read(path))
+    assert.raises("can hold linear maps, but not this 3-D displacement field", saved, field, "x.tfm")
+    assert.raises("but not this 3-D inverse of a displacement field", saved, field:inverse(), "x.h5")
+    assert.raises("can hold one displacement field", saved, mw.transform.chain({ field, field }), "x.nii")
+    assert.raises("x.png must end in .npz", saved, field, "x.png")
+  end)
+
+  it("is refused by name when cut short", function()
+    local maps, field = mw.transform.chain({ random_linear(3), random_linear(3) }), mw.transform.field(random_grid(3))
+    for ending, t in pairs({ tfm = maps, mat = maps, h5 = field, npz = field, nii = field }) do
+      local name = "cut." .. ending
+      local bytes = shell.read(saved(t, name))
+      for _, length in ipairs({ 0, 25, math.floor(#bytes * 0.3), math.floor(#bytes * 0.8), #bytes - 3 }) do
+        assert.raises(name, mw.transform.read, written(name, bytes:sub(1, length)))
+      end
+    end
+  end)
+
+  it("is refused with the reason when it is not a transform that we read", function()
+    for problem, text in pairs({
+      ['line 4 has "0,1" where a number'] = AFFINE:gsub("0%.1", "0,1"),
+      ["AffineTransform_double_3_3 needs 12 parameters, but has 11"] = AFFINE:gsub(" 2 3\n", " 2\n"),
+      ["the parameters of AffineTransform_double_3_3 hold NaN or infinity"] = AFFINE:gsub("0%.1", "1e999"),
+      ['its type is "BSplineTransform_double_3_3"'] = AFFINE:gsub("Affine", "BSpline"),
+      ["it holds 2 transforms, but no CompositeTransform"] = AFFINE .. AFFINE,
+      ["it is cut short"] = AFFINE .. "#Transform 1\n",
+      ['line 1 has "1 0 0 0"'] = "1 0 0 0\n",
+    }) do
+      assert.raises("bad.tfm: " .. problem, mw.transform.read, written("bad.tfm", text))
+    end
+    assert.raises("fsl.mat is not an ITK transform", mw.transform.read, written("fsl.mat", ("1 0 0 0\n"):rep(4)))
+    mw.image.write(folder .. "/scan.nii", mw.image.new(mw.zeros({ 2, 2, 2, 1 })))
+    assert.raises("scan.nii: it holds an image of float32 [2,2,2,1]", mw.transform.read, folder .. "/scan.nii")
+    mw.save(folder .. "/other.h5", { x = 1 })
+    assert.raises("other.h5: it has no TransformGroup", mw.transform.read, folder .. "/other.h5")
+
+    local path = saved(splines.random(3, 3), "own.npz")
+    local entries = mw.load(path)
+    entries["0/weights"] = mw.zeros({ 2, 3 })
+    mw.save(path, entries)
+    assert.raises("own.npz is damaged: tps.new: weights must be [3,3]", mw.transform.read, path)
+    versioned.write(path, "transform", 2, {})
+    assert.raises("own.npz is in version 2", mw.transform.read, path)
+  end)
+end)
