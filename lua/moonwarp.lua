@@ -15,6 +15,7 @@ mw.save = archive.save
 mw.image = { new = image.new, read = images.read, write = images.write }
 mw.optim = require("moonwarp.optim")
 mw.points = require("moonwarp.points")
+mw.mesh = require("moonwarp.mesh")
 mw.tps = require("moonwarp.tps")
 mw.transform = require("moonwarp.transform")
 

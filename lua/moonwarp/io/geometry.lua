@@ -65,12 +65,47 @@ function geometry.choose_format(fn, path, format)
     )
 end
 
----@param path string
----@param pointer any
-local function pass_on_warnings(path, pointer)
-  for remark in ffi.string(C.mw_geometry_warnings(pointer)):gmatch("[^\n]+") do
-    errors.warn("%s: %s", errors.printable(path), errors.printable(remark))
+---Calls a C function whose last argument receives a geometry.
+---@param fn function
+---@param ... any
+---@return ffi.cdata*
+local function open(fn, ...)
+  local opened, arguments = ffi.new("mw_geometry *[1]"), { ... }
+  arguments[#arguments + 1] = opened
+  handle.run(fn, unpack(arguments))
+  return ffi.gc(opened[0], C.mw_geometry_free)
+end
+
+---Lets go of its tensors now, and passes on its warnings.
+---@param pointer ffi.cdata*
+---@param path? string
+local function close(pointer, path)
+  local warnings = ffi.string(C.mw_geometry_warnings(pointer))
+  C.mw_geometry_free(ffi.gc(pointer, nil))
+  for remark in warnings:gmatch("[^\n]+") do
+    errors.warn("%s: %s", errors.printable(path or "mesh"), errors.printable(remark))
   end
+end
+
+---@param parts mw.Part[]
+---@return ffi.cdata*
+local function pack(parts)
+  local pointer = open(C.mw_geometry_new)
+  for _, part in ipairs(parts) do
+    handle.run(C.mw_geometry_add, pointer, part.element, part.name, part.values, part.sizes)
+  end
+  return pointer
+end
+
+---@param pointer ffi.cdata*
+---@return mw.Part[]
+local function parts_of(pointer)
+  local parts, element, name = {}, ffi.new("const char *[1]"), ffi.new("const char *[1]")
+  for i = 1, tonumber(C.mw_geometry_part_count(pointer)) do
+    local values, sizes = unpack(handle.call_list(2, C.mw_geometry_part, pointer, i - 1, element, name))
+    parts[i] = { element = ffi.string(element[0]), name = ffi.string(name[0]), values = values, sizes = sizes or nil }
+  end
+  return parts
 end
 
 ---@param path string
@@ -86,16 +121,9 @@ function geometry.read(path, format, opts)
   for i, column in ipairs(opts.columns or {}) do
     options.columns[i - 1] = column
   end
-  local opened, element, name = ffi.new("mw_geometry *[1]"), ffi.new("const char *[1]"), ffi.new("const char *[1]")
-  handle.run(C.mw_geometry_read, path, format, { pointers = options, owners = opts }, opened)
-  local file, parts = ffi.gc(opened[0], C.mw_geometry_free), {}
-  for i = 1, tonumber(C.mw_geometry_part_count(file)) do
-    local tensors = handle.call_list(2, C.mw_geometry_part, file, i - 1, element, name)
-    parts[i] =
-      { element = ffi.string(element[0]), name = ffi.string(name[0]), values = tensors[1], sizes = tensors[2] or nil }
-  end
-  pass_on_warnings(path, file)
-  C.mw_geometry_free(ffi.gc(file, nil))
+  local pointer = open(C.mw_geometry_read, path, format, { pointers = options, owners = opts })
+  local parts = parts_of(pointer)
+  close(pointer, path)
   return parts
 end
 
@@ -103,15 +131,37 @@ end
 ---@param format mw.PointFormat
 ---@param parts mw.Part[]
 function geometry.write(path, format, parts)
-  local opened = ffi.new("mw_geometry *[1]")
-  handle.run(C.mw_geometry_new, opened)
-  local file = ffi.gc(opened[0], C.mw_geometry_free)
-  for _, part in ipairs(parts) do
-    handle.run(C.mw_geometry_add, file, part.element, part.name, part.values, part.sizes)
-  end
-  handle.run(C.mw_geometry_write, path, format, file)
-  pass_on_warnings(path, file)
-  C.mw_geometry_free(ffi.gc(file, nil))
+  local pointer = pack(parts)
+  handle.run(C.mw_geometry_write, path, format, pointer)
+  close(pointer, path)
+end
+
+---Raises an error unless the parts fit together.
+---@param parts mw.Part[]
+function geometry.check(parts)
+  local pointer = pack(parts)
+  handle.run(C.mw_geometry_check, pointer)
+  close(pointer)
+end
+
+---@param parts mw.Part[]
+---@return mw.Tensor # [t, 3]
+function geometry.triangles(parts)
+  local pointer = pack(parts)
+  local triangles = handle.call(C.mw_geometry_triangles, pointer)
+  close(pointer)
+  return triangles
+end
+
+---The same parts, on the host, with their normals computed from the faces.
+---@param parts mw.Part[]
+---@return mw.Part[]
+function geometry.renew_normals(parts)
+  local pointer = pack(parts)
+  handle.run(C.mw_geometry_renew_normals, pointer)
+  local renewed = parts_of(pointer)
+  close(pointer)
+  return renewed
 end
 
 ---@param parts mw.Part[]

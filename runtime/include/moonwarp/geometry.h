@@ -33,6 +33,15 @@ mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const cha
 /** What reading or writing it left out or assumed, one remark a line. */
 const char *mw_geometry_warnings(const mw_geometry *geometry);
 
+/** Refuses parts that do not fit together. The next two calls, and writing, begin with it. */
+mw_status mw_geometry_check(mw_geometry *geometry);
+
+/** The faces cut into triangles, as int64 [t, 3]. */
+mw_status mw_geometry_triangles(mw_geometry *geometry, mw_tensor **out);
+
+/** Computes whichever normals it has anew from the faces, weighted by area. */
+mw_status mw_geometry_renew_normals(mw_geometry *geometry);
+
 typedef struct mw_geometry_opts {
   size_t size;
   bool points_only;       /* gives `vertices` without those that are not finite, and `kept` */

@@ -11,17 +11,44 @@ typedef struct file_format {
   mw_geometry_reader *read;
   mw_geometry_writer *write;
   bool is_table;
+  const char *remarks; /* the part in which 3D Slicer may have noted the coordinate system */
 } file_format;
 
 static const file_format formats[] = {
-    {"npy", mw_array_read, mw_array_write, false},
-    {"fcsv", mw_fcsv_read, mw_fcsv_write, false},
-    {"elastix", mw_elastix_read, mw_elastix_write, false},
-    {"csv", mw_table_read, mw_csv_write, true},
-    {"tsv", mw_table_read, mw_tsv_write, true},
-    {"txt", mw_table_read, mw_txt_write, true},
-    {"xyz", mw_xyz_read, mw_txt_write, true},
+    {"ply", mw_ply_read, mw_ply_write, .remarks = "ply_header"},
+    {"pcd", mw_pcd_read, mw_pcd_write, .is_table = false},
+    {"obj", mw_obj_read, mw_obj_write, .remarks = "obj_header"},
+    {"stl", mw_stl_read, mw_stl_write, .remarks = "stl_header"},
+    {"npy", mw_array_read, mw_array_write, .is_table = false},
+    {"fcsv", mw_fcsv_read, mw_fcsv_write, .is_table = false},
+    {"elastix", mw_elastix_read, mw_elastix_write, .is_table = false},
+    {"csv", mw_table_read, mw_csv_write, .is_table = true},
+    {"tsv", mw_table_read, mw_tsv_write, .is_table = true},
+    {"txt", mw_table_read, mw_txt_write, .is_table = true},
+    {"xyz", mw_xyz_read, mw_txt_write, .is_table = true},
 };
+
+static bool is_marked_lps(const file_format *format, mw_geometry *geometry) {
+  static const char mark[] = "SPACE=LPS";
+  mw_span remarks = mw_part_text(format->remarks ? mw_geometry_find(geometry, format->remarks) : NULL);
+  return memmem(remarks.at, mw_span_length(remarks), mark, strlen(mark));
+}
+
+/* From LPS to RAS, or back. The tensors are copied first, since they may be the caller's. */
+static mw_status negate_x_and_y(mw_geometry *geometry) {
+  for (mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++) {
+    if (!mw_part_is_spatial(part->element, part->name))
+      continue;
+    mw_tensor *copy;
+    MW_TRY(mw_clone(part->values, &copy));
+    for (int64_t i = 0, count = mw_count(copy), axes = mw_size(copy, 1); i < count; i++)
+      if (i % axes < 2)
+        mw_store_value((char *)copy->data + i * mw_element_bytes(copy->dtype), copy->dtype, 0 - mw_part_value(part, i));
+    mw_drop(&part->values);
+    part->values = copy;
+  }
+  return MW_OK;
+}
 
 static mw_status find_format(const char *name, const file_format **out) {
   for (*out = formats; *out < formats + MW_LENGTH(formats); ++*out)
@@ -65,13 +92,16 @@ static mw_status read_into(const char *path, const file_format *format, const mw
   if (opts->columns[0] && !format->is_table)
     return mw_fail(MW_ERR_ARGUMENT, "%s is not a table, so it has no columns to choose", path);
   mw_status status = format->read(path, opts, geometry);
+  const mw_part *vertices = mw_geometry_find(geometry, "vertices");
+  if (status == MW_OK && (!vertices || mw_part_rows(vertices) == 0))
+    return mw_fail(MW_ERR_FORMAT, "%s holds no points", path);
   if (status == MW_OK)
     status = mw_geometry_check(geometry);
   if (status == MW_ERR_ARGUMENT || status == MW_ERR_SHAPE || status == MW_ERR_TYPE)
     return mw_fail(MW_ERR_FORMAT, "%s: %s", path, mw_last_error());
   MW_TRY(status);
-  if (mw_part_rows(mw_geometry_find(geometry, "vertices")) == 0)
-    return mw_fail(MW_ERR_FORMAT, "%s holds no points", path);
+  if (is_marked_lps(format, geometry))
+    MW_TRY(negate_x_and_y(geometry));
   return opts->points_only ? drop_missing_points(path, geometry) : MW_OK;
 }
 
@@ -104,18 +134,27 @@ static void warn_of_losses(const char *format, mw_geometry *geometry) {
                      used < sizeof lost ? "" : "...");
 }
 
+/* Works on a copy of the list of parts, which it may change. */
+static mw_status write_copy(const char *path, const file_format *format, const mw_geometry *geometry, mw_geometry *copy) {
+  for (const mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++)
+    MW_TRY(mw_geometry_add(copy, part->element, part->name, part->values, part->sizes));
+  MW_TRY(mw_geometry_check(copy));
+  if (is_marked_lps(format, copy))
+    MW_TRY(negate_x_and_y(copy));
+  MW_TRY(format->write(path, copy));
+  warn_of_losses(format->name, copy);
+  return MW_OK;
+}
+
 mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry) {
   const file_format *found;
+  mw_geometry *copy;
   MW_TRY(find_format(format, &found));
-  geometry->warnings[0] = '\0';
-  for (int64_t i = 0; i < geometry->count; i++)
-    geometry->parts[i].written = false;
-  mw_status status = mw_geometry_check(geometry);
-  if (status == MW_OK)
-    status = found->write(path, geometry);
+  MW_TRY(mw_geometry_new(&copy));
+  mw_status status = write_copy(path, found, geometry, copy);
+  snprintf(geometry->warnings, sizeof geometry->warnings, "%s", copy->warnings);
+  mw_geometry_free(copy);
   if (status == MW_ERR_ARGUMENT || status == MW_ERR_SHAPE || status == MW_ERR_TYPE)
     return mw_fail(status, "cannot write %s: %s", path, mw_last_error());
-  MW_TRY(status);
-  warn_of_losses(format, geometry);
-  return MW_OK;
+  return status;
 }

@@ -5,6 +5,7 @@
 #include "ops/copy.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -53,6 +54,9 @@ mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char
   mw_text shown = mw_quoted(mw_span_of(name));
   if (geometry->count == MW_MOST_PARTS)
     return mw_fail(MW_ERR_ARGUMENT, "there are more than the limit of %d properties", MW_MOST_PARTS);
+  for (const mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++)
+    if (strcmp(part->element, element) == 0 && strcmp(part->name, name) == 0)
+      return mw_fail(MW_ERR_ARGUMENT, "%s appears twice", shown.text);
   if (!*name || !is_word(name) || !is_word(element))
     return mw_fail(MW_ERR_ARGUMENT, "the property %s and its element must be named by one word of under %d bytes",
                    shown.text, MW_NAME_BYTES);
@@ -61,7 +65,8 @@ mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char
                    mw_dtype_name(values->dtype), mw_shape_text(&values->shape).text);
 
   MW_OWNED mw_tensor *host_values = NULL, *host_sizes = NULL;
-  MW_TRY(to_host(values, values->dtype == MW_BOOL ? MW_UINT8 : values->dtype, &host_values));
+  mw_dtype dtype = values->dtype == MW_BOOL ? MW_UINT8 : values->dtype;
+  MW_TRY(to_host(values, mw_part_is_spatial(element, name) ? mw_promote_to_real(dtype) : dtype, &host_values));
   if (sizes)
     MW_TRY(to_host(sizes, MW_INT64, &host_sizes));
   if (sizes && !sizes_fit(host_sizes, values))
@@ -118,6 +123,23 @@ const mw_part *mw_geometry_use(mw_geometry *geometry, const char *name) {
   return part;
 }
 
+bool mw_fits_float32(const mw_tensor *points) {
+  if (points->dtype == MW_FLOAT32)
+    return true;
+  const double *values = points->data;
+  double extent = 0, worst = 0;
+  for (int64_t axes = mw_size(points, 1), count = mw_count(points), axis = 0; axis < axes; axis++) {
+    double least = INFINITY, most = -INFINITY;
+    for (int64_t i = axis; i < count; i += axes) {
+      least = fmin(least, values[i]);
+      most = fmax(most, values[i]);
+      worst = fmax(worst, fabs(values[i] - (float)values[i]));
+    }
+    extent = fmax(extent, most - least);
+  }
+  return worst <= 1e-5 * extent;
+}
+
 static mw_status check_faces(const mw_part *faces, int64_t vertex_count) {
   if (!mw_is_integer(faces->values->dtype) || (!faces->sizes && faces->values->shape.rank != 2))
     return mw_fail(MW_ERR_TYPE, "faces must be whole numbers [m, corners], got %s %s",
@@ -163,6 +185,8 @@ mw_status mw_geometry_check(mw_geometry *geometry) {
   MW_TRY(check_normals(geometry, "face_normals", faces ? mw_part_rows(faces) : 0));
   MW_TRY(check_normals(geometry, "corner_normals", faces ? mw_count(faces->values) : 0));
   for (const mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++) {
+    if (strcmp(part->element, "vertex") == 0 && mw_span_is_any(mw_span_of(part->name), "x y z"))
+      return mw_fail(MW_ERR_ARGUMENT, "a vertex property cannot be named %s, as a coordinate is", part->name);
     int64_t rows = mw_part_rows(*part->element ? first_of_element(geometry, part->element) : part);
     if (mw_part_rows(part) != rows)
       return mw_fail(MW_ERR_SHAPE, "the %s property %s has %" PRId64 " rows, where %" PRId64 " are needed",

@@ -28,8 +28,13 @@ __attribute__((format(printf, 2, 3))) void mw_geometry_warn(mw_geometry *geometr
 mw_part *mw_geometry_find(mw_geometry *geometry, const char *name);
 const mw_part *mw_geometry_use(mw_geometry *geometry, const char *name);
 
-/* Refuses parts that do not fit together, so that writers need check nothing. */
-mw_status mw_geometry_check(mw_geometry *geometry);
+/* Whether a part's rows are positions or directions. They are always float32 or float64. */
+static inline bool mw_part_is_spatial(const char *element, const char *name) {
+  return !*element && mw_span_is_any(mw_span_of(name), "vertices normals face_normals corner_normals");
+}
+
+/* Whether float32 holds these points to a hundred-thousandth of their extent. */
+bool mw_fits_float32(const mw_tensor *points);
 
 static inline int64_t mw_part_rows(const mw_part *part) {
   return mw_size(part->sizes ? part->sizes : part->values, 0);
