@@ -73,7 +73,8 @@ function markups.read(path)
     local controls, sign, units = open_markup(path, markup)
     for _, control in ipairs(controls) do
       control = type(control) == "table" and control or {}
-      local placed, position = (control.positionStatus or "defined") == "defined", control.position
+      local status, position = tostring(control.positionStatus or "defined"), control.position
+      local placed = status:lower():match("^%s*defined%s*$")
       if placed and not is_position(position) then
         refuse(path, "is damaged: control point %d has no position of three numbers", #labels + 1)
       elseif placed and is_finite(position) then
@@ -84,7 +85,7 @@ function markups.read(path)
     end
   end
   if #points == 0 then
-    refuse(path, "holds no points")
+    refuse(path, "holds no points%s", #labels > 0 and ": none has the positionStatus defined" or "")
   elseif #points < #labels then
     errors.warn("%s: dropped %d of %d points, which are not placed", errors.printable(path), #labels - #points, #labels)
   end

@@ -71,8 +71,8 @@ mw_status mw_fcsv_read(const char *path, const mw_geometry_opts *opts, mw_geomet
 mw_status mw_fcsv_write(const char *path, mw_geometry *geometry) {
   const mw_part *vertices = mw_geometry_use(geometry, "vertices"), *labels = mw_geometry_use(geometry, "labels");
   mw_span label_text = mw_part_text(labels);
-  MW_WRITER(file);
-  MW_TRY(mw_writer_open(path, &file));
+  MW_OUTFILE(file);
+  MW_TRY(mw_outfile_open(path, &file));
   mw_write_text(&file, "# Markups fiducial file version = 5.0\n"
                        "# CoordinateSystem = LPS\n"
                        "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n");
@@ -91,5 +91,5 @@ mw_status mw_fcsv_write(const char *path, mw_geometry *geometry) {
     mw_write_number(&file, ",,,", is_placed ? PLACED : 0);
     mw_write_text(&file, ",0\n");
   }
-  return mw_writer_commit(&file);
+  return mw_outfile_commit(&file);
 }

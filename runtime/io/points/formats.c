@@ -135,7 +135,8 @@ static void warn_of_losses(const char *format, mw_geometry *geometry) {
 }
 
 /* Works on a copy of the list of parts, which it may change. */
-static mw_status write_copy(const char *path, const file_format *format, const mw_geometry *geometry, mw_geometry *copy) {
+static mw_status write_copy(const char *path, const file_format *format, const mw_geometry *geometry,
+                            mw_geometry *copy) {
   for (const mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++)
     MW_TRY(mw_geometry_add(copy, part->element, part->name, part->values, part->sizes));
   MW_TRY(mw_geometry_check(copy));

@@ -7,7 +7,7 @@
 #include "io/points/surface.h"
 #include "io/text/number.h"
 #include "io/text/reader.h"
-#include "io/text/writer.h"
+#include "io/text/outfile.h"
 
 #include <inttypes.h>
 
@@ -135,7 +135,8 @@ static mw_status add_normals(contents *c, mw_geometry *geometry) {
   MW_TRY(mw_column_reserve(&spread, 3 * c->corners.count));
   static const double none[3];
   for (int64_t corner = 0; corner < c->corners.count; corner++)
-    MW_TRY(mw_column_append(&spread, normal[corner] < 0 ? none : (double *)c->normals.block->data + 3 * normal[corner], 3));
+    MW_TRY(mw_column_append(&spread, normal[corner] < 0 ? none : (double *)c->normals.block->data + 3 * normal[corner],
+                            3));
   return mw_geometry_add_column(geometry, "", "corner_normals", &spread, 3);
 }
 
@@ -164,8 +165,8 @@ mw_status mw_obj_read(const char *path, const mw_geometry_opts *opts, mw_geometr
 
   bool lacks_vertex = c.highest_vertex >= c.vertices.count / 3;
   if (lacks_vertex || c.highest_normal >= c.normals.count / 3)
-    return mw_fail(MW_ERR_FORMAT, "%s is cut short or damaged: a face uses %s %" PRId64 ", which it does not hold", path,
-                   lacks_vertex ? "vertex" : "normal", (lacks_vertex ? c.highest_vertex : c.highest_normal) + 1);
+    return mw_fail(MW_ERR_FORMAT, "%s is cut short or damaged: a face uses %s %" PRId64 ", which it does not hold",
+                   path, lacks_vertex ? "vertex" : "normal", (lacks_vertex ? c.highest_vertex : c.highest_normal) + 1);
   MW_TRY(mw_geometry_add_column(geometry, "", "vertices", &c.vertices, 3));
   MW_TRY(mw_geometry_add_column(geometry, "", "obj_header", &c.header, 0));
   if (opts->points_only)
@@ -179,13 +180,13 @@ mw_status mw_obj_read(const char *path, const mw_geometry_opts *opts, mw_geometr
 
 /* A mesh on its way into the file. */
 typedef struct progress {
-  mw_writer *file;
+  mw_outfile *file;
   const mw_part *vertices, *faces, *normals;
-  const int64_t *normal_ids; /* for each corner; NULL if normals go with the vertices */
+  const int64_t *normal_ids;    /* for each corner; NULL if normals go with the vertices */
   int64_t vertex, face, corner; /* the next to write */
 } progress;
 
-static void write_triple(mw_writer *file, const char *keyword, const mw_part *part, int64_t row, mw_span tail) {
+static void write_triple(mw_outfile *file, const char *keyword, const mw_part *part, int64_t row, mw_span tail) {
   mw_write_text(file, keyword);
   for (int axis = 0; axis < 3; axis++)
     mw_write_number(file, " ", mw_part_coordinate(part, row, axis));
@@ -194,7 +195,8 @@ static void write_triple(mw_writer *file, const char *keyword, const mw_part *pa
 }
 
 static bool is_zero(const mw_part *part, int64_t row) {
-  return mw_part_coordinate(part, row, 0) == 0 && mw_part_coordinate(part, row, 1) == 0 && mw_part_coordinate(part, row, 2) == 0;
+  return mw_part_coordinate(part, row, 0) == 0 && mw_part_coordinate(part, row, 1) == 0 &&
+         mw_part_coordinate(part, row, 2) == 0;
 }
 
 static void write_normals(const progress *p) {
@@ -218,7 +220,8 @@ static void write_face(progress *p, mw_span textures) {
       mw_write_span(p->file, texture);
     }
     if (p->normals && !(p->normal_ids && is_zero(p->normals, p->corner)))
-      mw_write_number(p->file, has_texture ? "/" : "//", (p->normal_ids ? (double)p->normal_ids[p->corner] : vertex) + 1);
+      mw_write_number(p->file, has_texture ? "/" : "//",
+                      (p->normal_ids ? (double)p->normal_ids[p->corner] : vertex) + 1);
   }
   mw_write_text(p->file, "\n");
 }
@@ -251,7 +254,7 @@ static bool statements_fit(mw_span statements, int64_t vertices, int64_t faces) 
 }
 
 mw_status mw_obj_write(const char *path, mw_geometry *geometry) {
-  MW_WRITER(file);
+  MW_OUTFILE(file);
   MW_SCRATCH int64_t *normal_ids = NULL;
   progress p = {.file = &file,
                 .vertices = mw_geometry_use(geometry, "vertices"),
@@ -269,11 +272,11 @@ mw_status mw_obj_write(const char *path, mw_geometry *geometry) {
   bool fits = statements_fit(mw_part_text(mw_geometry_find(geometry, "obj_statements")), vertex_count, face_count);
   mw_span statements = mw_part_text(fits ? mw_geometry_use(geometry, "obj_statements") : NULL);
 
-  MW_TRY(mw_writer_open(path, &file));
+  MW_TRY(mw_outfile_open(path, &file));
   mw_write_span(&file, mw_part_text(mw_geometry_use(geometry, "obj_header")));
   while (statements.at < statements.end && file.status == MW_OK)
     write_statement(&p, mw_next_piece(&statements, '\n'));
   while ((p.vertex < vertex_count || p.face < face_count) && file.status == MW_OK)
     write_statement(&p, mw_span_of(p.vertex < vertex_count ? "v" : "f"));
-  return mw_writer_commit(&file);
+  return mw_outfile_commit(&file);
 }

@@ -95,7 +95,8 @@ static mw_status settle_header(const char *name, header *head) {
     *dtype = MW_INT8;
     while (mw_lower(kind_of(*dtype)) != head->kinds[i] || mw_element_bytes(*dtype) != head->bytes[i])
       if (++*dtype > MW_FLOAT64)
-        return mw_fail(MW_ERR_FORMAT, "%s is damaged: the TYPE and SIZE of %s name no type", name, head->fields[i].name);
+        return mw_fail(MW_ERR_FORMAT, "%s is damaged: the TYPE and SIZE of %s name no type", name,
+                       head->fields[i].name);
   }
   int64_t row_bytes = mw_records_row_bytes(&head->points);
   if (row_bytes == 0 || row_bytes > MOST_ROW_BYTES)
@@ -228,7 +229,7 @@ static int64_t list_columns(mw_geometry *geometry, column *list) {
   return count;
 }
 
-static void write_fields(mw_writer *file, const column *list, int64_t count) {
+static void write_fields(mw_outfile *file, const column *list, int64_t count) {
   enum { SIZE, TYPE, COUNT };
   static const char *const keywords[] = {[SIZE] = "\nSIZE", [TYPE] = "\nTYPE", [COUNT] = "\nCOUNT"};
   mw_write_text(file, "FIELDS");
@@ -252,7 +253,7 @@ static void write_fields(mw_writer *file, const column *list, int64_t count) {
 }
 
 /* An organised cloud keeps its rows and its viewpoint. */
-static void write_grid(mw_writer *file, const mw_part *stored, int64_t rows) {
+static void write_grid(mw_outfile *file, const mw_part *stored, int64_t rows) {
   double numbers[HEADER_NUMBERS];
   for (int i = 0; i < HEADER_NUMBERS; i++)
     numbers[i] = stored && i < mw_count(stored->values) ? mw_part_value(stored, i) : default_numbers[i];
@@ -265,11 +266,11 @@ static void write_grid(mw_writer *file, const mw_part *stored, int64_t rows) {
 }
 
 mw_status mw_pcd_write(const char *path, mw_geometry *geometry) {
-  MW_WRITER(file);
+  MW_OUTFILE(file);
   MW_SCRATCH column *list = NULL;
   MW_TRY(MW_NEW(&list, geometry->count));
   int64_t count = list_columns(geometry, list), rows = mw_part_rows(list[0].part);
-  MW_TRY(mw_writer_open(path, &file));
+  MW_TRY(mw_outfile_open(path, &file));
   mw_write_text(&file, "# .PCD v0.7\nVERSION 0.7\n");
   write_fields(&file, list, count);
   write_grid(&file, mw_geometry_use(geometry, "pcd_header"), rows);
@@ -283,5 +284,5 @@ mw_status mw_pcd_write(const char *path, mw_geometry *geometry) {
         mw_write_values(&file, c->part, row * width, width, c->part->values->dtype);
     }
   }
-  return mw_writer_commit(&file);
+  return mw_outfile_commit(&file);
 }

@@ -150,7 +150,10 @@ static int64_t list_properties(mw_geometry *geometry, property *list) {
   static const char *const position[] = {"x", "y", "z"}, *const normal[] = {"nx", "ny", "nz"};
   static const struct {
     const char *part, *element, *const *triple;
-  } known[] = {{"vertices", "vertex", position}, {"normals", "vertex", normal}, {"faces", "face", NULL}, {"face_normals", "face", normal}};
+  } known[] = {{"vertices", "vertex", position},
+               {"normals", "vertex", normal},
+               {"faces", "face", NULL},
+               {"face_normals", "face", normal}};
   int64_t count = 0;
   for (int i = 0; i < MW_LENGTH(known); i++) {
     const mw_part *part = mw_geometry_use(geometry, known[i].part);
@@ -171,14 +174,14 @@ static int64_t list_properties(mw_geometry *geometry, property *list) {
   return count;
 }
 
-static void write_type(mw_writer *file, mw_dtype dtype) {
+static void write_type(mw_outfile *file, mw_dtype dtype) {
   for (int i = 0; i < MW_LENGTH(types); i++)
     if (types[i].dtype == dtype)
       mw_write_text(file, types[i].name);
   mw_write_text(file, " ");
 }
 
-static void write_header(mw_writer *file, mw_span comments, const property *list, int64_t count) {
+static void write_header(mw_outfile *file, mw_span comments, const property *list, int64_t count) {
   mw_write_text(file, "ply\nformat binary_little_endian 1.0\n");
   mw_write_span(file, comments);
   for (const property *p = list; p < list + count; p++) {
@@ -200,7 +203,7 @@ static void write_header(mw_writer *file, mw_span comments, const property *list
   mw_write_text(file, "end_header\n");
 }
 
-static void write_row(mw_writer *file, property *p, int64_t row) {
+static void write_row(mw_outfile *file, property *p, int64_t row) {
   if (p->triple) {
     mw_write_triple(file, p->part, row, p->dtype);
     return;
@@ -213,11 +216,11 @@ static void write_row(mw_writer *file, property *p, int64_t row) {
 }
 
 mw_status mw_ply_write(const char *path, mw_geometry *geometry) {
-  MW_WRITER(file);
+  MW_OUTFILE(file);
   MW_SCRATCH property *list = NULL;
   MW_TRY(MW_NEW(&list, geometry->count));
   int64_t count = list_properties(geometry, list);
-  MW_TRY(mw_writer_open(path, &file));
+  MW_TRY(mw_outfile_open(path, &file));
   write_header(&file, mw_part_text(mw_geometry_use(geometry, "ply_header")), list, count);
   for (int64_t first = 0, end = 0; first < count; first = end) {
     while (end < count && strcmp(list[end].element, list[first].element) == 0)
@@ -226,5 +229,5 @@ mw_status mw_ply_write(const char *path, mw_geometry *geometry) {
       for (int64_t i = first; i < end; i++)
         write_row(&file, &list[i], row);
   }
-  return mw_writer_commit(&file);
+  return mw_outfile_commit(&file);
 }

@@ -10,7 +10,8 @@
 
 mw_status mw_copy_name(const mw_reader *reader, mw_span word, char name[MW_NAME_BYTES]) {
   if (word.at == word.end || mw_span_length(word) >= MW_NAME_BYTES)
-    return mw_fail_at(reader, reader->line, "a name is missing, or longer than the limit of %d bytes", MW_NAME_BYTES - 1);
+    return mw_fail_at(reader, reader->line, "a name is missing, or longer than the limit of %d bytes",
+                      MW_NAME_BYTES - 1);
   *(char *)mempcpy(name, word.at, mw_span_length(word)) = '\0';
   return MW_OK;
 }
@@ -36,7 +37,8 @@ static bool is_corner_list(const mw_records *records, const mw_field *field) {
 }
 
 /* Sends the fields with these names to the axes of `target`, if the first `least` of them are there. */
-static mw_status join_fields(mw_records *records, const char *const names[3], int least, bool widen, mw_column *target) {
+static mw_status join_fields(mw_records *records, const char *const names[3], int least, bool widen,
+                             mw_column *target) {
   mw_field *found[3] = {0};
   int axes = 0;
   for (; axes < 3; axes++) {
@@ -59,7 +61,8 @@ static mw_status join_fields(mw_records *records, const char *const names[3], in
 
 /* Text keeps all its digits, whatever type the header claims. */
 static mw_status choose_targets(mw_records *records, bool is_text, const mw_geometry_opts *opts) {
-  static const char *const position[] = {"x", "y", "z"}, *const normal[] = {"nx normal_x", "ny normal_y", "nz normal_z"};
+  static const char *const position[] = {"x", "y", "z"}, *const normal[] = {"nx normal_x", "ny normal_y",
+                                                                            "nz normal_z"};
   if (is_element(records, "vertex")) {
     MW_TRY(join_fields(records, position, 2, is_text, &records->vertices));
     if (!records->vertices.block)
@@ -105,8 +108,8 @@ static double load_stored(const char *bytes, mw_dtype dtype, bool swap) {
 
 /* Moves `rows` runs of `size` values, which lie `step` bytes apart. Equal types go bit for bit, because PCD packs
  * colours into floats. */
-static void store_runs(const mw_field *field, int64_t first, const char *bytes, int64_t step, int64_t rows, int64_t size,
-                       bool swap) {
+static void store_runs(const mw_field *field, int64_t first, const char *bytes, int64_t step, int64_t rows,
+                       int64_t size, bool swap) {
   if (!field->target)
     return;
   mw_dtype dtype = field->target->dtype;
@@ -233,11 +236,14 @@ static mw_status add_vertices(mw_records *records, const mw_geometry_opts *opts,
 }
 
 static mw_status add_parts(mw_records *records, const mw_geometry_opts *opts, mw_geometry *geometry) {
-  const char *element = is_element(records, "vertex") ? "vertex" : is_element(records, "face") ? "face" : records->element;
+  const char *element = is_element(records, "vertex") ? "vertex"
+                        : is_element(records, "face") ? "face"
+                                                      : records->element;
   if (records->vertices.block)
     MW_TRY(add_vertices(records, opts, geometry));
   if (records->normals.block)
-    MW_TRY(mw_geometry_add_column(geometry, "", records->vertices.block ? "normals" : "face_normals", &records->normals, 3));
+    MW_TRY(mw_geometry_add_column(geometry, "", records->vertices.block ? "normals" : "face_normals", &records->normals,
+                                  3));
   for (mw_field *field = records->fields; field < records->fields + records->field_count; field++) {
     if (field->target != &field->values)
       continue;
@@ -246,7 +252,8 @@ static mw_status add_parts(mw_records *records, const mw_geometry_opts *opts, mw
     else if (!field->width)
       MW_TRY(mw_geometry_add_lists(geometry, element, field->name, &field->values, &field->sizes));
     else
-      MW_TRY(mw_geometry_add_column(geometry, element, field->name, &field->values, field->width > 1 ? field->width : 0));
+      MW_TRY(
+          mw_geometry_add_column(geometry, element, field->name, &field->values, field->width > 1 ? field->width : 0));
   }
   return MW_OK;
 }
@@ -280,9 +287,11 @@ mw_status mw_records_read(mw_reader *reader, mw_records *records, mw_encoding en
   return finish(status, records, opts, geometry);
 }
 
-mw_status mw_records_unpack(const char *bytes, mw_records *records, const mw_geometry_opts *opts, mw_geometry *geometry) {
+mw_status mw_records_unpack(const char *bytes, mw_records *records, const mw_geometry_opts *opts,
+                            mw_geometry *geometry) {
   mw_status status = choose_targets(records, false, opts);
-  for (const mw_field *field = records->fields; status == MW_OK && field < records->fields + records->field_count; field++) {
+  for (const mw_field *field = records->fields; status == MW_OK && field < records->fields + records->field_count;
+       field++) {
     store_runs(field, field->offset, bytes, field_bytes(field), records->rows, field->width, false);
     bytes += records->rows * field_bytes(field);
   }
@@ -297,7 +306,7 @@ mw_status mw_records_end(mw_reader *reader, mw_geometry *geometry) {
   return MW_OK;
 }
 
-void mw_write_values(mw_writer *file, const mw_part *part, int64_t first, int64_t count, mw_dtype dtype) {
+void mw_write_values(mw_outfile *file, const mw_part *part, int64_t first, int64_t count, mw_dtype dtype) {
   if (dtype == part->values->dtype) {
     mw_write_bytes(file, mw_part_address(part, first), count * mw_element_bytes(dtype));
     return;
@@ -309,7 +318,7 @@ void mw_write_values(mw_writer *file, const mw_part *part, int64_t first, int64_
   }
 }
 
-void mw_write_triple(mw_writer *file, const mw_part *part, int64_t row, mw_dtype dtype) {
+void mw_write_triple(mw_outfile *file, const mw_part *part, int64_t row, mw_dtype dtype) {
   int64_t axes = mw_size(part->values, 1);
   mw_write_values(file, part, row * axes, axes, dtype);
   if (axes == 2)

@@ -4,7 +4,7 @@
 
 #include "io/points/formats.h"
 #include "io/text/reader.h"
-#include "io/text/writer.h"
+#include "io/text/outfile.h"
 
 typedef struct mw_field {
   char name[MW_NAME_BYTES]; /* "_" is padding */
@@ -37,15 +37,16 @@ mw_status mw_records_read(mw_reader *reader, mw_records *records, mw_encoding en
                           mw_geometry *geometry);
 
 /* The same from memory that holds one whole field after another. */
-mw_status mw_records_unpack(const char *bytes, mw_records *records, const mw_geometry_opts *opts, mw_geometry *geometry);
+mw_status mw_records_unpack(const char *bytes, mw_records *records, const mw_geometry_opts *opts,
+                            mw_geometry *geometry);
 
 /* Warns if more than blanks follow the last row. */
 mw_status mw_records_end(mw_reader *reader, mw_geometry *geometry);
 
 /* Values `first` to `first + count - 1` of a part, as little-endian `dtype`. */
-void mw_write_values(mw_writer *file, const mw_part *part, int64_t first, int64_t count, mw_dtype dtype);
+void mw_write_values(mw_outfile *file, const mw_part *part, int64_t first, int64_t count, mw_dtype dtype);
 
 /* A row of a part [n, 2 or 3], as three values. */
-void mw_write_triple(mw_writer *file, const mw_part *part, int64_t row, mw_dtype dtype);
+void mw_write_triple(mw_outfile *file, const mw_part *part, int64_t row, mw_dtype dtype);
 
 #endif

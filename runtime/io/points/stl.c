@@ -143,7 +143,7 @@ static const mw_part *use_attributes(mw_geometry *geometry) {
   return NULL;
 }
 
-static void write_binary(mw_writer *file, const soup *mesh, const mw_part *attributes) {
+static void write_binary(mw_outfile *file, const soup *mesh, const mw_part *attributes) {
   char title[TITLE_BYTES] = {0};
   memcpy(title, mesh->header.at, mw_min(mw_span_length(mesh->header), TITLE_BYTES));
   if (mw_span_starts((mw_span){title, title + TITLE_BYTES}, "solid")) /* which some programs take for text */
@@ -156,7 +156,8 @@ static void write_binary(mw_writer *file, const soup *mesh, const mw_part *attri
       unit_normal(mesh, triangle, normal);
       mw_write_bytes(file, (float[]){(float)normal[0], (float)normal[1], (float)normal[2]}, 3 * sizeof(float));
       for (int corner = 0; corner < 3; corner++)
-        mw_write_triple(file, mesh->vertices, (int64_t)mw_part_value(&mesh->triangles, 3 * triangle + corner), MW_FLOAT32);
+        mw_write_triple(file, mesh->vertices, (int64_t)mw_part_value(&mesh->triangles, 3 * triangle + corner),
+                        MW_FLOAT32);
       if (attributes)
         mw_write_values(file, attributes, face, 1, MW_UINT16);
       else
@@ -165,7 +166,7 @@ static void write_binary(mw_writer *file, const soup *mesh, const mw_part *attri
   }
 }
 
-static void write_facet(mw_writer *file, const soup *mesh, int64_t triangle) {
+static void write_facet(mw_outfile *file, const soup *mesh, int64_t triangle) {
   double normal[3];
   unit_normal(mesh, triangle, normal);
   for (int axis = 0; axis < 3; axis++)
@@ -179,7 +180,7 @@ static void write_facet(mw_writer *file, const soup *mesh, int64_t triangle) {
   mw_write_text(file, "\n  endloop\nendfacet");
 }
 
-static void write_text(mw_writer *file, const soup *mesh, const mw_part *solid_ends) {
+static void write_text(mw_outfile *file, const soup *mesh, const mw_part *solid_ends) {
   int64_t solids = solid_ends ? mw_count(solid_ends->values) : 1, count = mw_part_rows(&mesh->triangles);
   mw_span names = mesh->header;
   for (int64_t solid = 0, triangle = 0; solid < solids; solid++) {
@@ -208,11 +209,11 @@ mw_status mw_stl_write(const char *path, mw_geometry *geometry) {
   const mw_part *solid_ends = mw_geometry_use(geometry, "stl_solids");
   mw_geometry_use(geometry, "face_normals");
 
-  MW_WRITER(file);
-  MW_TRY(mw_writer_open(path, &file));
+  MW_OUTFILE(file);
+  MW_TRY(mw_outfile_open(path, &file));
   if (solid_ends || !mw_fits_float32(mesh.vertices->values))
     write_text(&file, &mesh, solid_ends);
   else
     write_binary(&file, &mesh, use_attributes(geometry));
-  return mw_writer_commit(&file);
+  return mw_outfile_commit(&file);
 }

@@ -47,7 +47,8 @@ mw_status mw_weld(mw_column *triples, mw_column *ids) {
   MW_TRY(mw_column_extend(ids, count, &id));
   char *values = count ? triples->block->data : NULL;
   for (int64_t i = 0; i < 3 * count; i++) /* adding 0 turns -0 into 0 */
-    mw_store_value(values + i * value_bytes, triples->dtype, mw_load_value(values + i * value_bytes, triples->dtype) + 0);
+    mw_store_value(values + i * value_bytes, triples->dtype,
+                   mw_load_value(values + i * value_bytes, triples->dtype) + 0);
   MW_TRY(mw_number_distinct(values, count, 3 * value_bytes, id, &distinct));
   for (int64_t i = 0, next = 0; i < count; i++)
     if (id[i] == next)

@@ -8,7 +8,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { BATCH_ROWS = 1 << 16, ROWS_PER_CHUNK = 512 };
+enum {
+  BATCH_ROWS = 1 << 16,
+  ROWS_PER_CHUNK = 512,
+  MOST_TOTALS = 256 /* rows at the end, empty ones too, among which sums are looked for */
+};
 
 typedef enum row_kind { ROW_POINT, ROW_EMPTY, ROW_HOLDS_TEXT, ROW_TOO_SHORT, ROW_TOO_LONG } row_kind;
 
@@ -27,10 +31,11 @@ typedef struct batch {
   outcome *outcomes;
 } batch;
 
-/* The first line on which each mark was seen, or 0. */
-typedef struct mark_lines {
-  int64_t point, comma, doubtful_comma;
-} mark_lines;
+/* What the rows so far have shown. */
+typedef struct findings {
+  int64_t point, comma, doubtful_comma; /* the first line with each decimal mark, or 0 */
+  int64_t totals, totals_line;          /* how many of the last rows sum the others up, and where they begin */
+} findings;
 
 mw_status mw_table_open(const char *path, mw_table *table) {
   MW_TRY(mw_reader_open_text(path, &table->reader, &table->line_count));
@@ -129,27 +134,35 @@ static mw_status refuse_row(const mw_reader *reader, const mw_table_layout *layo
                     "xyz"[axis_of(layout, result.column)]);
 }
 
-static void note_marks(mark_lines *lines, uint8_t marks, int64_t line) {
-  if (!lines->point && marks & POINT)
-    lines->point = line;
-  if (!lines->comma && marks & COMMA)
-    lines->comma = line;
-  if (!lines->doubtful_comma && marks & DOUBTFUL_COMMA)
-    lines->doubtful_comma = line;
+static void note_marks(findings *seen, uint8_t marks, int64_t line) {
+  if (!seen->point && marks & POINT)
+    seen->point = line;
+  if (!seen->comma && marks & COMMA)
+    seen->comma = line;
+  if (!seen->doubtful_comma && marks & DOUBTFUL_COMMA)
+    seen->doubtful_comma = line;
 }
 
-static mw_status check_marks(const mw_reader *reader, mark_lines lines) {
-  int64_t comma = lines.comma ? lines.comma : lines.doubtful_comma;
-  if (comma && lines.point)
-    return mw_fail_at(reader, mw_max(comma, lines.point),
+static mw_status check_marks(const mw_reader *reader, findings seen) {
+  int64_t comma = seen.comma ? seen.comma : seen.doubtful_comma;
+  if (comma && seen.point)
+    return mw_fail_at(reader, mw_max(comma, seen.point),
                       "line %" PRId64 " has a decimal comma and line %" PRId64 " a decimal point, so one of them may "
                       "group thousands; save the table with one decimal mark and no thousands marks",
-                      comma, lines.point);
-  if (comma && !lines.comma)
+                      comma, seen.point);
+  if (comma && !seen.comma)
     return mw_fail_at(reader, comma,
                       "a comma before three digits may be a decimal mark or group thousands; save the table with "
                       "semicolons between the cells, or without thousands marks");
   return MW_OK;
+}
+
+static void note_totals(findings *seen, const mw_table_layout *layout, mw_row row) {
+  mw_span label = cell_at(row.text, layout->separator, layout->label_column);
+  if (mw_span_is_any(label, "total totals sum mean average") || (seen->totals && mw_span_is_any(label, "sd min max")))
+    seen->totals_line = seen->totals++ ? seen->totals_line : row.line;
+  else
+    seen->totals = 0;
 }
 
 static mw_status add_label(mw_column *labels, mw_span cell) {
@@ -163,7 +176,7 @@ static mw_status add_label(mw_column *labels, mw_span cell) {
 
 /* Goes through a parsed batch in order, closing the gaps that empty rows left. `labels` may be NULL. */
 static mw_status gather_batch(const mw_reader *reader, const batch *job, int64_t count, mw_column *points,
-                              mw_column *labels, mark_lines *marks) {
+                              mw_column *labels, findings *seen) {
   const mw_table_layout *layout = job->layout;
   int64_t kept = 0;
   for (int64_t i = 0; i < count; i++) {
@@ -171,7 +184,11 @@ static mw_status gather_batch(const mw_reader *reader, const batch *job, int64_t
       continue;
     if (job->outcomes[i].kind != ROW_POINT)
       return refuse_row(reader, layout, job->rows[i], job->outcomes[i]);
-    note_marks(marks, job->outcomes[i].marks, job->rows[i].line);
+    note_marks(seen, job->outcomes[i].marks, job->rows[i].line);
+    if (layout->may_have_totals && layout->label_column != MW_NO_COLUMN && count - i <= MOST_TOTALS)
+      note_totals(seen, layout, job->rows[i]);
+    else
+      seen->totals = 0;
     if (labels)
       MW_TRY(add_label(labels, cell_at(job->rows[i].text, layout->separator, layout->label_column)));
     if (kept < i)
@@ -186,7 +203,7 @@ mw_status mw_table_read_points(mw_table *table, const mw_table_layout *layout, c
                                mw_geometry *geometry) {
   int64_t most_rows = mw_min(table->line_count, BATCH_ROWS);
   bool has_labels = opts->labels && layout->label_column != MW_NO_COLUMN;
-  mark_lines marks = {0};
+  findings seen = {0};
   MW_SCRATCH outcome *outcomes = NULL;
   MW_COLUMN(points, MW_FLOAT64);
   MW_COLUMN(labels, MW_UINT8);
@@ -197,10 +214,16 @@ mw_status mw_table_read_points(mw_table *table, const mw_table_layout *layout, c
     batch job = {.layout = layout, .rows = table->rows + first, .outcomes = outcomes};
     MW_TRY(mw_column_extend(&points, count * layout->axes, &job.points));
     MW_TRY(mw_parallel_for(count, ROWS_PER_CHUNK, 0, parse_rows, &job));
-    MW_TRY(gather_batch(&table->reader, &job, count, &points, has_labels ? &labels : NULL, &marks));
+    MW_TRY(gather_batch(&table->reader, &job, count, &points, has_labels ? &labels : NULL, &seen));
     MW_TRY(mw_read_rows(&table->reader, table->rows, most_rows, &table->row_count));
   }
-  MW_TRY(check_marks(&table->reader, marks));
+  MW_TRY(check_marks(&table->reader, seen));
+  if (seen.totals && seen.totals * layout->axes < points.count) {
+    points.count -= seen.totals * layout->axes;
+    mw_geometry_warn(geometry,
+                     "left out the rows from line %" PRId64 " on, whose labels say that they sum up the others",
+                     seen.totals_line);
+  }
   MW_TRY(mw_geometry_add_column(geometry, "", "vertices", &points, layout->axes));
   return has_labels ? mw_geometry_add_column(geometry, "", "labels", &labels, 0) : MW_OK;
 }
@@ -223,7 +246,7 @@ mw_status mw_xyz_read(const char *path, const mw_geometry_opts *opts, mw_geometr
   return read_table(path, opts, true, geometry);
 }
 
-void mw_write_point(mw_writer *file, const mw_part *vertices, int64_t row, int axes, const char *separator,
+void mw_write_point(mw_outfile *file, const mw_part *vertices, int64_t row, int axes, const char *separator,
                     bool to_lps) {
   for (int axis = 0; axis < axes; axis++)
     mw_write_number(file, axis ? separator : "",
@@ -235,8 +258,8 @@ static mw_status write_table(const char *path, mw_geometry *geometry, const char
   const mw_part *vertices = mw_geometry_use(geometry, "vertices");
   const mw_part *labels = has_header ? mw_geometry_use(geometry, "labels") : NULL;
   int axes = (int)mw_size(vertices->values, 1);
-  MW_WRITER(file);
-  MW_TRY(mw_writer_open(path, &file));
+  MW_OUTFILE(file);
+  MW_TRY(mw_outfile_open(path, &file));
   const char *const names[] = {"label", "x", "y", "z"};
   for (int column = !labels; has_header && column <= axes; column++) {
     mw_write_text(&file, names[column]);
@@ -251,7 +274,7 @@ static mw_status write_table(const char *path, mw_geometry *geometry, const char
     mw_write_point(&file, vertices, row, axes, separator, false);
     mw_write_text(&file, "\n");
   }
-  return mw_writer_commit(&file);
+  return mw_outfile_commit(&file);
 }
 
 mw_status mw_csv_write(const char *path, mw_geometry *geometry) {

@@ -5,7 +5,7 @@
 #include "io/points/formats.h"
 #include "io/text/cells.h"
 #include "io/text/number.h"
-#include "io/text/writer.h"
+#include "io/text/outfile.h"
 
 enum { MW_NO_COLUMN = -1 };
 
@@ -18,6 +18,7 @@ typedef struct mw_table_layout {
   int status_column; /* a point is missing unless this cell is empty or holds `placed` */
   double placed;
   bool is_lps;
+  bool may_have_totals; /* last rows that are labelled like a sum or a mean are not points */
 } mw_table_layout;
 
 typedef struct mw_table {
@@ -50,7 +51,7 @@ typedef enum mw_cell_kind { MW_CELL_EMPTY, MW_CELL_MISSING, MW_CELL_NUMBER, MW_C
 mw_cell_kind mw_read_cell(mw_span cell, mw_number *number);
 
 /* A point's coordinates with `separator` between them. */
-void mw_write_point(mw_writer *file, const mw_part *vertices, int64_t row, int axes, const char *separator,
+void mw_write_point(mw_outfile *file, const mw_part *vertices, int64_t row, int axes, const char *separator,
                     bool to_lps);
 
 /* elastix names its files .txt, so the reader of tables asks. */

@@ -19,10 +19,17 @@ mw_span mw_table_comment(mw_span row) {
   return mw_trim(text);
 }
 
+static bool is_all_separators(mw_span row) {
+  while (row.at < row.end && strchr(MW_SEPARATORS "\r", *row.at))
+    row.at++;
+  return row.at == row.end;
+}
+
 mw_span mw_table_content(mw_span row) {
   if (row.at < row.end && row.end[-1] == '\x1A') /* the end-of-file mark of old Windows programs */
     row.end--;
-  if (row.at < row.end && *row.at != '-' && !mw_is_digit(*row.at) && mw_table_comment(row).at)
+  if (row.at < row.end && *row.at != '-' && !mw_is_digit(*row.at) &&
+      (mw_table_comment(row).at || is_all_separators(row)))
     return (mw_span){row.at, row.at};
 
   /* A comment may follow a number and a blank. */

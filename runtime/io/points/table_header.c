@@ -19,9 +19,7 @@ void mw_split_header(mw_span row, char separator, mw_cells *names) {
 }
 
 bool mw_is_unit(mw_span cell) {
-  if (mw_span_length(cell) > 2 && opens_bracket(cell))
-    cell = (mw_span){cell.at + 1, cell.end - 1};
-  return mw_span_is_any(cell, units);
+  return opens_bracket(cell) || mw_span_is_any(cell, units);
 }
 
 bool mw_is_id_name(mw_span name) {

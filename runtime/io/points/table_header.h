@@ -19,7 +19,7 @@ typedef enum mw_header_match { MW_NOT_A_HEADER, MW_HEADER, MW_AMBIGUOUS_HEADER }
 /* Looks for the coordinates, by the names in `wanted` if wanted[0] is not NULL, and fills the columns of `layout`. */
 mw_header_match mw_match_header(const mw_cells *names, const char *const wanted[3], mw_table_layout *layout);
 
-/* "mm" or "[px]". */
+/* "mm", or anything in brackets. */
 bool mw_is_unit(mw_span cell);
 
 /* The name of a column that numbers or names the rows. */

@@ -42,6 +42,16 @@ static bool holds_several_numbers(mw_span cell) {
   return digits && dividers;
 }
 
+/* "3.5mm" and "(3.5)" are not labels, and must not turn a cloud flat in silence. The date "1.2.2024" is one. */
+static bool is_faulty_number(mw_span cell) {
+  mw_number number;
+  bool is_bracketed = mw_span_take(&cell, "(") || mw_span_take(&cell, "[");
+  const char *end = mw_scan_number(cell, true, &number);
+  if (!end || (!number.mark && !is_bracketed))
+    return holds_several_numbers(cell);
+  return cell.end - end < 2 || *end != '.' || !mw_is_digit(end[1]);
+}
+
 static row_facts split_row(sample *s, int64_t row) {
   s->cells.count =
       mw_split_cells(mw_table_content(s->table->rows[row].text), s->separator, s->cells.at, MW_MOST_COLUMNS);
@@ -166,9 +176,7 @@ static int survey_columns(sample *s, int64_t first_row) {
         tally->last = number.value;
         tally->fractions += number.value != floor(number.value);
       }
-      /* "3.5mm" is a faulty coordinate rather than a label, and must not turn a cloud flat in silence. */
-      const char *end = kind == MW_CELL_TEXT ? mw_scan_number(s->cells.at[column], true, &number) : NULL;
-      bool is_faulty = end && number.mark && *end != number.mark;
+      bool is_faulty = kind == MW_CELL_TEXT && is_faulty_number(s->cells.at[column]);
       tally->missing += kind == MW_CELL_MISSING || is_faulty;
       tally->texts += kind == MW_CELL_TEXT && !is_faulty;
     }
@@ -204,6 +212,19 @@ static void shift_past_row_names(mw_table_layout *layout) {
   layout->width++;
 }
 
+/* Of the row that was last split. */
+static bool is_row_of_units(const sample *s, const mw_table_layout *layout) {
+  bool is_unlabelled = layout->label_column != MW_NO_COLUMN && kind_at(s, layout->label_column) == MW_CELL_EMPTY;
+  bool has_unit = false;
+  for (int column = 0; column < s->cells.count; column++) {
+    if (kind_at(s, column) == MW_CELL_NUMBER)
+      return false;
+    if (column != layout->label_column)
+      has_unit |= mw_is_unit(s->cells.at[column]) || (is_unlabelled && mw_span_is(s->cells.at[column], "-"));
+  }
+  return has_unit;
+}
+
 static mw_status follow_header(sample *s, mw_table_layout *layout) {
   const mw_table *table = s->table;
   int64_t header_line = table->rows[layout->first_row - 1].line;
@@ -215,7 +236,7 @@ static mw_status follow_header(sample *s, mw_table_layout *layout) {
                         header_line);
 
   int64_t below = skip_empty_rows(s, layout->first_row);
-  if (below < s->end && layout->column[0] < s->cells.count && mw_is_unit(s->cells.at[layout->column[0]]))
+  if (below < s->end && is_row_of_units(s, layout))
     layout->first_row = below + 1;
   int width = survey_columns(s, layout->first_row);
   const column_facts *first = &s->columns[0];
@@ -296,6 +317,10 @@ static mw_status do_without_header(sample *s, bool leading, mw_geometry *geometr
   int width = survey_columns(s, top + has_index_header);
   if (has_index_header)
     s->columns[0] = (column_facts){0};
+  for (int axis = 0; axis < layout->axes; axis++)
+    if (layout->column[axis] >= width)
+      return mw_fail(MW_ERR_FORMAT, "%s has no column %d: it has %d, counted from 0", s->table->reader.name,
+                     layout->column[axis], width);
   if (layout->axes == 0)
     MW_TRY(choose_columns(s, width, leading, geometry, layout));
   layout->first_row = has_index_header ? top + 1 : find_first_point(s, layout, width);
@@ -330,7 +355,7 @@ mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *op
   MW_SCRATCH sample *s = NULL;
   MW_TRY(MW_NEW(&s, 1));
   *s = (sample){.table = table, .end = find_sample_end(table)};
-  *layout = (mw_table_layout){.label_column = MW_NO_COLUMN, .status_column = MW_NO_COLUMN};
+  *layout = (mw_table_layout){.label_column = MW_NO_COLUMN, .status_column = MW_NO_COLUMN, .may_have_totals = true};
   MW_TRY(take_wanted_columns(s, opts->columns, layout));
   layout->separator = s->separator = find_separator(s);
 
