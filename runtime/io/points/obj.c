@@ -6,8 +6,8 @@
 #include "core/memory.h"
 #include "io/points/surface.h"
 #include "io/text/number.h"
-#include "io/text/reader.h"
 #include "io/text/outfile.h"
+#include "io/text/reader.h"
 
 #include <inttypes.h>
 

@@ -3,8 +3,8 @@
 #define MW_IO_POINTS_RECORDS_H
 
 #include "io/points/formats.h"
-#include "io/text/reader.h"
 #include "io/text/outfile.h"
+#include "io/text/reader.h"
 
 typedef struct mw_field {
   char name[MW_NAME_BYTES]; /* "_" is padding */
