@@ -94,6 +94,14 @@ MW_INLINE void v_store_part(mw_real *to, mw_vec values, int64_t count) {
 #endif
 }
 
+/* Keeps a loaded vector in a register. The compiler would load it again for each use, and loads are the scarcer. */
+MW_INLINE mw_vec v_hold(mw_vec values) {
+#ifdef MW_X86
+  __asm__("" : "+v"(values));
+#endif
+  return values;
+}
+
 MW_INLINE mw_vec v_select(mw_mask condition, mw_vec then, mw_vec otherwise) {
   return (mw_vec)((condition & (mw_mask)then) | (~condition & (mw_mask)otherwise));
 }
@@ -149,6 +157,22 @@ MW_INLINE mw_vec v_sqrt(mw_vec a) {
   MW_EACH_LANE (lane)
     a[lane] = MW_LIBM(sqrt)(a[lane]);
   return a;
+#endif
+}
+
+/* For a > 0, within 2 ulp. It goes through the multipliers, so it can run beside v_sqrt, which waits for the divider.
+ */
+MW_INLINE mw_vec v_sqrt_quick(mw_vec a) {
+#if MW_REAL_BITS == 32 && defined(MW_X86)
+#ifdef MW_AVX512
+  mw_vec inverse = MW_X86(rsqrt14)(a);
+#else
+  mw_vec inverse = MW_X86(rsqrt)(a);
+#endif
+  mw_vec root = a * inverse;
+  return root * (1.5F - root * (0.5F * inverse));
+#else
+  return v_sqrt(a);
 #endif
 }
 

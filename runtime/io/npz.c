@@ -125,7 +125,9 @@ static mw_status add_entry(zip_t *zip, const char *path, const char *name, const
   int64_t index = source ? zip_file_add(zip, file_name, source, ZIP_FL_ENC_UTF_8) : -1;
   if (index < 0) {
     zip_source_free(source);
-    return mw_fail(MW_ERR_IO, "cannot write %s (entry %s): %s", path, name, zip_strerror(zip));
+    bool bad_name = zip_error_code_zip(zip_get_error(zip)) == ZIP_ER_INVAL;
+    return mw_fail(MW_ERR_IO, "cannot write %s (entry %s): %s", path, name,
+                   bad_name ? "a name must be UTF-8 without control characters" : zip_strerror(zip));
   }
   /* A fixed date, in 2000, makes equal contents equal files. */
   zip_file_set_mtime(zip, index, 946771200, 0);

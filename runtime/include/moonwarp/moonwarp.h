@@ -17,6 +17,7 @@
 #include "moonwarp/image.h"
 #include "moonwarp/index.h"
 #include "moonwarp/itk.h"
+#include "moonwarp/library.h"
 #include "moonwarp/linalg.h"
 #include "moonwarp/math.h"
 #include "moonwarp/partition.h"

@@ -1,0 +1,66 @@
+/* What the library's kernel works on. Valid as C and as C++.
+ *
+ * Kernels see every cloud in its own unit box, in float32, and in 3-D: a 2-D cloud has z = 0. Points are stored as
+ * three planes, x, y and z. Every row is padded with zeros to a pitch, and so are the rows of the square matrices. */
+#ifndef MW_OPS_LIBRARY_H
+#define MW_OPS_LIBRARY_H
+
+#include "core/base.h"
+#include "moonwarp/library.h"
+
+#include <math.h>
+
+enum { MW_PLANES = 3, MW_PITCH_UNIT = 16, MW_COUPLINGS = 4 };
+
+/* Added to every match weight, so that no point is without mass. */
+#define MW_MATCH_FLOOR 1e-9F
+
+/* A cloud with its precomputed solver. A fit to targets t at iteration s is, plane by plane:
+ *
+ *     c = basis (t - points)                                   its coefficients
+ *     c' = gain[s] * c - sum over k of w (w . c)               with w = coupling[s][k]
+ *     f(points) = points + basis^T c'                          and the bending is the sum of compliance * c'^2
+ *     f(steps) = steps + carry^T c                             for the last iteration
+ */
+typedef struct mw_boxed_cloud {
+  int32_t count, pitch;
+  int32_t step_count, step_pitch;
+  float scale;             /* of the box: boxed lengths per unit */
+  const float *points;     /* [3, pitch] */
+  const float *basis;      /* [pitch, pitch] */
+  const float *gain;       /* [iterations, pitch] */
+  const float *coupling;   /* [iterations, MW_COUPLINGS, pitch] */
+  const float *compliance; /* [pitch] */
+  const float *steps;      /* [3, step_pitch] */
+  const float *carry;      /* [pitch, step_pitch] */
+} mw_boxed_cloud;
+
+typedef struct mw_demonstration {
+  mw_boxed_cloud cloud;
+  int64_t first_point, first_step;         /* its rows in the results */
+  int64_t first_column, first_step_column; /* the sums of the pitches before it */
+} mw_demonstration;
+
+typedef struct mw_library_plan {
+  mw_library_options options;
+  int32_t dimensions;
+  int64_t count;
+  const mw_demonstration *demonstrations; /* [count], in host memory */
+  mw_boxed_cloud scene;
+
+  float *scores, *costs; /* [count] and [count, 3] */
+  float *clouds, *steps; /* rows of `dimensions`, in the scene's box */
+  float *fits;           /* the last c of each f: [3, pitch] from 3 * first_column */
+} mw_library_plan;
+
+/* Value `step` of a geometric schedule. A schedule of one step has its last value. */
+static inline double mw_schedule(const double ends[2], int step, int steps) {
+  return step == steps - 1 ? ends[1] : ends[0] * pow(ends[1] / ends[0], (double)step / (steps - 1));
+}
+
+/* A match weighs 2 to the power of this times its two distances. */
+static inline float mw_match_rate(double temperature) {
+  return (float)(-M_LOG2E / (2 * temperature));
+}
+
+#endif
