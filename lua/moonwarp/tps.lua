@@ -1,4 +1,6 @@
 -- mw.tps: thin-plate splines.
+local library = require("moonwarp.tps.library")
+local library_file = require("moonwarp.tps.library_file")
 local spline = require("moonwarp.transform.spline")
 
 ---@class mw.tps
@@ -7,5 +9,7 @@ local tps = {}
 tps.fit = require("moonwarp.tps.fit")
 tps.new = spline.new
 tps.apply = spline.apply
+tps.library = library.new
+tps.read_library = library_file.read
 
 return tps

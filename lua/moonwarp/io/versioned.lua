@@ -86,14 +86,14 @@ function versioned.open(path)
   return stored, kind
 end
 
----Reads a file of one kind, in any version up to `newest`.
----@param path string
+---Refuses a file that is not of one kind, in a version up to `newest`.
+---@param stored mw.Stored
+---@param found? string its kind, as `open` gave it
 ---@param kind string
 ---@param newest integer
 ---@return mw.Stored
-function versioned.read(path, kind, newest)
-  local stored, found = versioned.open(path)
-  local name = errors.printable(path)
+function versioned.expect(stored, found, kind, newest)
+  local name = errors.printable(stored.path)
   if not found then
     errors.raise("%s holds plain arrays, not a moonwarp %s", name, kind)
   elseif found ~= kind then
@@ -103,6 +103,15 @@ function versioned.read(path, kind, newest)
     errors.raise(problem, name, stored.version, kind, newest)
   end
   return stored
+end
+
+---@param path string
+---@param kind string
+---@param newest integer
+---@return mw.Stored
+function versioned.read(path, kind, newest)
+  local stored, found = versioned.open(path)
+  return versioned.expect(stored, found, kind, newest)
 end
 
 return versioned

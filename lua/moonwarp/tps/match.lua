@@ -1,0 +1,151 @@
+-- The result of registering one scene against a library.
+local C = require("moonwarp.c")
+local args = require("moonwarp.args")
+local errors = require("moonwarp.errors")
+local handle = require("moonwarp.handle")
+local ops = require("moonwarp.ops")
+local spline = require("moonwarp.transform.spline")
+
+local match = {}
+
+---@class mw.Match
+---@field ranking string[] the names, best first
+---@field scores mw.Tensor [N], in the order added: what the ranking sorts by
+---@field costs mw.Tensor [N, 3], lfd's terms: mapping, bending of f, bending of g
+---@field _native ffi.cdata*
+---@field _count integer how many demonstrations the library had
+---@field _list mw.Demonstration[]
+---@field _by_name table<string, mw.Demonstration>
+---@field _clouds mw.Tensor all warped clouds, one after another
+---@field _steps mw.Tensor and all warped trajectories
+local Match = {}
+
+local metatable = { __name = "a match", __index = Match }
+
+-- trajectory_cost keeps its table of distances below this many entries.
+local MOST_DISTANCES = 2 ^ 22
+
+---@param native ffi.cdata* an mw_match
+---@param list mw.Demonstration[]
+---@param by_name table<string, mw.Demonstration>
+---@return mw.Match
+function match.new(native, list, by_name)
+  local function part(which)
+    return handle.keep(handle.call(C.mw_match_get, native, which))
+  end
+  local scores, ranking = part(C.MW_MATCH_SCORES), {}
+  for place, index in ipairs(scores:to("cpu"):argsort():totable()) do
+    ranking[place] = list[index + 1].name
+  end
+  return setmetatable({
+    ranking = ranking,
+    scores = scores,
+    costs = part(C.MW_MATCH_COSTS),
+    _native = native,
+    _count = #list,
+    _list = list,
+    _by_name = by_name,
+    _clouds = part(C.MW_MATCH_CLOUDS),
+    _steps = part(C.MW_MATCH_STEPS),
+  }, metatable)
+end
+
+---@param fn string
+---@param self any
+---@param name any
+---@return mw.Demonstration
+local function find(fn, self, name)
+  if not rawequal(getmetatable(self), metatable) then
+    args.refuse(fn, "the object (call it with a colon)", "a match", self)
+  end
+  local demonstration = args.choice(fn, "demonstration", name, self._by_name)
+  if demonstration.index >= self._count then
+    errors.raise("%s: %s was added after this scene was registered", fn, errors.describe(name))
+  end
+  return demonstration
+end
+
+---@param all mw.Tensor
+---@param part mw.Demonstration|mw.Trajectory
+---@return mw.Tensor
+local function rows_of(all, part)
+  return handle.call(C.mw_slice, all, 0, part.first, part.first + part.count, 1)
+end
+
+---A demonstration's cloud, warped into the scene. It is a view of the match: clone it before changing it.
+---@param name string
+---@return mw.Tensor # [n, d]
+function Match:points(name)
+  local demonstration = find("points", self, name)
+  return rows_of(self._clouds, demonstration)
+end
+
+---The spline from a demonstration's units to the scene's.
+---@param name string
+---@return mw.Spline
+function Match:transform(name)
+  local index = find("transform", self, name).index
+  local parts = handle.call_list(4, C.mw_match_spline, self._native, index)
+  return spline.wrap({ centres = parts[1], translation = parts[2], linear = parts[3], weights = parts[4] })
+end
+
+---A trajectory, warped into the scene. Positions give positions, as a view of the match. Poses give poses, whose
+---orientations turn with the warp.
+---@param name string the demonstration
+---@param trajectory string
+---@param opts? mw.RotationOptions
+---@return mw.Tensor # of the shape that was added
+function Match:trajectory(name, trajectory, opts)
+  local path = args.choice("trajectory", "trajectory", trajectory, find("trajectory", self, name).trajectories)
+  if path.is_poses then
+    return self:transform(name):apply_poses(path.given:astype("float64"), opts):astype(self._steps.dtype)
+  elseif opts ~= nil then
+    args.options("trajectory", opts, { method = args.NONE })
+  end
+  return rows_of(self._steps, path)
+end
+
+---The running sum, from 0, of the distance from each of `steps` to the nearest step of `path`.
+---@param steps mw.Tensor [T, d]
+---@param path mw.Tensor [S, d]
+---@return mw.Tensor # [T + 1]
+local function summed_distances(steps, path)
+  local pieces, rows = { ops.zeros(1, { dtype = "float64", device = steps.device }) }, math.ceil(MOST_DISTANCES / #path)
+  for first = 0, #steps - 1, rows do
+    pieces[#pieces + 1] = ops.scope(function()
+      return ops.distances(steps:slice(0, first, first + rows), path):min(1):astype("float64")
+    end)
+  end
+  return ops.concatenate(pieces, 0):cumsum(0)
+end
+
+---How far each demonstration's warped trajectories are from those of `name`, in the scene's units: the mean distance
+---from a step to the nearest step of `name`'s trajectory, averaged over the trajectories that both have. NaN for a
+---demonstration that has none of them.
+---@param name string
+---@return mw.Tensor # [N], in the order added
+function Match:trajectory_cost(name)
+  local chosen = find("trajectory_cost", self, name)
+  local like = { dtype = "float64", device = self._steps.device }
+  local total, shared = ops.zeros(self._count, like), ops.zeros(self._count, like)
+  for _, key in ipairs(chosen.trajectory_names) do
+    local firsts, ends = {}, {}
+    for i = 1, self._count do
+      local path = self._list[i].trajectories[key] or { first = 0, count = 0 }
+      firsts[i], ends[i] = path.first, path.first + path.count
+    end
+    local sums = summed_distances(self._steps, rows_of(self._steps, chosen.trajectories[key]))
+    local counts = ops.tensor(ends, like) - firsts
+    total = total + (sums:gather(ends) - sums:gather(firsts)) / counts:maximum(1)
+    shared = shared + counts:gt(0)
+  end
+  return (total / shared):astype(self._steps.dtype)
+end
+
+---@param self mw.Match
+---@return string
+function metatable.__tostring(self)
+  return ("match against %d demonstrations; the best is %s"):format(self._count, errors.describe(self.ranking[1]))
+end
+
+return match
