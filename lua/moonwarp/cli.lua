@@ -16,6 +16,7 @@ local FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 local COMMANDS = {
   "info",
+  "transfer",
 }
 
 ---@return string

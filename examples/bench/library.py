@@ -1,0 +1,76 @@
+"""Times a whole library query beside PyTorch, on two threads.
+
+    library.py [COUNT ...]
+
+A query is the scene's solvers, ten annealing steps, the costs, the ranking, and both 100-step trajectories of every
+demonstration. The two programs take turns, so that both meet the same state of the machine.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import library_torch
+import numpy as np
+import torch
+
+ROUNDS = 5
+BATCHES = (25, 50, 150)
+
+
+def seconds(work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def compare(count: int, folder: Path) -> None:
+    command = [
+        os.environ.get("MOONWARP", "moonwarp"),
+        Path(__file__).with_suffix(".lua"),
+        folder / "ropes.npz",
+        str(count),
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as ours:
+        preparing = float(ours.stdout.readline())
+        data = {name: torch.from_numpy(array) for name, array in np.load(folder / "ropes.npz").items()}
+        size = 1 + max(len(data[f"cloud_{i + 1}"]) for i in range(count))
+        solved = [library_torch.solve_cloud(data[f"cloud_{i + 1}"], size, data[f"steps_{i + 1}"]) for i in range(count)]
+
+        # The peer gets the batch size that suits it best.
+        def trial(batch: int) -> float:
+            batches = library_torch.batches_of(solved[:150], batch)
+            return min(seconds(lambda: library_torch.query(batches, data["scene"])) for _ in range(3))
+
+        batch = min(BATCHES, key=trial)
+        batches = library_torch.batches_of(solved, batch)
+        scores, warped, _ = library_torch.query(batches, data["scene"])
+        torch.testing.assert_close(data["scores"], scores, rtol=0.01, atol=0)
+        torch.testing.assert_close(data["warped"], warped, rtol=0, atol=1e-3)
+
+        our_times, peer_times = [], []
+        for _ in range(ROUNDS):
+            peer_times.append(seconds(lambda: library_torch.query(batches, data["scene"])))
+            time.sleep(0.05)  # the peer's idle threads spin for a while
+            print(file=ours.stdin, flush=True)
+            our_times.append(float(ours.stdout.readline()))
+
+    our_time, peer_time = median(our_times), median(peer_times)
+    print(
+        f"{count} demonstrations: moonwarp {1e3 * our_time:.1f} ms, PyTorch {1e3 * peer_time:.0f} ms in batches of {batch},"
+        f" {peer_time / our_time:.1f}x; {count / our_time:.0f} registrations a second;"
+        f" adding one takes {1e3 * preparing / count:.1f} ms"
+    )
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(2)
+    torch.set_flush_denormal(True)
+    torch.set_grad_enabled(False)
+    with tempfile.TemporaryDirectory() as scratch:
+        for argument in sys.argv[1:] or ["148", "1000"]:
+            compare(int(argument), Path(scratch))

@@ -1,0 +1,136 @@
+-- moonwarp transfer
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local mw = require("moonwarp")
+local svg = require("moonwarp.draw.svg")
+
+local SCENE_COLOUR, CLOUD_COLOUR = "#b0b0b0", "#0072b2"
+local PATH_COLOURS = { "#d55e00", "#009e73", "#cc79a7", "#e69f00" }
+
+---@param text string
+---@return number?, string?
+local function voxel_size(text)
+  local size = tonumber(text)
+  if not (size and size > 0 and size < math.huge) then
+    return nil, ("--downsample must be a number above 0, got '%s'"):format(text)
+  end
+  return size
+end
+
+---@param parser any
+local function declare(parser)
+  parser:argument("library", "An .npz with cloud_NAME, left_NAME and right_NAME; a saved library; or lfd's .h5.")
+  parser:argument("scene", "The scene's points, in any point format.")
+  parser:option("-o --output", "The folder for trajectories.npz, best.npz and match.svg."):count(1):argname("DIR")
+  parser:option("--preset", "The method's settings."):choices({ "default", "lfd" })
+  parser:option("--downsample", "Thin every cloud on a grid of this size."):convert(voxel_size):argname("SIZE")
+end
+
+---@param label string
+---@param cloud mw.Tensor
+---@param trajectories table<string, mw.Tensor> positions or poses
+---@param below? mw.Tensor the scene
+---@return mw.Layer[]
+local function layers(label, cloud, trajectories, below)
+  local list, names, d = {}, {}, cloud:size(1)
+  list[1] = below and { label = "scene", points = below, colour = SCENE_COLOUR }
+  list[#list + 1] = { label = label, points = cloud, colour = CLOUD_COLOUR }
+  for name in pairs(trajectories) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  for i, name in ipairs(names) do
+    local path, colour = trajectories[name], PATH_COLOURS[(i - 1) % #PATH_COLOURS + 1]
+    local positions = path.rank == 3 and path:slice(1, 0, d):select(2, d) or path
+    list[#list + 1] = { label = name .. " trajectory", points = positions, colour = colour, is_path = true }
+  end
+  return list
+end
+
+---@param library mw.Library
+---@param match mw.Match
+---@param name string
+---@return table<string, mw.Tensor>
+local function warped_trajectories(library, match, name)
+  local _, trajectories = library:get(name)
+  for key in pairs(trajectories) do
+    trajectories[key] = match:trajectory(name, key)
+  end
+  return trajectories
+end
+
+---@param library mw.Library
+---@param match mw.Match
+---@param scene mw.Tensor
+---@return string
+local function picture(library, match, scene)
+  local best = match.ranking[1]
+  local cloud, trajectories = library:get(best)
+  local warped = layers("demonstration", match:points(best), warped_trajectories(library, match, best), scene)
+  local panels = {
+    { title = "As recorded (x, y)", layers = layers("demonstration", cloud, trajectories) },
+    { title = "Warped into the scene (x, y)", layers = warped },
+    scene:size(1) == 3 and { title = "From the side (x, z)", layers = warped, axes = { 0, 2 } } or nil,
+  }
+  return svg.plot("Best match: " .. best, panels)
+end
+
+---@param library mw.Library
+---@param match mw.Match
+local function print_ranking(library, match)
+  local score_of, scores = {}, match.scores:totable()
+  for i, name in ipairs(library:names()) do
+    score_of[name] = scores[i]
+  end
+  print("rank  score      name")
+  for place, name in ipairs(match.ranking) do
+    print(("%-5d %-10.4g %s"):format(place, score_of[name], errors.printable(name)))
+  end
+end
+
+---@param options table
+local function transfer(options)
+  local scene = mw.points.read(options.scene)
+  if options.downsample then
+    scene = mw.points.downsample(scene, options.downsample)
+  end
+  local library = mw.tps.read_library(options.library, {
+    preset = options.preset,
+    device = options.device,
+    downsample = options.downsample,
+  })
+  local start = mw.clock()
+  local match = library:register(scene:to(library.device))
+  local seconds = mw.clock() - start
+
+  local all = {}
+  for _, name in ipairs(match.ranking) do
+    for key, trajectory in pairs(warped_trajectories(library, match, name)) do
+      local entry = key .. "_" .. name
+      if all[entry] then
+        errors.raise("two trajectories would both be written as %s; rename one", errors.describe(entry))
+      end
+      all[entry] = trajectory
+    end
+  end
+  files.make_folder(options.output)
+  mw.save(options.output .. "/trajectories.npz", all)
+  mw.save(options.output .. "/best.npz", warped_trajectories(library, match, match.ranking[1]))
+  files.write(options.output .. "/match.svg", picture(library, match, scene))
+
+  print_ranking(library, match)
+  if not options.quiet then
+    local summary = "Registered %d demonstrations in %.0f ms. Wrote trajectories.npz, best.npz and match.svg to %s\n"
+    io.stdout:flush()
+    io.stderr:write(summary:format(#match.ranking, 1000 * seconds, errors.printable(options.output)))
+  end
+end
+
+---@type mw.Command
+return {
+  summary = "Rank a library's demonstrations against a scene, and warp their trajectories into it.",
+  example = "moonwarp transfer ropes.npz scene.csv -o out",
+  is_job = true,
+  declare = declare,
+  run = transfer,
+}
