@@ -1,6 +1,7 @@
 -- Images: a tensor and its place in the world.
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local dtypes = require("moonwarp.dtypes")
 local errors = require("moonwarp.errors")
 local ops = require("moonwarp.ops")
 
@@ -112,7 +113,7 @@ function image.check_affine(fn, value)
   local affine = convert.tensor(fn, "affine", value, "float64"):detach():to("cpu"):astype("float64"):clone()
   if table.concat(affine.shape, ",") ~= "4,4" then
     errors.raise("%s: affine must have the shape [4,4], got [%s]", fn, table.concat(affine.shape, ","))
-  elseif not ops.isfinite(affine):all():item() or not ops.eq(affine[3], { 0, 0, 0, 1 }):all():item() then
+  elseif not ops.isfinite(affine):all():item() or not affine[3]:eq(ops.eye(4)[3]):all():item() then
     errors.raise("%s: affine must be finite, and its last row 0 0 0 1", fn)
   elseif not inverse_of(affine:totable()) then
     errors.raise("%s: affine must have an inverse, but its axes lie in one plane", fn)
@@ -244,17 +245,59 @@ function Image:to_world(indices)
   return ops.matmul(points, linear) + origin
 end
 
+---@param fn string
+---@param self mw.Image
+---@param points any
+---@return mw.Tensor
+local function indices_of(fn, self, points)
+  local world, m = points_and_matrix(fn, self, points)
+  local inverse = inverse_of(m)
+  if not inverse then
+    errors.raise("%s: this 2-D image stands upright in its world; data:unsqueeze(0) makes it a volume", fn)
+  end
+  local linear, origin = beside(inverse --[[@as number[][] ]], m, world)
+  return ops.matmul(world - origin, linear)
+end
+
 ---Voxel indices (x, y, z) for world points, with their fractions.
 ---@param points mw.TensorLike [..., 3], or [..., 2] in 2-D
 ---@return mw.Tensor
 function Image:to_index(points)
-  local world, m = points_and_matrix("image:to_index", self, points)
-  local inverse = inverse_of(m)
-  if not inverse then
-    errors.raise("image:to_index: this 2-D image stands upright in its world; data:unsqueeze(0) makes it a volume")
+  return indices_of("image:to_index", self, points)
+end
+
+---@class mw.SampleOptions
+---@field interpolation? mw.Interpolation "linear" by default; "nearest" keeps the type and the exact values
+---@field outside? number the value more than half a voxel beyond the edge; 0 by default
+
+---The values at world points. As in ITK, the edge voxels reach half a voxel beyond their centres. An integer image
+---gives floats, but for "nearest".
+---
+---    mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 }):sample({ { 3, 2.5, 1 } })
+---@param points mw.TensorLike [..., 3], or [..., 2] in 2-D
+---@param opts? mw.SampleOptions
+---@return mw.Tensor # [..., c], or [t, ..., c] for a series
+function Image:sample(points, opts)
+  local fn = "image:sample"
+  local options = args.options(fn, opts, { interpolation = "linear", outside = 0 })
+  local is_nearest =
+    args.choice(fn, "interpolation", options.interpolation, { linear = false, cubic = false, nearest = true })
+  local indices, data = indices_of(fn, self, points), self.data
+  local sizes = ops.tensor(self.size, { dtype = indices.dtype, device = indices.device })
+  local inside = ops.logical_and(ops.ge(indices, -0.5), ops.lt(indices, sizes - 0.5)):all(-1):unsqueeze(-1)
+
+  local facts = dtypes.by_name[data.dtype]
+  if facts.kind == "complex" then
+    errors.raise("%s: the image is complex; sample its real and imaginary parts", fn)
   end
-  local linear, origin = beside(inverse --[[@as number[][] ]], m, world)
-  return ops.matmul(world - origin, linear)
+  local real = facts.kind == "float" and data or data:astype(facts.bytes <= 2 and "float32" or "float64")
+  local how =
+    { interpolation = options.interpolation, boundary = options.interpolation == "cubic" and "reflect" or "replicate" }
+  local in_tensor_order = indices:slice(-1, nil, nil, -1):unsqueeze(0)
+  local values = ops.resample(data.rank == 5 and real or real:unsqueeze(0), in_tensor_order, how)
+  values = is_nearest and values:astype(data.dtype) or values
+  local outside = convert.tensor(fn, "outside", options.outside, values.dtype, values.device)
+  return ops.where(inside, data.rank == 5 and values or values[0], outside)
 end
 
 return image
