@@ -1,5 +1,6 @@
 -- moonwarp info
 local C = require("moonwarp.c")
+local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 local mw = require("moonwarp")
@@ -7,7 +8,7 @@ local mw = require("moonwarp")
 ---@param label string
 ---@param text string|number
 local function show(label, text)
-  print(("%-16s %s"):format(label, text))
+  print(("%-16s %s"):format(errors.printable(label), errors.printable(tostring(text))))
 end
 
 local function show_machine()
@@ -29,7 +30,17 @@ end
 
 ---@type mw.Command
 return {
-  summary = "Show the version, instruction set, threads and devices.",
-  example = "moonwarp info",
-  run = show_machine,
+  summary = "Show what a file holds; or the version, instruction set, threads and devices.",
+  example = "moonwarp info brain.nii.gz",
+  declare = function(parser)
+    parser:argument("file", "An image, points, a mesh, a transform or arrays."):args("?")
+  end,
+  run = function(options)
+    if not options.file then
+      return show_machine()
+    end
+    for _, row in ipairs(require("moonwarp.describe").file(options.file)) do
+      show(row[1], row[2])
+    end
+  end,
 }

@@ -17,7 +17,7 @@ local function pass_on_warnings()
   end
 end
 
----The image format that a path's name suggests, such as "NIfTI"; nil if there is none.
+---The image format that a path would be read as, such as "NIfTI"; nil if there is none.
 ---@param path string
 ---@return string?
 function images.format(path)
