@@ -71,7 +71,7 @@ static int next_character(state *from) {
   return (unsigned char)*from->stream.next_in++;
 }
 
-/* Up to `longest` characters between blanks or commas; empty at the end. */
+/* Up to `longest` characters between blanks or commas, which hexadecimal data may have anywhere. Empty at the end. */
 static mw_status next_word(state *from, int longest, char *word) {
   int length = 0;
   for (int character; length < longest && (character = next_character(from)) != END;) {
@@ -79,7 +79,7 @@ static mw_status next_word(state *from, int longest, char *word) {
       return MW_ERR_IO;
     if (!isspace(character) && character != ',')
       word[length++] = (char)(isprint(character) ? character : '?');
-    else if (length > 0)
+    else if (length > 0 && from->encoding != MW_HEX)
       break;
   }
   word[length] = '\0';
@@ -124,8 +124,8 @@ static int64_t read_text(mw_source *source, void *into, int64_t bytes) {
       break;
     uint8_t *element = (uint8_t *)into + done;
     if (!(is_hex ? parse_byte(word, element) : parse_element(word, from->dtype, element))) {
-      mw_set_error("%s is damaged: it holds \"%.40s\" where a %s value should be", source->name, word,
-                   is_hex ? "hexadecimal" : mw_dtype_name(from->dtype));
+      mw_set_error("%s is damaged: it holds \"%.40s\" where a value of type %s should be", source->name, word,
+                   mw_dtype_name(from->dtype));
       return -1;
     }
   }

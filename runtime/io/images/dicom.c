@@ -112,21 +112,28 @@ static mw_status check_log(const char *path, const workspace *folder) {
   return MW_OK;
 }
 
-/* A scan from a tilted gantry comes twice: as it was, on a sheared grid, and resampled. The first is kept. */
+/* A scan from a tilted gantry comes twice, and only the resampled copy has the right shape. A diffusion series may
+ * come with its derived ADC map. */
 static mw_status find_result(const char *path, const workspace *folder, char result[PATH_MAX]) {
   int count = 0;
+  bool is_tilted = false;
   DIR *entries = opendir(folder->path);
   for (struct dirent *entry; entries && (entry = readdir(entries));) {
-    if (mw_ends_with(entry->d_name, ".nii") && !strstr(entry->d_name, "_Tilt_") && !strstr(entry->d_name, "_ADC")) {
+    if (!mw_ends_with(entry->d_name, ".nii") || strstr(entry->d_name, "_ADC"))
+      continue;
+    bool is_resampled = strstr(entry->d_name, "_Tilt_") != NULL;
+    if (is_resampled || !is_tilted)
       path_in(folder, entry->d_name, result);
-      count++;
-    }
+    is_tilted |= is_resampled;
+    count += !is_resampled;
   }
   if (entries)
     closedir(entries);
-  if (count == 1)
-    return MW_OK;
-  return mw_fail(MW_ERR_FORMAT, "%s holds %d DICOM series or echoes; give a folder that holds one", path, count);
+  if (count != 1)
+    return mw_fail(MW_ERR_FORMAT, "%s holds %d DICOM series or echoes; give a folder that holds one", path, count);
+  if (is_tilted)
+    mw_image_warn("%s is from a tilted gantry: dcm2niix has resampled it, and may misplace it by a few voxels", path);
+  return MW_OK;
 }
 
 mw_status mw_dicom_read(const char *path, const mw_image_options *options, mw_image *image) {
