@@ -159,6 +159,7 @@ local function run_lua(arguments)
 
   rawset(_G, "mw", mw)
   local status = protected(function()
+    mw.threads() -- a bad MOONWARP_THREADS fails now, not at the first large op
     for _, snippet in ipairs(snippets) do
       local chunk, problem = load(snippet, "=(command line)", "t");
       (chunk or error(problem, 0))()

@@ -97,6 +97,15 @@ MW_INLINE void move_run(char *restrict strided, int64_t step, char *restrict pac
   }
 }
 
+/* Whole rows of a few elements, such as points: with a constant `width`, they need no loop of their own. */
+MW_INLINE void move_narrow_rows(char *strided, int64_t pitch, int64_t step, char *packed, int64_t rows, int64_t width,
+                                int64_t bytes, bool gather) {
+  for (; rows > 0; rows--, strided += pitch * bytes, packed += width * bytes)
+    for (int64_t i = 0; i < width; i++)
+      memcpy(gather ? packed + i * bytes : strided + i * step * bytes,
+             gather ? strided + i * step * bytes : packed + i * bytes, bytes);
+}
+
 MW_INLINE void move_sized(const mw_operand *operand, int64_t begin, int64_t count, char *packed, int64_t bytes,
                           bool gather) {
   int last = operand->rank - 1;
@@ -110,7 +119,22 @@ MW_INLINE void move_sized(const mw_operand *operand, int64_t begin, int64_t coun
 
   for (int64_t run; count > 0; count -= run, packed += run * bytes, column = 0) {
     run = mw_min(count, width - column);
-    move_run((char *)operand->data + (row + column * step) * bytes, step, packed, run, bytes, gather);
+    char *strided = (char *)operand->data + (row + column * step) * bytes;
+    if (last > 0 && run == width && width >= 2 && width <= 4) {
+      int64_t pitch = operand->stride[last - 1],
+              rows = mw_min(count / width, operand->size[last - 1] - index[last - 1]);
+      if (width == 2)
+        move_narrow_rows(strided, pitch, step, packed, rows, 2, bytes, gather);
+      else if (width == 3)
+        move_narrow_rows(strided, pitch, step, packed, rows, 3, bytes, gather);
+      else
+        move_narrow_rows(strided, pitch, step, packed, rows, 4, bytes, gather);
+      run *= rows;
+      row += (rows - 1) * pitch;
+      index[last - 1] += rows - 1;
+    } else {
+      move_run(strided, step, packed, run, bytes, gather);
+    }
     for (int axis = last - 1; axis >= 0; axis--) {
       row += operand->stride[axis];
       if (++index[axis] < operand->size[axis])

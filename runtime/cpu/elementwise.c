@@ -26,10 +26,6 @@ static void map_chunk(const void *context, mw_chunk chunk) {
   }
 }
 
-mw_status mw_map_blocks(const mw_elementwise_plan *plan, mw_block_fn *compute) {
-  return mw_parallel_for(plan->count, MW_GRAIN, 0, map_chunk, &(mapping){plan, compute});
-}
-
 /* One case of a switch over the functions, for the `element` type of the enclosing function. */
 #define SCALAR_CASE(name, value)                                                                                       \
   case MW_FN_##name:                                                                                                   \
@@ -39,26 +35,21 @@ mw_status mw_map_blocks(const mw_elementwise_plan *plan, mw_block_fn *compute) {
     }                                                                                                                  \
     break;
 
-static void signed_block(const mw_elementwise_plan *plan, const void *const in[MW_IN_COUNT], void *out, int64_t count) {
-  typedef int64_t element;
-  const element *first = in[MW_IN_A], *second = in[MW_IN_B], *third = in[MW_IN_C];
-  switch (plan->function) {
-#define MW_INTEGER_FORM(name, value) SCALAR_CASE(name, (element)(value))
-#define MW_TEST(name, arity, test) SCALAR_CASE(name, (test))
-#include "ops/elementwise.def"
-  }
-}
+#define BLOCK_FUNCTION int64_block
+#define BLOCK_ELEMENT int64_t
+#include "cpu/integer_block.h"
 
-static void unsigned_block(const mw_elementwise_plan *plan, const void *const in[MW_IN_COUNT], void *out,
-                           int64_t count) {
-  typedef uint64_t element;
-  const element *first = in[MW_IN_A], *second = in[MW_IN_B], *third = in[MW_IN_C];
-  switch (plan->function) {
-#define MW_INTEGER_FORM(name, value) SCALAR_CASE(name, (element)(value))
-#define MW_TEST(name, arity, test) SCALAR_CASE(name, (test))
-#include "ops/elementwise.def"
-  }
-}
+#define BLOCK_FUNCTION uint64_block
+#define BLOCK_ELEMENT uint64_t
+#include "cpu/integer_block.h"
+
+#define BLOCK_FUNCTION int32_block
+#define BLOCK_ELEMENT int32_t
+#include "cpu/integer_block.h"
+
+#define BLOCK_FUNCTION uint8_block
+#define BLOCK_ELEMENT uint8_t
+#include "cpu/integer_block.h"
 
 static void complex_block(const mw_elementwise_plan *plan, const void *const in[MW_IN_COUNT], void *out,
                           int64_t count) {
@@ -70,8 +61,29 @@ static void complex_block(const mw_elementwise_plan *plan, const void *const in[
   }
 }
 
+static bool holds_only(const mw_elementwise_plan *plan, mw_dtype dtype) {
+  bool fits = plan->out.dtype == dtype || plan->out.dtype == MW_BOOL;
+  for (int i = 0; i < MW_IN_COUNT; i++)
+    fits &= !plan->in[i].data || plan->in[i].dtype == dtype || plan->in[i].dtype == MW_BOOL;
+  return fits;
+}
+
+mw_status mw_map_blocks(const mw_elementwise_plan *plan, mw_block_fn *compute) {
+  bool is_bytes = holds_only(plan, MW_UINT8);
+  if (!is_bytes && !holds_only(plan, MW_INT32))
+    return mw_parallel_for(plan->count, MW_GRAIN, 0, map_chunk, &(mapping){plan, compute});
+
+  /* Masks, pictures and labels give the same results in their own width, many times sooner. */
+  mw_elementwise_plan narrow = *plan;
+  narrow.compute = is_bytes ? MW_UINT8 : MW_INT32;
+  for (int i = 0; i < MW_IN_COUNT; i++)
+    narrow.in[i].dtype = narrow.in[i].dtype == MW_BOOL ? MW_UINT8 : narrow.in[i].dtype;
+  return mw_parallel_for(plan->count, MW_GRAIN, 0, map_chunk,
+                         &(mapping){&narrow, is_bytes ? uint8_block : int32_block});
+}
+
 mw_status MW_CPU_KERNEL(elementwise_integer)(const mw_elementwise_plan *plan) {
-  return mw_map_blocks(plan, plan->compute == MW_INT64 ? signed_block : unsigned_block);
+  return mw_map_blocks(plan, plan->compute == MW_INT64 ? int64_block : uint64_block);
 }
 
 mw_status MW_CPU_KERNEL(elementwise_complex)(const mw_elementwise_plan *plan) {

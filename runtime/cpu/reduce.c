@@ -1,185 +1,170 @@
 /* Reductions of [outer, length, inner]. Long ones are cut into segments of a fixed size, whose results are then folded
- * in order, so the threads do not change the answer. */
-#include "ops/reduce.h"
-
+ * in order, so the threads do not change the answer. An argmin finds the minimum first, and then its place. */
 #include "cpu/block.h"
+#include "cpu/fold.h"
 
 #include <string.h>
 
-/* One value of the plan's `compute` type. */
-typedef union cell {
-  double real;
-  int64_t whole;
-  uint64_t natural;
-} cell;
-
-/* A single column is folded this many rows abreast, which the compiler turns into vectors. */
-enum { ABREAST = 16 };
-
-/* Running results, and for argmin and argmax the rows that they came from. */
-typedef struct totals {
-  cell *value;
-  int64_t *row;
-} totals;
-
-#define FOLD(field, step)                                                                                              \
-  for (int64_t row = 0; row < rows; row++, values += width) {                                                          \
-    for (int64_t column = 0; column < width; column++) {                                                               \
-      __typeof__(value->field) x = values[column].field, total = value[column].field;                                  \
-      step;                                                                                                            \
-      value[column].field = total;                                                                                     \
-    }                                                                                                                  \
-  }                                                                                                                    \
-  break;
-
-#define TAKE_IF(better)                                                                                                \
-  if (total == total && ((better) || x != x)) {                                                                        \
-    total = x;                                                                                                         \
-    into.row[column] = first_row + row;                                                                                \
-  }
-
-/* `ring` is the field to add and multiply in: integers wrap, so both kinds use the unsigned one. */
-#define DEFINE_FOLD(name, field, ring)                                                                                 \
-  static void name(mw_reduction reduction, totals into, const cell *restrict values, int64_t first_row, int64_t rows,  \
-                   int64_t width) {                                                                                    \
-    cell *restrict value = into.value;                                                                                 \
-    switch (reduction) {                                                                                               \
-    case MW_PROD:                                                                                                      \
-      FOLD(ring, total *= x)                                                                                           \
-    case MW_MIN:                                                                                                       \
-      FOLD(field, total = ((x < total) | (x != x)) ? x : total)                                                        \
-    case MW_MAX:                                                                                                       \
-      FOLD(field, total = ((x > total) | (x != x)) ? x : total)                                                        \
-    case MW_ARGMIN:                                                                                                    \
-      FOLD(field, TAKE_IF(x < total))                                                                                  \
-    case MW_ARGMAX:                                                                                                    \
-      FOLD(field, TAKE_IF(x > total))                                                                                  \
-    default:                                                                                                           \
-      FOLD(ring, total += x)                                                                                           \
-    }                                                                                                                  \
-  }
-
-DEFINE_FOLD(fold_real, real, real)
-DEFINE_FOLD(fold_whole, whole, natural)
-DEFINE_FOLD(fold_natural, natural, natural)
+enum {
+  SMALL_SLAB = 32,
+  ABREAST_BYTES = 1024 /* narrow rows are folded side by side, so that they fill this many bytes of totals */
+};
 
 typedef struct reduction_job {
   const mw_reduce_plan *plan;
-  void (*fold)(mw_reduction, totals, const cell *, int64_t first_row, int64_t rows, int64_t width);
-  bool finds_rows;
+  const mw_fold *fold;
+  mw_operand in;
+  int64_t value_bytes, total_bytes;
+  bool finds_rows, reads_in_place;
   int64_t width, strips; /* the columns are cut into strips that fit a block */
   int64_t segment_rows, segments;
-  totals partial; /* [outer, segments, inner], if there are several segments */
+  char *partial_totals; /* both [outer, segments, inner], if there are several segments */
+  int64_t *partial_places;
 } reduction_job;
 
-/* Folds [rows, width] values in. With `start`, their first row starts the totals. */
-static void fold_block(const reduction_job *job, totals into, const cell *values, int64_t first_row, int64_t rows,
-                       int64_t width, bool start) {
-  mw_reduction reduction = job->plan->reduction;
-  for (int64_t column = 0; start && column < width; column++) {
-    into.value[column] = values[column];
-    into.row[column] = first_row;
-  }
-  values += start * width;
-  rows -= start;
-  if (width == 1 && !job->finds_rows && rows >= 2 * (int64_t)ABREAST) {
-    cell lanes[ABREAST];
-    memcpy(lanes, values, sizeof lanes);
-    job->fold(reduction, (totals){lanes, NULL}, values + ABREAST, 0, rows / ABREAST - 1, ABREAST);
-    job->fold(reduction, into, lanes, 0, ABREAST, 1);
-    values += rows - rows % ABREAST;
-    rows %= ABREAST;
-  }
-  job->fold(reduction, into, values, first_row + start, rows, width);
-}
+typedef struct results {
+  mw_block totals;
+  int64_t places[MW_BLOCK];
+} results;
 
-static void write_results(const reduction_job *job, totals results, int64_t begin, int64_t count) {
+static void write_results(const reduction_job *job, results *found, int64_t begin, int64_t count) {
   const mw_reduce_plan *plan = job->plan;
   for (int64_t i = 0; plan->reduction == MW_MEAN && i < count; i++)
-    results.value[i].real /= (double)plan->length;
+    ((double *)&found->totals)[i] /= (double)plan->length;
   if (job->finds_rows)
-    mw_write_block(&plan->out, begin, count, MW_INT64, results.row);
+    mw_write_block(&plan->out, begin, count, MW_INT64, found->places);
   else
-    mw_write_block(&plan->out, begin, count, plan->compute, results.value);
+    mw_write_block(&plan->out, begin, count, job->fold->total_type, &found->totals);
 }
 
-/* When a whole [length, inner] slab fits a block: several slabs are read at once. */
-static void reduce_slabs(const void *context, mw_chunk chunk) {
+/* Several whole slabs are read at once. */
+static void reduce_small_slabs(const void *context, mw_chunk chunk) {
   const reduction_job *job = context;
-  const mw_reduce_plan *plan = job->plan;
-  int64_t slab = plan->length * plan->inner, row[MW_BLOCK];
-  cell value[MW_BLOCK];
+  int64_t length = job->plan->length, inner = job->plan->inner, slab = length * inner;
+  results found;
   mw_block room;
   for (int64_t at = chunk.begin, count; at < chunk.end; at += count) {
-    count = mw_min(MW_BLOCK / slab, chunk.end - at);
-    const cell *values = mw_read_block(&plan->in, at * slab, count * slab, plan->compute, &room);
-    for (int64_t i = 0; i < count; i++) {
-      totals into = {value + i * plan->inner, row + i * plan->inner};
-      fold_block(job, into, values + i * slab, 0, plan->length, plan->inner, true);
+    count = mw_min(MW_BLOCK / slab / 16 * 16, chunk.end - at);
+    const char *values = mw_read_block(&job->in, at * slab, count * slab, job->fold->value_type, &room);
+    job->fold->slabs(&found.totals, values, count, length, inner);
+    if (job->finds_rows)
+      memset(found.places, -1, count * inner * sizeof(int64_t));
+    for (int64_t i = 0; job->finds_rows && i < count; i++) {
+      mw_rows rows = {values + i * slab * job->value_bytes, length, inner, inner};
+      job->fold->find(found.places + i * inner, found.totals.bytes + i * inner * job->total_bytes, rows, 0);
     }
-    write_results(job, (totals){value, row}, at * plan->inner, count * plan->inner);
+    write_results(job, &found, at * inner, count * inner);
   }
 }
 
-/* An item is one strip of one segment of one slab. */
+/* Rows `first` to `end` - 1 of one strip of one slab. */
+typedef struct segment {
+  int64_t slab, first, end, column, width;
+} segment;
+
+/* As many of the segment's rows, from `row` on, as can be had at once. */
+static mw_rows read_rows(const reduction_job *job, const segment *part, int64_t row, mw_block *room) {
+  int64_t inner = job->plan->inner, begin = (part->slab * job->plan->length + row) * inner + part->column;
+  if (job->reads_in_place)
+    return (mw_rows){(char *)job->in.data + begin * job->value_bytes, part->end - row, part->width, inner};
+  int64_t count = mw_min(MW_BLOCK / job->width, part->end - row);
+  const void *values = mw_read_block(&job->in, begin, count * part->width, job->fold->value_type, room);
+  return (mw_rows){values, count, part->width, part->width};
+}
+
+static void fold_segment(const reduction_job *job, const segment *part, results *found) {
+  const mw_fold *fold = job->fold;
+  int64_t width = part->width, abreast = 1, most = mw_min(MW_BLOCK, ABREAST_BYTES / job->total_bytes);
+  while (job->strips == 1 && 2 * abreast * width <= most && 8 * abreast <= part->end - part->first)
+    abreast *= 2;
+
+  mw_block room;
+  mw_rows rows;
+  fold->start(&found->totals, abreast * width);
+  for (int64_t row = part->first; row < part->end; row += rows.count) {
+    rows = read_rows(job, part, row, &room);
+    int64_t spare = rows.count % abreast;
+    const char *last_rows = (const char *)rows.values + (rows.count - spare) * rows.pitch * job->value_bytes;
+    fold->add(&found->totals, (mw_rows){rows.values, rows.count / abreast, abreast * width, abreast * rows.pitch});
+    if (spare > 0)
+      fold->add(&found->totals, (mw_rows){last_rows, 1, spare * width, 0});
+  }
+  for (int64_t half = abreast / 2; half > 0; half /= 2)
+    fold->merge(&found->totals, (mw_rows){found->totals.bytes + half * width * job->total_bytes, 1, half * width, 0});
+
+  if (job->finds_rows)
+    memset(found->places, -1, width * sizeof(int64_t));
+  for (int64_t row = part->first; job->finds_rows && row < part->end; row += rows.count) {
+    rows = read_rows(job, part, row, &room);
+    fold->find(found->places, &found->totals, rows, row);
+  }
+}
+
+/* An item is one segment. */
 static void reduce_segments(const void *context, mw_chunk chunk) {
   const reduction_job *job = context;
-  const mw_reduce_plan *plan = job->plan;
-  int64_t row[MW_BLOCK];
-  cell value[MW_BLOCK];
-  mw_block room;
+  int64_t length = job->plan->length, inner = job->plan->inner;
+  results found;
   for (int64_t item = chunk.begin; item < chunk.end; item++) {
-    int64_t segment = item / job->strips, slab = segment / job->segments, column = item % job->strips * job->width;
-    int64_t first = segment % job->segments * job->segment_rows, end = mw_min(first + job->segment_rows, plan->length);
-    int64_t width = mw_min(job->width, plan->inner - column), place = segment * plan->inner + column;
-    totals into = {value, row};
-    if (job->segments > 1)
-      into = (totals){job->partial.value + place, job->partial.row + place};
+    int64_t number = item / job->strips, column = item % job->strips * job->width;
+    int64_t first = number % job->segments * job->segment_rows, width = mw_min(job->width, inner - column);
+    segment part = {number / job->segments, first, mw_min(first + job->segment_rows, length), column, width};
+    fold_segment(job, &part, &found);
 
-    for (int64_t at = first, rows; at < end; at += rows) {
-      rows = mw_min(MW_BLOCK / job->width, end - at);
-      int64_t begin = (slab * plan->length + at) * plan->inner + column;
-      fold_block(job, into, mw_read_block(&plan->in, begin, rows * width, plan->compute, &room), at, rows, width,
-                 at == first);
+    int64_t place = number * inner + column;
+    if (job->segments == 1) {
+      write_results(job, &found, place, width);
+      continue;
     }
-    if (job->segments == 1)
-      write_results(job, into, place, width);
+    memcpy(job->partial_totals + place * job->total_bytes, &found.totals, width * job->total_bytes);
+    if (job->finds_rows)
+      memcpy(job->partial_places + place, found.places, width * sizeof(int64_t));
   }
 }
 
 /* An item is one strip of one slab. */
 static void join_segments(const void *context, mw_chunk chunk) {
   const reduction_job *job = context;
-  int64_t inner = job->plan->inner, row[MW_BLOCK];
-  cell value[MW_BLOCK];
+  int64_t inner = job->plan->inner;
+  results found;
   for (int64_t item = chunk.begin; item < chunk.end; item++) {
     int64_t slab = item / job->strips, column = item % job->strips * job->width;
     int64_t width = mw_min(job->width, inner - column), first = slab * job->segments * inner + column;
-    for (int64_t segment = 0; segment < job->segments; segment++)
-      fold_block(job, (totals){value, row}, job->partial.value + first + segment * inner, segment, 1, width,
-                 segment == 0);
-    for (int64_t i = 0; job->finds_rows && i < width; i++)
-      row[i] = job->partial.row[first + row[i] * inner + i];
-    write_results(job, (totals){value, row}, slab * inner + column, width);
+    mw_rows partial = {job->partial_totals + first * job->total_bytes, job->segments, width, inner};
+    job->fold->start(&found.totals, width);
+    job->fold->merge(&found.totals, partial);
+    if (job->finds_rows) {
+      memset(found.places, -1, width * sizeof(int64_t));
+      job->fold->find(found.places, &found.totals, partial, 0);
+      for (int64_t i = 0; i < width; i++)
+        found.places[i] = job->partial_places[first + found.places[i] * inner + i];
+    }
+    write_results(job, &found, slab * inner + column, width);
   }
 }
 
 mw_status MW_CPU_KERNEL(reduce)(const mw_reduce_plan *plan) {
-  reduction_job job = {.plan = plan, .finds_rows = plan->reduction == MW_ARGMIN || plan->reduction == MW_ARGMAX};
-  job.fold = plan->compute == MW_FLOAT64 ? fold_real : plan->compute == MW_INT64 ? fold_whole : fold_natural;
-  if (plan->length * plan->inner <= MW_BLOCK)
-    return mw_parallel_for(plan->outer, MW_GRAIN / (plan->length * plan->inner), 0, reduce_slabs, &job);
+  reduction_job job = {.plan = plan, .fold = mw_fold_for(plan), .in = plan->in};
+  job.in.dtype = job.in.dtype == MW_BOOL ? MW_UINT8 : job.in.dtype;
+  job.value_bytes = mw_element_bytes(job.fold->value_type);
+  job.total_bytes = mw_element_bytes(job.fold->total_type);
+  job.finds_rows = plan->reduction == MW_ARGMIN || plan->reduction == MW_ARGMAX;
+  job.reads_in_place = mw_operand_is_dense(&job.in) && job.in.dtype == job.fold->value_type;
+  if (plan->length * plan->inner <= SMALL_SLAB)
+    return mw_parallel_for(plan->outer, MW_GRAIN / (plan->length * plan->inner), 0, reduce_small_slabs, &job);
 
   job.width = mw_min(plan->inner, MW_BLOCK);
   job.strips = mw_ceil_div(plan->inner, job.width);
-  job.segment_rows = mw_min(plan->length, mw_max(MW_BLOCK, MW_GRAIN / job.width));
+  job.segment_rows = mw_min(plan->length, mw_max(MW_BLOCK / 2, MW_GRAIN / job.width));
   job.segments = mw_ceil_div(plan->length, job.segment_rows);
-  MW_SCRATCH cell *values = NULL;
-  MW_SCRATCH int64_t *rows = NULL;
+  MW_SCRATCH char *totals = NULL;
+  MW_SCRATCH int64_t *places = NULL;
   if (job.segments > 1) {
-    MW_TRY(MW_NEW(&values, plan->outer * job.segments * plan->inner));
-    MW_TRY(MW_NEW(&rows, plan->outer * job.segments * plan->inner));
-    job.partial = (totals){values, rows};
+    int64_t partials = plan->outer * job.segments * plan->inner;
+    MW_TRY(MW_NEW(&totals, partials * job.total_bytes));
+    MW_TRY(MW_NEW(&places, job.finds_rows ? partials : 0));
+    job.partial_totals = totals;
+    job.partial_places = places;
   }
   int64_t strips = plan->outer * job.strips;
   MW_TRY(mw_parallel_for(strips * job.segments, MW_GRAIN / (job.segment_rows * job.width), 0, reduce_segments, &job));

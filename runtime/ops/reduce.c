@@ -5,6 +5,8 @@
 #include "moonwarp/view.h"
 #include "ops/elementwise.h"
 
+#include <stdlib.h>
+
 static const char *const names[] = {"sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all"};
 
 typedef struct request {
@@ -51,20 +53,41 @@ static mw_dtype result_type(mw_reduction reduction, mw_dtype dtype) {
   return dtype;
 }
 
-/* The reduced axes are gathered at the place of the last one; the kernel reads through the strides. */
+/* The smallest step of the reduced axes that move through memory. */
+static int64_t finest_reduced_step(const mw_tensor *tensor, const request *job) {
+  int64_t finest = INT64_MAX;
+  for (int i = 0; i < job->count; i++)
+    if (tensor->shape.size[job->axes[i]] > 1 && tensor->stride[job->axes[i]] != 0)
+      finest = mw_min(finest, llabs(tensor->stride[job->axes[i]]));
+  return finest;
+}
+
+static void append_axis(mw_tensor *view, const mw_tensor *tensor, int axis) {
+  view->shape.size[view->shape.rank] = tensor->shape.size[axis];
+  view->stride[view->shape.rank++] = tensor->stride[axis];
+}
+
+/* The reduced axes go in front of those last kept axes that take smaller steps, so that memory is read in its own
+ * order, also through a transposed view. */
 static void arrange(const mw_tensor *tensor, const request *job, mw_reduce_plan *plan) {
-  mw_tensor view = {.data = tensor->data, .dtype = tensor->dtype, .shape.rank = tensor->shape.rank};
-  int last = job->count > 0 ? (int)job->axes[job->count - 1] : -1;
-  for (int axis = 0, kept = 0, reduced = 0; axis < view.shape.rank; axis++) {
-    int place = axis;
-    if (axis <= last)
-      place = job->axes[reduced] == axis ? last + 1 - job->count + reduced++ : kept++;
-    view.shape.size[place] = tensor->shape.size[axis];
-    view.stride[place] = tensor->stride[axis];
-  }
-  plan->outer = mw_shape_span(&view.shape, 0, last + 1 - job->count);
+  int kept[MW_MAX_RANK], kept_count = 0;
+  for (int axis = 0; axis < tensor->shape.rank; axis++)
+    if (job->kept.size[axis] != 1)
+      kept[kept_count++] = axis;
+  int split = kept_count;
+  while (split > 0 && llabs(tensor->stride[kept[split - 1]]) < finest_reduced_step(tensor, job))
+    split--;
+
+  mw_tensor view = {.data = tensor->data, .dtype = tensor->dtype};
+  for (int i = 0; i < split; i++)
+    append_axis(&view, tensor, kept[i]);
+  for (int i = 0; i < job->count; i++)
+    append_axis(&view, tensor, (int)job->axes[i]);
+  for (int i = split; i < kept_count; i++)
+    append_axis(&view, tensor, kept[i]);
+  plan->outer = mw_shape_span(&view.shape, 0, split);
   plan->length = job->length;
-  plan->inner = mw_shape_span(&view.shape, last + 1, view.shape.rank);
+  plan->inner = mw_shape_span(&view.shape, split + job->count, view.shape.rank);
   plan->in = mw_operand_of(&view, &view.shape);
 }
 

@@ -101,12 +101,31 @@ local function make_tensors(name, values, arity)
   return overflow
 end
 
+local SCALAR = convert.shape("", {})
+
+---The short way for the commonest case: a number that meets a float tensor. Anything else passes through.
+---@param value any
+---@param other any
+---@return any
+local function as_float_like(value, other)
+  if type(value) == "number" and is_tensor(other) and other._pointer ~= nil then
+    local dtype, device = C.mw_tensor_dtype(other._pointer), C.mw_tensor_device(other._pointer)
+    if dtype == C.MW_FLOAT32 or dtype == C.MW_FLOAT64 then
+      return call(C.mw_full, SCALAR, value, dtype, device)
+    end
+  end
+  return value
+end
+
 ---@param id integer
 ---@param name string
 ---@return function
 local function bind(id, name)
   local arity = C.mw_elementwise_arity(id)
   return function(a, b, c)
+    if arity == 2 then
+      a, b = as_float_like(a, b), as_float_like(b, a)
+    end
     if is_tensor(a) and (arity < 2 or is_tensor(b)) and arity < 3 then
       return call(C.mw_elementwise, id, a, arity == 2 and b or nil, nil)
     end

@@ -103,37 +103,21 @@ function M.no_grad(fn, ...)
   return restore(C.mw_set_recording(false), pcall(fn, ...))
 end
 
----A marked stand-in for a float tensor, or for each one in a table. Anything else passes through.
+---A copy of nested plain tables with `fn` applied to everything else in them.
 ---@param value any
----@param marked mw.Tensor[] collects the stand-ins
+---@param fn fun(leaf: any): any
+---@param copies table<table, table> those made so far, so that a table may hold itself
 ---@return any
-local function mark(value, marked)
-  if handle.is_tensor(value) and value.dtype:find("^float") then
-    marked[#marked + 1] = value:detach():requires_grad()
-    return marked[#marked]
-  elseif type(value) ~= "table" or getmetatable(value) then
-    return value
-  end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = mark(item, marked)
-  end
-  return copy
-end
-
----`value` with each stand-in replaced by its gradient, and everything else by false.
----@param value any
----@param grads table<mw.Tensor, mw.Tensor>
----@return any
-local function gradients_like(value, grads)
+local function map_leaves(value, fn, copies)
   if type(value) ~= "table" or getmetatable(value) then
-    return grads[value] or false
+    return fn(value)
+  elseif not copies[value] then
+    copies[value] = {}
+    for key, item in pairs(value) do
+      copies[value][key] = map_leaves(item, fn, copies)
+    end
   end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = gradients_like(item, grads)
-  end
-  return copy
+  return copies[value]
 end
 
 ---Turns `fn`, which returns a tensor, into a function that returns that value and a list with the gradient for each
@@ -148,7 +132,13 @@ function M.value_and_grad(fn)
   args.callable("value_and_grad", "fn", fn)
   return function(...)
     local marked, count = {}, select("#", ...)
-    local arguments = mark({ ... }, marked)
+    local arguments = map_leaves({ ... }, function(leaf)
+      if not (handle.is_tensor(leaf) and leaf.dtype:find("^float")) then
+        return leaf
+      end
+      marked[#marked + 1] = leaf:detach():requires_grad()
+      return marked[#marked]
+    end, {})
     local value = restore(C.mw_set_recording(true), pcall(fn, unpack(arguments, 1, count)))
     if not handle.is_tensor(value) then
       errors.raise("value_and_grad: fn must return a tensor, got %s", errors.describe(value))
@@ -157,7 +147,9 @@ function M.value_and_grad(fn)
     for i, grad in ipairs(M.grad(value, marked)) do
       grads[marked[i]] = grad
     end
-    return value:detach(), gradients_like(arguments, grads)
+    return value:detach(), map_leaves(arguments, function(leaf)
+      return grads[leaf] or false
+    end, {})
   end
 end
 

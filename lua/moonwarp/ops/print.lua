@@ -76,15 +76,16 @@ local function align_right(text, width)
 end
 
 ---@param values number[]
+---@param single boolean
 ---@return boolean
-local function needs_exponents(values)
+local function needs_exponents(values, single)
   local least, greatest = math.huge, 0
   for _, x in ipairs(values) do
     if x ~= 0 and x * 0 == 0 then
       least, greatest = math.min(least, math.abs(x)), math.max(greatest, math.abs(x))
     end
   end
-  return greatest >= 1e8 or least < 0.99999e-4 or greatest / least > 1000
+  return greatest >= (single and 1e6 or 1e8) or least < 0.99999e-4 or greatest / least > 1000
 end
 
 ---A formatter that gives all `values` one width, with their points aligned.
@@ -93,7 +94,7 @@ end
 ---@param plus string what stands before a value that is not negative
 ---@return fun(x: number): string
 local function float_formatter(values, single, plus)
-  local style = needs_exponents(values) and "e" or "f"
+  local style = needs_exponents(values, single) and "e" or "f"
   local left, right, tail, widest_special = 0, 0, 0, 0
   local function signed(text)
     return text:find("^%-") and text or plus .. text
@@ -180,9 +181,20 @@ local function lone_float(x, single)
   if x * 0 ~= 0 then
     return special(x)
   end
-  local plain = x == 0 or (math.abs(x) >= 0.99999e-4 and math.abs(x) < 1e16)
+  local plain = x == 0 or (math.abs(x) >= 0.99999e-4 and math.abs(x) < (single and 1e6 or 1e16))
   local whole, fraction, exponent = shortest(x, plain and "f" or "e", single, 22)
   return whole .. (fraction ~= "" and "." .. fraction or plain and ".0" or "") .. exponent
+end
+
+---@param z { re: number, im: number }
+---@param single boolean
+---@return string
+local function lone_complex(z, single)
+  local real, imaginary = lone_float(z.re, single):gsub("%.0$", ""), lone_float(z.im, single):gsub("%.0$", "")
+  if real == "0" then
+    return imaginary .. "j"
+  end
+  return ("(%s%s%sj)"):format(real, imaginary:find("^%-") and "" or "+", imaginary)
 end
 
 function handle.operators.tostring(tensor)
@@ -193,11 +205,12 @@ function handle.operators.tostring(tensor)
   end
   local facts, rank = dtypes.by_name[tensor.dtype], tensor.rank
   local shown = shown_values(tensor:detach(), tensor:size() > THRESHOLD)
-  if rank == 0 and facts.kind ~= "complex" then
+  if rank == 0 and facts.kind == "complex" then
+    return lone_complex(shown, facts.bytes == 8)
+  elseif rank == 0 then
     return facts.kind == "float" and lone_float(shown, facts.bytes == 4) or exact_text(shown)
   end
-  local format = formatter(leaves(shown, rank, {}), facts)
-  return rank == 0 and format(shown) or layout(shown, rank, rank, format)
+  return layout(shown, rank, rank, formatter(leaves(shown, rank, {}), facts))
 end
 
 function handle.operators.concat(a, b)

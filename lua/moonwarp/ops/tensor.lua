@@ -18,6 +18,13 @@ local Tensor = handle.methods
 -- Lua lists of more elements than this would exhaust the interpreter.
 local MOST_LISTED = 2 ^ 26
 
+-- For each type, a C array of its elements or, if they are complex, of their parts.
+local ARRAYS, Words = {}, ffi.typeof("uint32_t *")
+for name in pairs(dtypes.by_name) do
+  local special = { bool = "bool", float32 = "float", float64 = "double", complex64 = "float", complex128 = "double" }
+  ARRAYS[name] = ffi.typeof((special[name] or name .. "_t") .. "[?]")
+end
+
 function properties.shape(tensor)
   local shape, sizes = C.mw_tensor_shape(pointer(tensor)), {}
   for axis = 0, shape.rank - 1 do
@@ -102,7 +109,7 @@ end
 ---@param bytes integer
 ---@return fun(i: integer): number
 local function real_reader(values, bytes)
-  local words = ffi.cast("uint32_t *", values)
+  local words = ffi.cast(Words, values)
   local step, high = bytes / 4, (bytes == 8 and ffi.abi("le")) and 1 or 0
   local minus_infinity = bytes == 8 and 0xFFF00000 or 0xFF800000
   return function(i)
@@ -116,11 +123,7 @@ end
 local function element_reader(tensor)
   local facts = dtypes.by_name[tensor.dtype]
   local part_bytes = facts.kind == "complex" and facts.bytes / 2 or facts.bytes
-  local ctype = facts.limit and facts.name .. "_t"
-    or facts.kind == "bool" and "bool"
-    or part_bytes == 4 and "float"
-    or "double"
-  local values = ffi.new(ctype .. "[?]", tensor:size() * facts.bytes / part_bytes)
+  local values = ARRAYS[facts.name](tensor:size() * facts.bytes / part_bytes)
   handle.run(C.mw_to_host, tensor, values)
   if facts.kind == "float" then
     return real_reader(values, part_bytes)

@@ -25,12 +25,26 @@ BY_LANE_1(tan)
 BY_LANE_1(asin)
 BY_LANE_1(acos)
 BY_LANE_1(atan)
-BY_LANE_1(tanh)
 BY_LANE_2(pow, MW_LIBM(pow))
 BY_LANE_2(atan2, MW_LIBM(atan2))
 BY_LANE_2(hypot, MW_LIBM(hypot))
 BY_LANE_2(mod, mw_real_mod)
 BY_LANE_2(floor_div, mw_real_floor_div)
+
+/* Near 0, where 1 - exp(-2x) would cancel, Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / (5 + ...))). */
+MW_INLINE mw_vec v_tanh(mw_vec x) {
+  const int depth = MW_BY_PRECISION(4, 8);
+  mw_vec size = v_abs(x), square = x * x, above = v_splat(2 * depth + 1), below = v_splat(1);
+#pragma GCC unroll 8
+  for (int level = depth - 1; level >= 0; level--) {
+    mw_vec next = (mw_real)(2 * level + 1) * above + square * below;
+    below = above;
+    above = next;
+  }
+  mw_vec decay = v_exp(-2 * size), sign = 1 - 2 * v_truth(x < 0);
+  mw_mask is_small = size < (mw_real)0.625;
+  return v_select(is_small, x * below, sign * (1 - decay)) / v_select(is_small, above, 1 + decay);
+}
 
 /* Loads that a formula does not use are compiled away. The product with 1 turns a constant into a vector. */
 #define VECTOR_LOOP(value)                                                                                             \

@@ -1,0 +1,89 @@
+local mw = require("moonwarp")
+local shell = require("spec.support.shell")
+
+describe("the executable", function()
+  local folder
+
+  setup(function()
+    folder = shell.folder()
+  end)
+
+  teardown(function()
+    shell.remove(folder)
+  end)
+
+  local function with_input(text, ...)
+    return shell.run(("printf %%s %s | %s"):format(shell.quote(text), shell.command(...)))
+  end
+
+  it("runs a script with its arguments", function()
+    local script =
+      shell.write(folder .. "/a b.lua", "print(arg[0]:match('[^/]*$'), arg[1], select('#', ...), mw.ones(2))")
+    assert.same({ status = 0, out = "a b.lua\t-e\t2\t[1. 1.]\n", err = "" }, shell.moonwarp(script, "-e", "x"))
+    assert.equal("7\n", with_input("print(7)", "-").out)
+  end)
+
+  it("runs each -e in order", function()
+    assert.same({ status = 0, out = "2\n", err = "" }, shell.moonwarp("-e", "x = 1", "-e", "print(x + 1)"))
+  end)
+
+  it("exits with 1 after an error, which it gives at the user's line", function()
+    local result = shell.moonwarp(shell.write(folder .. "/bad.lua", "print(1)\nmw.zeros(-1)"))
+    assert.same({ 1, "1\n" }, { result.status, result.out })
+    assert.matches("^moonwarp: .*bad.lua:2: shape %[%-1%] has a negative size\n$", result.err)
+    assert.equal(1, shell.moonwarp("-e", "x = = 1").status)
+    assert.equal(1, shell.moonwarp(folder .. "/missing.lua").status)
+    assert.equal(3, shell.moonwarp("-e", "os.exit(3)").status)
+  end)
+
+  it("exits with 2 after wrong usage", function()
+    for message, words in pairs({
+      ["unknown flag"] = { "--nope" },
+      ["-e needs code"] = { "-e" },
+      ['did you mean "info"'] = { "inof" },
+      ["unknown option"] = { "info", "--nope" },
+    }) do
+      local result = shell.moonwarp(unpack(words))
+      assert.same({ 2, "" }, { result.status, result.out })
+      assert.truthy(result.err:find(message, 1, true), result.err)
+    end
+  end)
+
+  it("describes itself and the machine", function()
+    assert.equal("moonwarp " .. mw.version .. "\n", shell.moonwarp("--version").out)
+    assert.matches("^Usage", shell.moonwarp("--help").out)
+    local result = shell.run("MOONWARP_ISA=baseline MOONWARP_THREADS=3 " .. shell.command("info"))
+    assert.equal(0, result.status)
+    assert.matches("instruction set +baseline\nthreads +3\n", result.out)
+  end)
+
+  it("refuses bad settings", function()
+    for _, setting in ipairs({ "MOONWARP_ISA=sse9", "MOONWARP_THREADS=0", "MOONWARP_THREADS=many" }) do
+      for _, command in ipairs({ shell.command("info"), shell.command("-e", "print(mw.ones(2))") }) do
+        local result = shell.run(setting .. " " .. command)
+        assert.equal(1, result.status, setting)
+        assert.matches(setting:match("[%u_]+"), result.err)
+      end
+    end
+  end)
+
+  it("has a prompt that shows values, joins lines and survives errors", function()
+    local result = with_input("x = mw.ones(2)\nx[9]\nif x then\ny = 5\nend\nx * y\n")
+    assert.equal(0, result.status)
+    assert.truthy(result.out:find("[5. 5.]\nfloat32 [2] on cpu", 1, true), result.out)
+    assert.matches("index 9 is outside", result.err)
+    assert.matches("42", with_input("x\n", "-e", "x = 42", "-i").out)
+  end)
+
+  it("stops a long op at Ctrl-C, with status 130", function()
+    local code = [[
+      local endless = mw.ones(1):broadcast_to({ 2 ^ 37 })
+      io.popen("sleep 0.2; kill -INT $PPID")
+      endless:sum()
+      print("finished")
+    ]]
+    local start = mw.clock()
+    assert.same({ status = 130, out = "", err = "moonwarp: interrupted\n" }, shell.moonwarp("-e", code))
+    assert.is_true(mw.clock() - start < 10)
+  end)
+end)

@@ -1,0 +1,113 @@
+local mw = require("moonwarp")
+local target = require("spec.support.target")
+
+local function marked(values, dtype)
+  return target.tensor(values, dtype):requires_grad()
+end
+
+describe("mw.grad #device", function()
+  it("sums over lists of outputs with their upstreams", function()
+    local x, y = marked({ 1, 2 }), marked(3)
+    local grads = mw.grad({ x * y, x:square():sum(), x }, { x, y }, { { 1, 10 }, 2, false })
+    assert.close({ 3 + 4 + 1, 30 + 8 + 1 }, grads[1])
+    assert.close(21, grads[2])
+  end)
+
+  it("gives zeros for an unused input and false for an integer one", function()
+    local x, unused, ids = marked({ 1, 2 }), marked({ 5 }), target.tensor({ 1 }, "int32")
+    local grads = mw.grad(x:gather(ids), { x, unused, ids })
+    assert.same({ { 0, 1 }, { 0 }, false }, { grads[1]:totable(), grads[2]:totable(), grads[3] })
+  end)
+
+  it("gives each input its own shape, type, device and memory", function()
+    local a, b, c = marked({ { 1 }, { 2 } }), marked({ 1, 2, 3 }, "float64"), mw.tensor({ 1, 2, 3 }):requires_grad()
+    local grads = mw.grad(a + (b + c:to(target.device)), { a, b, c, b })
+    grads[4][0] = 9
+    assert.same({ "float32", "float64", "cpu" }, { grads[1].dtype, grads[2].dtype, grads[3].device })
+    assert.close({ { 3 }, { 3 } }, grads[1])
+    assert.close({ 2, 2, 2 }, grads[2])
+  end)
+
+  it("reaches intermediate values, and can be asked twice", function()
+    local x = marked(2)
+    local y = x * x
+    local z = y * y + y
+    for _ = 1, 2 do
+      assert.close({ 9, 36 }, mw.stack(mw.grad(z, { y, x })))
+    end
+  end)
+
+  it("stops at detach and no_grad, which ends with an error too", function()
+    local x = marked(3)
+    assert.close(6, mw.grad(x * x:detach() + x * mw.no_grad(mw.abs, x), x)[1])
+    assert.raises("oops", mw.no_grad, error, "oops")
+    assert.is_true((x * 2):is_tracked())
+    assert.is_false(x:gt(0):is_tracked())
+  end)
+
+  it("says what it cannot do", function()
+    local x, plain = marked({ 1, 2 }), target.tensor({ 1, 2 })
+    assert.raises("input 2 is not tracked", mw.grad, x * plain, { x, plain })
+    assert.raises("an upstream has shape [], but its output has [2]", mw.grad, x, x, plain[0])
+    assert.raises("must be float32 or float64, got int32", x.requires_grad, plain:astype("int32"))
+    assert.raises("a complex result has no gradient", x.astype, x, "complex64")
+    assert.raises("a complex result has no gradient", mw.mul, x, { re = 0, im = 1 })
+  end)
+end)
+
+describe("a chain of a million nodes", function()
+  it("is walked and freed", function()
+    local x = mw.tensor(1):requires_grad()
+    local y = x
+    for _ = 1, 1e6 do
+      local before = y
+      y = before + x
+      if not rawequal(before, x) then
+        before:free()
+      end
+    end
+    assert.equal(1e6 + 1, mw.grad(y, x)[1]:item())
+    y:free()
+  end)
+end)
+
+describe("value_and_grad", function()
+  it("follows tables of tensors, and leaves its arguments unmarked", function()
+    local model = { scale = mw.tensor(2), shifts = { mw.tensor({ 1, 1 }) }, name = "line" }
+    local value, grads = mw.value_and_grad(function(parts, x, power)
+      return ((x * parts.scale + parts.shifts[1]) ^ power):sum()
+    end)(model, mw.tensor({ 1, 2 }), 2)
+    assert.close(34, value)
+    assert.close(26, grads[1].scale)
+    assert.close({ 6, 10 }, grads[1].shifts[1])
+    assert.close({ 12, 20 }, grads[2])
+    assert.same(
+      { false, false, false, false },
+      { grads[1].name, grads[3], value:is_tracked(), model.scale:is_tracked() }
+    )
+  end)
+
+  it("takes a table that holds itself", function()
+    local model = { x = mw.tensor(3) }
+    model.self = model
+    local _, grads = mw.value_and_grad(function(parts)
+      return parts.x * parts.self.x
+    end)(model)
+    assert.close(6, grads[1].x)
+  end)
+
+  it("wants a tensor back", function()
+    assert.raises("fn must return a tensor, got 1", mw.value_and_grad(math.abs), 1)
+  end)
+end)
+
+describe("gradcheck", function()
+  it("catches a wrong gradient, and a NaN", function()
+    local ok, message = mw.gradcheck(function(x)
+      return x * x:detach()
+    end, { { 0, 2 } })
+    assert.is_false(ok)
+    assert.matches("input 1, element 1", message)
+    assert.is_false((mw.gradcheck(mw.sqrt, { { -1 } })))
+  end)
+end)
