@@ -46,54 +46,54 @@ static mw_status fill_side(const line *along, int64_t begin, int64_t end, mw_bou
 }
 
 /* `result` with only the original cells of the axes from `first_axis` on. */
-static mw_status inside(const mw_tensor *result, const mw_padding *padding, int first_axis, mw_tensor **out) {
+static mw_status inside(const mw_tensor *result, const mw_margins *margins, int first_axis, mw_tensor **out) {
   *out = mw_retain(result);
   for (int axis = first_axis; axis < result->shape.rank; axis++) {
     MW_OWNED mw_tensor *wider = mw_take(out);
-    MW_TRY(mw_slice(wider, axis, padding->width[axis][0], mw_size(result, axis) - padding->width[axis][1], 1, out));
+    MW_TRY(mw_slice(wider, axis, margins->width[axis][0], mw_size(result, axis) - margins->width[axis][1], 1, out));
   }
   return MW_OK;
 }
 
-static mw_status padded_shape(const mw_tensor *tensor, const mw_padding *padding, mw_shape *shape) {
+static mw_status padded_shape(const mw_tensor *tensor, const mw_margins *margins, mw_shape *shape) {
   *shape = tensor->shape;
   for (int axis = 0; axis < shape->rank; axis++) {
     for (int side = 0; side < 2; side++) {
-      if (!mw_is_boundary(padding->boundary[axis][side]))
-        return mw_fail(MW_ERR_ARGUMENT, "pad: %d is not a boundary", padding->boundary[axis][side]);
-      if (padding->width[axis][side] < 0 ||
-          __builtin_add_overflow(shape->size[axis], padding->width[axis][side], &shape->size[axis]))
+      if (!mw_is_boundary(margins->boundary[axis][side]))
+        return mw_fail(MW_ERR_ARGUMENT, "pad: %d is not a boundary", margins->boundary[axis][side]);
+      if (margins->width[axis][side] < 0 ||
+          __builtin_add_overflow(shape->size[axis], margins->width[axis][side], &shape->size[axis]))
         return mw_fail(MW_ERR_ARGUMENT, "pad: a width of axis %d is negative or too large", axis);
-      if (padding->width[axis][side] > 0 && mw_size(tensor, axis) == 0 &&
-          padding->boundary[axis][side] != MW_BOUNDARY_ZERO)
+      if (margins->width[axis][side] > 0 && mw_size(tensor, axis) == 0 &&
+          margins->boundary[axis][side] != MW_BOUNDARY_ZERO)
         return mw_fail(MW_ERR_SHAPE, "pad: axis %d is empty, so it has no values to repeat", axis);
     }
   }
   return MW_OK;
 }
 
-mw_status mw_pad(const mw_tensor *tensor, const mw_padding *padding, const mw_tensor *value, mw_tensor **out) {
+mw_status mw_pad(const mw_tensor *tensor, const mw_margins *margins, const mw_tensor *value, mw_tensor **out) {
   mw_shape shape;
   MW_TRY(mw_check_inputs("pad", MW_TENSORS(tensor, value)));
   MW_TRY(mw_check_rank("pad", "value", value, 0, 0, "one number"));
-  MW_TRY(padded_shape(tensor, padding, &shape));
+  MW_TRY(padded_shape(tensor, margins, &shape));
 
   MW_OWNED mw_tensor *result = NULL;
   MW_OWNED mw_tensor *middle = NULL;
   MW_TRY(mw_empty(&shape, tensor->dtype, tensor->device, &result));
-  MW_TRY(inside(result, padding, 0, &middle));
+  MW_TRY(inside(result, margins, 0, &middle));
   MW_TRY(mw_assign(middle, tensor));
   for (int axis = 0; axis < shape.rank && mw_count(result) > 0; axis++) {
     MW_OWNED mw_tensor *view = NULL;
-    MW_TRY(inside(result, padding, axis + 1, &view));
+    MW_TRY(inside(result, margins, axis + 1, &view));
     line along = {view,
                   axis,
-                  padding->width[axis][0],
+                  margins->width[axis][0],
                   mw_size(tensor, axis),
-                  padding->boundary[axis][0],
-                  padding->boundary[axis][1]};
+                  margins->boundary[axis][0],
+                  margins->boundary[axis][1]};
     MW_TRY(fill_side(&along, -along.before, 0, along.low, value));
-    MW_TRY(fill_side(&along, along.size, along.size + padding->width[axis][1], along.high, value));
+    MW_TRY(fill_side(&along, along.size, along.size + margins->width[axis][1], along.high, value));
   }
   *out = mw_take(&result);
   return MW_OK;

@@ -94,17 +94,17 @@ function M.pad(x, widths, opts)
   local tensor = convert.tensor("pad", "x", x)
   local options = args.options("pad", opts, { boundary = "zero", value = 0 })
   ---@type any
-  local padding = ffi.new("mw_padding")
-  boundaries.read("pad", options.boundary, tensor.rank, padding.boundary)
+  local margins = ffi.new("mw_margins")
+  boundaries.read("pad", options.boundary, tensor.rank, margins.boundary)
   for axis = 0, tensor.rank - 1 do
     local entry = type(widths) == "number" and widths or args.list("pad", "widths", widths, tensor.rank)[axis + 1]
     local pair = type(entry) == "table" and args.list("pad", "{ before, after }", entry, 2) or { entry, entry }
     for side = 0, 1 do
-      padding.width[axis][side] = args.integer("pad", "a width", pair[side + 1], 0)
+      margins.width[axis][side] = args.integer("pad", "a width", pair[side + 1], 0)
     end
   end
   local value = convert.tensor("pad", "value", options.value, tensor.dtype, tensor.device)
-  return handle.call(C.mw_pad, tensor, padding, value)
+  return handle.call(C.mw_pad, tensor, margins, value)
 end
 
 Tensor.pad = M.pad

@@ -7,13 +7,13 @@
 MW_BEGIN_API
 
 /** { before, after } for each axis. */
-typedef struct mw_padding {
+typedef struct mw_margins {
   int64_t width[MW_MAX_RANK][2];
   mw_boundary boundary[MW_MAX_RANK][2];
-} mw_padding;
+} mw_margins;
 
 /** MW_BOUNDARY_ZERO fills with the scalar `value`. */
-mw_status mw_pad(const mw_tensor *tensor, const mw_padding *padding, const mw_tensor *value, mw_tensor **out);
+mw_status mw_pad(const mw_tensor *tensor, const mw_margins *margins, const mw_tensor *value, mw_tensor **out);
 
 MW_END_API
 
