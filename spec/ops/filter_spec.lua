@@ -113,7 +113,7 @@ describe("filters #device", function()
     end
   end)
 
-  local large = { { 5, 5, 1100, 2 }, { 300, 3, 4, 1 }, { 6, 70, 140, 1 } }
+  local large = { { 5, 5, 1100, 2 }, { 300, 3, 4, 1 }, { 9, 101, 4, 1 }, { 6, 70, 140, 1 } }
   for _, shape in ipairs(target.small_only and { { 70, 2, 2, 1 }, { 1, 40, 70, 2 } } or large) do
     it("joins its tiles in " .. table.concat(shape, " x "), function()
       check(shape, { 0.5, 0.5, 0.5, 0 }, "circular", "float32")
@@ -166,13 +166,13 @@ describe("filters", function()
   end)
 
   it("do not depend on the number of threads, and need little scratch space", function()
-    local field = mw.randn({ 20, 40, 30, 3 })
+    local field = mw.randn({ 41, 21, 30, 3 })
     target.same_on_any_threads(function()
       return mw.gaussian_filter(field, 1):reshape({ -1 }):slice(0, nil, nil, 7)
     end)
     local volume = mw.zeros({ 128, 128, 128, 1 })
     local before = mw.memory().total
     mw.gaussian_filter(volume, 2)
-    assert.is_true(mw.memory().total - before < 4 * volume:size() + mw.threads() * 2 ^ 19)
+    assert.is_true(mw.memory().total - before < 4 * volume:size() + mw.threads() * 2 ^ 20)
   end)
 end)

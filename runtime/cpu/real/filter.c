@@ -10,10 +10,13 @@ enum {
   UNROLL = 4, /* vectors along x that are computed together */
   LINE = 64 / sizeof(mw_real),
   TILE_VALUES = 8192 / sizeof(mw_real),
-  RING_BYTES = 320 << 10,
-  MOST_ROWS = 64,
-  ENOUGH_ITEMS = 16,
+  RING_BYTES = 3 << 20, /* tall strips that spill out of L2 beat short ones, whose halos come from memory again */
+  MOST_ROWS = 48,
+  WRITE_AHEAD = 8 * LINE,
 };
+
+/* Unrolled early, so that arrays of vectors become registers. */
+#define EACH(i, count) _Pragma("GCC unroll 4") for (int64_t i = 0; i < (count); i++)
 
 typedef struct taps {
   const mw_real *at;
@@ -36,23 +39,25 @@ MW_INLINE void fetch_lines(lookahead *ahead, int lines) {
 /* One vector of out[0 .. GROUP) from in[-radius .. GROUP + radius). Two windows slide outwards from the centre. */
 MW_INLINE void across_vector(taps weights, const mw_real *const *in, mw_real *const *out, int64_t at, int64_t lanes) {
   mw_vec below[GROUP], above[GROUP], sum[GROUP];
-  for (int i = 0; i < GROUP; i++) {
+  EACH (i, GROUP) {
     below[i] = above[i] = v_load_some(in[i] + at, lanes);
     sum[i] = weights.at[0] * below[i];
   }
 #pragma GCC unroll 8
   for (int64_t k = 1; k <= weights.radius; k++) {
-    for (int i = 1; i < GROUP; i++) {
-      below[GROUP - i] = below[GROUP - i - 1];
-      above[i - 1] = above[i];
+    EACH (i, GROUP - 1) {
+      below[GROUP - 1 - i] = below[GROUP - 2 - i];
+      above[i] = above[i + 1];
     }
     below[0] = v_load_some(in[-k] + at, lanes);
     above[GROUP - 1] = v_load_some(in[GROUP - 1 + k] + at, lanes);
-    for (int i = 0; i < GROUP; i++)
+    EACH (i, GROUP)
       sum[i] += weights.at[k] * (below[i] + above[i]);
   }
-  for (int i = 0; i < GROUP; i++)
+  EACH (i, GROUP) {
+    __builtin_prefetch(out[i] + at + WRITE_AHEAD, 1);
     v_store_some(out[i] + at, sum[i], lanes);
+  }
 }
 
 /* The last vector overlaps the one before it. */
@@ -84,16 +89,16 @@ static void filter_across(taps weights, const mw_real *const *in, mw_real *const
 
 MW_INLINE void along_vectors(taps weights, int64_t step, const mw_real *in, mw_real *out, int vectors, int64_t lanes) {
   mw_vec sum[UNROLL];
-  for (int64_t i = 0; i < vectors; i++)
+  EACH (i, vectors)
     sum[i] = weights.at[0] * v_load_some(in + i * MW_LANES, lanes);
   const mw_real *left = in, *right = in;
   for (int64_t k = 1; k <= weights.radius; k++) {
     left -= step;
     right += step;
-    for (int64_t i = 0; i < vectors; i++)
+    EACH (i, vectors)
       sum[i] += weights.at[k] * (v_load_some(left + i * MW_LANES, lanes) + v_load_some(right + i * MW_LANES, lanes));
   }
-  for (int64_t i = 0; i < vectors; i++)
+  EACH (i, vectors)
     v_store_some(out + i * MW_LANES, sum[i], lanes);
 }
 
@@ -103,7 +108,9 @@ static void filter_along(taps weights, int64_t step, const mw_real *in, mw_real 
   lookahead coming = *ahead;
   int64_t at = 0;
   for (; at + BLOCK <= count; at += BLOCK) {
-    fetch_lines(&coming, 3 * BLOCK / LINE);
+    fetch_lines(&coming, (3 * BLOCK / LINE + 1) / 2);
+    EACH (i, BLOCK / LINE)
+      __builtin_prefetch(out + at + i * LINE + WRITE_AHEAD, 1);
     along_vectors(weights, step, in + at, out + at, UNROLL, MW_LANES);
   }
   for (; at < count; at += MW_LANES)
@@ -178,8 +185,8 @@ static void extend_lines(const strip *s, const mw_real *plane, int64_t y, range 
   }
 }
 
-/* The input that is needed next: the strip in the following plane, or else the rows below the strip. */
-static lookahead input_after(const strip *s, int64_t z) {
+/* The input of the strip in the plane after `z`, if it lies in one piece. */
+static lookahead next_plane(const strip *s, int64_t z) {
   const tiling *tiles = s->tiles;
   if (s->width < tiles->row_values || z + 1 == tiles->plan->z.size)
     return (lookahead){NULL, NULL};
@@ -189,13 +196,21 @@ static lookahead input_after(const strip *s, int64_t z) {
   return (lookahead){plane + top * tiles->row_values, plane + bottom * tiles->row_values};
 }
 
+/* The input row that enters the window a group after row `y`. */
+static lookahead next_row(const strip *s, const mw_real *plane, int64_t y) {
+  const tiling *tiles = s->tiles;
+  int64_t row = mw_min(y + GROUP + tiles->y.radius, tiles->plan->y.size - 1);
+  const mw_real *start = plane + row * tiles->row_values + s->x.begin * tiles->plan->channels;
+  return (lookahead){start, start + s->width};
+}
+
 /* Filters the strip of plane `z` along y and x, into rows that lie `stride` apart. */
 static void filter_plane(const strip *s, int64_t z, mw_real *to, int64_t stride) {
   const tiling *tiles = s->tiles;
   const mw_real *plane = s->in + z * tiles->plane_values;
   range wanted = {s->x.begin - tiles->x.radius, s->x.end + tiles->x.radius};
   range held = {mw_max(wanted.begin, 0), mw_min(wanted.end, tiles->plan->x.size)};
-  lookahead ahead = input_after(s, z);
+  lookahead ahead = next_plane(s, z);
 
   for (int64_t y = s->y.begin; y < s->y.end; y += GROUP) {
     int64_t rows = mw_min(GROUP, s->y.end - y);
@@ -209,8 +224,11 @@ static void filter_plane(const strip *s, int64_t z, mw_real *to, int64_t stride)
     fill_lines(s, plane, y, held, held.begin);
     extend_lines(s, plane, y, held, (range){wanted.begin, held.begin});
     extend_lines(s, plane, y, held, (range){held.end, wanted.end});
-    for (int i = 0; i < rows; i++)
+    for (int i = 0; i < rows; i++) {
+      if (tiles->plan->z.size == 1 || s->width < tiles->row_values)
+        ahead = next_row(s, plane, y + i);
       filter_along(tiles->x, tiles->plan->channels, line_cell(s, i, s->x.begin), out[i], s->width, &ahead);
+    }
   }
 }
 
@@ -320,7 +338,7 @@ static int64_t count_items(const tiling *tiles) {
          mw_ceil_div(plan->x.size, tiles->cells);
 }
 
-static void cut_work(tiling *tiles) {
+static void cut_work(tiling *tiles, int64_t threads) {
   const mw_filter_plan *plan = tiles->plan;
   tiles->row_values = plan->x.size * plan->channels;
   tiles->plane_values = plan->y.size * tiles->row_values;
@@ -332,14 +350,21 @@ static void cut_work(tiling *tiles) {
   range held = planes_to_hold(&plan->z, (range){0, plan->z.size});
   tiles->slots = plan->z.radius > 0 ? mw_min(GROUP + 2 * plan->z.radius, held.end - held.begin) : 0;
   int64_t rows_that_fit = RING_BYTES / (int64_t)sizeof(mw_real) / (mw_max(tiles->slots, 1) * width);
-  int64_t most_rows = tiles->slots > 0 ? mw_min(rows_that_fit, plan->y.size / 4) : MOST_ROWS;
-  tiles->rows = even_piece(plan->y.size, mw_max(most_rows / GROUP, 1) * GROUP, GROUP);
-  tiles->slot_values = tiles->slots > 0 ? padded(tiles->rows * width) : 0;
-
-  /* Cutting z repeats the planes at each cut, so it is left for when the strips are too few. */
+  tiles->rows = even_piece(plan->y.size, mw_min(rows_that_fit, MOST_ROWS), GROUP);
   tiles->planes = plan->z.size;
-  int64_t cuts = mw_ceil_div(ENOUGH_ITEMS, count_items(tiles));
-  tiles->planes = even_piece(plan->z.size, mw_max(mw_ceil_div(plan->z.size, cuts), 64 * plan->z.radius), GROUP);
+
+  /* Each cut repeats a halo, so more are made only to keep the threads evenly busy. No sum crosses a cut, and cuts fall
+   * between groups, so the result does not depend on them. */
+  while (count_items(tiles) % threads != 0 && count_items(tiles) < 4 * threads) {
+    int64_t rows = even_piece(plan->y.size, tiles->rows - GROUP, GROUP), planes = mw_round_up(tiles->planes / 2, GROUP);
+    if (rows < tiles->rows && rows >= 4 * plan->y.radius)
+      tiles->rows = rows;
+    else if (planes < tiles->planes && planes >= mw_max(4 * plan->z.radius, 1))
+      tiles->planes = planes;
+    else
+      break;
+  }
+  tiles->slot_values = tiles->slots > 0 ? padded(tiles->rows * width) : 0;
 }
 
 /* Rounds an axis's taps into `*space`, and moves that on. */
@@ -359,7 +384,9 @@ mw_status MW_CPU_KERNEL(filter)(const mw_filter_plan *plan) {
   tiles.z = narrow_taps(&plan->z, &space);
   tiles.y = narrow_taps(&plan->y, &space);
   tiles.x = narrow_taps(&plan->x, &space);
-  cut_work(&tiles);
+  int32_t threads;
+  MW_TRY(mw_get_threads(&threads));
+  cut_work(&tiles, threads);
   int64_t item_values = tiles.planes * tiles.rows * tiles.cells * plan->channels;
   return mw_parallel_for(count_items(&tiles), MW_GRAIN / item_values, scratch_bytes(&tiles), filter_items, &tiles);
 }
