@@ -39,11 +39,9 @@ local function new(name, parameters, rate, averages, direction)
     local current_rate = args.number(name, "rate", self.rate, 0)
     self._steps = self._steps + 1
     for i, tensor in ipairs(self._tensors) do
-      ops.scope(function()
-        local way, factor = direction(point.grads[i], self._states[i], self._steps)
-        local values = tensor:detach()
-        values:assign(values - way * (current_rate * factor))
-      end)
+      local way, factor = direction(point.grads[i], self._states[i], self._steps)
+      local values = tensor:detach()
+      values:assign(values - way * (current_rate * factor))
     end
   end
 

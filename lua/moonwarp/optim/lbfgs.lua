@@ -99,7 +99,7 @@ end
 ---@return mw.optim.Point # `point` itself if no step lowers the loss
 local function advance(self, loss, point)
   local origin, grad = join(self._tensors), join(point.grads)
-  local direction = ops.scope(direction_from, self._history, grad)
+  local direction = direction_from(self._history, grad)
   local start = { step = 0, loss = point.loss, slope = dot(grad, direction) }
 
   ---@type table
