@@ -24,7 +24,9 @@ def with_scipy(taps: np.ndarray) -> Peer:
             for axis in range(data.ndim - 1):
                 cut = 1 if axis == 0 else 0
                 sources, targets = (np.array_split(array, THREADS, cut) for array in (out if axis else data, out))
-                parts = [(source, taps, axis, target, "constant") for source, target in zip(sources, targets, strict=True)]
+                parts = [
+                    (source, taps, axis, target, "constant") for source, target in zip(sources, targets, strict=True)
+                ]
                 on_threads(lambda part: ndimage.correlate1d(*part), parts)
             return out
 
@@ -75,7 +77,7 @@ def with_torch(taps: np.ndarray) -> Peer:
     return peer
 
 
-def workload(name: str, shape: tuple[int, ...], function: str, width: float) -> Workload:
+def smoothing(name: str, shape: tuple[int, ...], function: str, width: float) -> Workload:
     taps = gaussian_taps(width) if function == "gaussian_filter" else np.full(int(width), 1 / width, np.float32)
     peers = {"scipy": with_scipy(taps), "opencv": with_opencv(taps), "torch": with_torch(taps)}
     expression = f"mw.{function}(data, {width}, {{ boundary = 'zero' }})"
@@ -83,11 +85,11 @@ def workload(name: str, shape: tuple[int, ...], function: str, width: float) -> 
 
 
 WORKLOADS = [
-    workload("field_sigma1", (*VOLUME, 3), "gaussian_filter", 1),
-    workload("field_sigma3", (*VOLUME, 3), "gaussian_filter", 3),
-    workload("volume_box5", (*VOLUME, 1), "box_filter", 5),
-    workload("picture_sigma2", (2048, 2048, 3), "gaussian_filter", 2),
+    smoothing("field_sigma1", (*VOLUME, 3), "gaussian_filter", 1),
+    smoothing("field_sigma3", (*VOLUME, 3), "gaussian_filter", 3),
+    smoothing("volume_box5", (*VOLUME, 1), "box_filter", 5),
+    smoothing("picture_sigma2", (2048, 2048, 3), "gaussian_filter", 2),
 ]
 
 if __name__ == "__main__":
-    ops.main(WORKLOADS, __doc__)
+    ops.main({workload.name: workload for workload in WORKLOADS}, __doc__)

@@ -71,4 +71,4 @@ WORKLOADS = [
 ]
 
 if __name__ == "__main__":
-    ops.main(WORKLOADS, __doc__)
+    ops.main({workload.name: workload for workload in WORKLOADS}, __doc__)

@@ -108,15 +108,15 @@ def measure(workload: Workload, rate: float, options: argparse.Namespace) -> Row
     return row
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all by default: " + ", ".join(WORKLOADS))
+def main(workloads: dict[str, Workload], description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all by default: " + ", ".join(workloads))
     parser.add_argument("--peers", help='only these, such as "torch,opencv"; "" for none')
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--verbose", action="store_true", help="show the time of every variant")
     options = parser.parse_args()
-    for name in set(options.names) - set(WORKLOADS):
-        parser.error(f"unknown workload {name}; choose from {', '.join(WORKLOADS)}")
+    for name in set(options.names) - set(workloads):
+        parser.error(f"unknown workload {name}; choose from {', '.join(workloads)}")
 
     os.environ["MOONWARP_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(THREADS)
     keep_freed_pages()
@@ -124,8 +124,8 @@ def main() -> None:
     print(f"Tensor ops on {THREADS} threads. Memory copies at {rate / 1e9:.1f} GB/s.")
     print(f"{'workload':<14} {'ours ms':>8} {'floor ms':>8} {'peer ms':>8} {'ratio':>6}  best peer")
     ratios = []
-    for name in options.names or WORKLOADS:
-        row = measure(WORKLOADS[name], rate, options)
+    for name in options.names or workloads:
+        row = measure(workloads[name], rate, options)
         ratios.append(row.peer_seconds / row.seconds)
         times = " ".join(f"{1e3 * seconds:8.2f}" for seconds in (row.seconds, row.floor, row.peer_seconds))
         print(f"{row.name:<14} {times} {ratios[-1]:6.2f}  {row.peer}", flush=True)
@@ -133,4 +133,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(WORKLOADS, __doc__)

@@ -70,6 +70,14 @@ describe("optimisers", function()
     assert.close({ 0.01 }, x, 1e-7)
   end)
 
+  it("lbfgs lengthens a first step that is too short for float32 to show", function()
+    local x = mw.tensor({ 1e9 })
+    mw.optim.lbfgs(x):minimize(function(p)
+      return mw.square(p - 3e9):sum()
+    end)
+    assert.close({ 3e9 }, x, 0, 1e-6)
+  end)
+
   it("minimize stops by itself, also when it starts at the minimum", function()
     local function bowl(p)
       return mw.square(p - 2):sum() + 1

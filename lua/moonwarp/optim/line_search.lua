@@ -32,7 +32,16 @@ function line_search.search(start, step, try)
   for _ = 1, MOST_TRIALS do
     local trial = try(step)
     local is_finite = trial.loss * 0 + trial.slope * 0 == 0
-    if not is_finite or trial.loss > start.loss + ENOUGH_DESCENT * step * start.slope or trial.loss >= best.loss then
+    if trial.loss == best.loss and trial.slope < 0 then
+      -- The step is too short to show in the loss. Only while the slope is still steep can a longer one help.
+      if beyond or trial.slope > ENOUGH_FLATTENING * start.slope then
+        break
+      end
+    elseif
+      not is_finite
+      or trial.loss > start.loss + ENOUGH_DESCENT * step * start.slope
+      or trial.loss >= best.loss
+    then
       beyond = trial
     elseif math.abs(trial.slope) <= -ENOUGH_FLATTENING * start.slope then
       return trial
