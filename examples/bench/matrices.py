@@ -38,7 +38,7 @@ def factorisation(name: str, batch: int, side: int, call: str, compared: int | N
         a = torch.from_numpy(inputs["a"])
         yield Variant(call, lambda: getattr(torch.linalg, call)(a), lambda result: [pick(result)])
 
-    expression = f"(select({(compared or 0) + 1}, mw.{name}(a)))"
+    expression = f"({{ mw.{name}(a) }})[{(compared or 0) + 1}]"
     return Workload(f"{name}{side}", matrices(batch, side), expression, {"numpy": with_numpy, "torch": with_torch})
 
 
