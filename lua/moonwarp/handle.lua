@@ -146,8 +146,12 @@ end
 ---@param ... any
 ---@return any ...
 local function unwrap(last, ...)
-  local count, a, b, c = select("#", ...), ...
-  if count >= 3 then
+  local count, a, b, c, d, e = select("#", ...), ...
+  if last and count == 4 then -- small ops mostly come this way, and LuaJIT compiles it better than a recursion
+    return raw(a), raw(b), raw(c), raw(d), last
+  elseif last and count == 5 then
+    return raw(a), raw(b), raw(c), raw(d), raw(e), last
+  elseif count >= 3 then
     return raw(a), raw(b), raw(c), unwrap(last, select(4, ...))
   elseif count > 0 then
     return raw(a), unwrap(last, select(2, ...))

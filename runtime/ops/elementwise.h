@@ -36,7 +36,7 @@ mw_status mw_binary_number(int32_t function, const mw_tensor *a, double b, mw_te
 #define MW_IS_NEGATIVE(a) ((a) < 1 && (a) != 0)
 #define MW_FLOOR_DIV(a, b)                                                                                             \
   ((b) == 0 ? 0                                                                                                        \
-   : MW_IS_NEGATIVE(b) && (uint64_t)(b) == UINT64_MAX                                                                  \
+   : MW_IS_NEGATIVE(b) && (uint64_t)(b) + 1 == 0                                                                       \
        ? 0 - (uint64_t)(a)                                                                                             \
        : (uint64_t)((a) / (b) - ((a) % (b) != 0 && MW_IS_NEGATIVE(a) != MW_IS_NEGATIVE(b))))
 

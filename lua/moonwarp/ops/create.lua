@@ -117,7 +117,7 @@ end
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor
 function M.eye(n, opts)
-  local matrix = call(C.mw_full, convert.shape("eye", { n, n }), 0, placement("eye", opts))
+  local matrix = call(C.mw_full, convert.shape("eye", { args.integer("eye", "n", n, 0), n }), 0, placement("eye", opts))
   matrix:reshape({ -1 }):slice(0, nil, nil, n + 1):assign(true)
   return matrix
 end
