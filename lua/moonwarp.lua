@@ -2,6 +2,8 @@
 local archive = require("moonwarp.io.archive")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
+local measures = require("moonwarp.register.measures")
+local register = require("moonwarp.register")
 
 ---@class mw
 local mw = {}
@@ -18,5 +20,10 @@ mw.points = require("moonwarp.points")
 mw.mesh = require("moonwarp.mesh")
 mw.tps = require("moonwarp.tps")
 mw.transform = require("moonwarp.transform")
+
+mw.register = register.register
+mw.read_registration = register.read
+mw.dice = measures.dice
+mw.landmark_error = measures.landmark_error
 
 return mw

@@ -1,6 +1,7 @@
 -- The moonwarp command: scripts, the prompt, and the subcommands of cli/.
 local errors = require("moonwarp.errors")
 local mw = require("moonwarp")
+local progress = require("moonwarp.progress")
 
 local cli = {}
 
@@ -17,6 +18,8 @@ local FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 local COMMANDS = {
   "info",
   "transfer",
+  "register",
+  "apply",
 }
 
 ---@return string
@@ -43,6 +46,7 @@ local function protected(fn, describe)
   local ok, result = xpcall(fn, function(message)
     return errors.is_interrupt(message) and "interrupted" or (message ~= nil and describe(message))
   end)
+  progress.stop()
   if ok then
     return result or 0
   end
@@ -103,6 +107,9 @@ local function run_command(name, arguments)
   end
   if options.threads then
     mw.set_threads(options.threads)
+  end
+  if command.is_job and not options.quiet then
+    progress.start()
   end
   return command.run(options) or 0
 end

@@ -1,4 +1,6 @@
 -- Errors and warnings, as users see them.
+local progress = require("moonwarp.progress")
+
 local errors = {}
 
 local our_folder = debug.getinfo(1, "S").source:match("^(.*)/errors%.lua$")
@@ -126,6 +128,7 @@ end
 
 ---@param message string
 local function print_warning(message)
+  progress.clear()
   io.stderr:write("moonwarp: warning: ", message, "\n")
 end
 

@@ -4,6 +4,8 @@ local field = require("moonwarp.transform.field")
 local files = require("moonwarp.transform.files")
 local linear = require("moonwarp.transform.linear")
 
+require("moonwarp.transform.warp")
+
 ---@class mw.transform
 local transform = {}
 

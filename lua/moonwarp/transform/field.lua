@@ -17,7 +17,7 @@ local kinds = base.kinds
 -- NIfTI's intent codes for displacements in RAS, and for ITK's vectors, which are in LPS.
 field.RAS_VECTORS, field.LPS_VECTORS = 1006, 1007
 
--- `to_field` works on about this many voxels at a time, which stay in the cache.
+-- A grid is visited about this many voxels at a time, which stay in the cache.
 local PIECE_VOXELS = 2 ^ 16
 
 ---Maps p to p + u(p).
@@ -165,6 +165,44 @@ kinds.field = {
   end,
 }
 
+---Checks a grid on which `t` is to be evaluated, and gives its sizes in the tensor's order, (z, y, x).
+---@param fn string
+---@param t mw.Transform
+---@param grid any
+---@return integer[]
+function field.shape_of(fn, t, grid)
+  if check_grid(fn, "grid", grid).dimensions ~= t.dimension then
+    errors.raise("%s: grid is %d-D, but the transform is %d-D", fn, grid.dimensions, t.dimension)
+  end
+  return { unpack(grid.data.shape, grid.data.rank - t.dimension, grid.data.rank - 1) }
+end
+
+---Calls `use` on the voxel centres of `grid`, a piece at a time. What it makes is freed, and no gradient is recorded.
+---@param t mw.Transform
+---@param grid mw.Image
+---@param in_one_piece boolean
+---@param use fun(first: integer, world: mw.Tensor) `world` is float64 [n, d], from voxel `first` on
+function field.each_piece(t, grid, in_one_piece, use)
+  -- A layer is a slice of a volume or a row of a picture. The same piece of layers is shifted through the grid.
+  local shape, d = field.shape_of("to_field", t, grid), t.dimension
+  local layers, layer_voxels = shape[1], shape[2] * (shape[3] or 1)
+  local at_once = in_one_piece and layers or math.min(layers, math.ceil(PIECE_VOXELS / layer_voxels))
+  local to_world = linear.wrap(field.to_world(grid):to(t.device))
+  local indices = ops.grid({ at_once, unpack(shape, 2) }, { dtype = "float64", device = t.device })
+  local first_piece = to_world:apply(indices:slice(-1, nil, nil, -1)):reshape({ -1, d })
+  local next_layer = linear.parts(to_world):select(1, d - 1):broadcast_to(first_piece.shape):clone()
+
+  local function piece(first)
+    local voxels = math.min(at_once, layers - first) * layer_voxels
+    use(first * layer_voxels, (first_piece + first * next_layer):slice(0, 0, voxels))
+  end
+  inverse.warn_once(layers * layer_voxels, function()
+    for first = 0, layers - 1, at_once do
+      ops.no_grad(ops.scope, piece, first)
+    end
+  end)
+end
+
 ---@class mw.Transform
 local Transform = base.methods
 
@@ -180,31 +218,12 @@ function Transform:to_field(grid, opts)
   local d, kind = base.check(fn, base.SELF, self).dimension, kinds[self.kind]
   local dtype = args.options(fn, opts, { dtype = "float32" }).dtype
   args.choice(fn, "dtype", dtype, { float32 = true, float64 = true })
-  if check_grid(fn, "grid", grid).dimensions ~= d then
-    errors.raise("%s: grid is %d-D, but the transform is %d-D", fn, grid.dimensions, d)
-  end
-
-  -- A layer is a slice of a volume or a row of a picture. The same piece of layers is shifted through the grid.
-  local shape, like =
-    { unpack(grid.data.shape, grid.data.rank - d, grid.data.rank - 1) }, { dtype = "float64", device = self.device }
-  local to_world = linear.wrap(field.to_world(grid):to(self.device))
-  local layers, layer_voxels = shape[1], ops.prod(ops.tensor(shape, { dtype = "int64" })):item() / shape[1]
-  local at_once = math.min(layers, math.ceil(PIECE_VOXELS / layer_voxels))
-  local first_piece =
-    to_world:apply(ops.grid({ at_once, unpack(shape, 2) }, like):slice(-1, nil, nil, -1)):reshape({ -1, d })
-  local next_layer = linear.parts(to_world):select(1, d - 1):broadcast_to(first_piece.shape):clone()
-
+  local shape = field.shape_of(fn, self, grid)
   shape[d + 1] = d
   local vectors = ops.zeros(shape, { dtype = dtype, device = self.device })
-  local function fill(first)
-    local piece = vectors:slice(0, first, first + at_once):reshape({ -1, d })
-    local world = (first_piece + first * next_layer):slice(0, 0, #piece)
-    piece:assign(kind.apply(self, world) - world)
-  end
-  inverse.warn_once(layers * layer_voxels, function()
-    for first = 0, layers - 1, at_once do
-      ops.no_grad(ops.scope, fill, first)
-    end
+  local rows = vectors:reshape({ -1, d })
+  field.each_piece(self, grid, false, function(first, world)
+    rows:slice(0, first, first + #world):assign(kind.apply(self, world) - world)
   end)
   return field.wrap(image.new(vectors, { affine = grid.affine, space = grid.space, intent = field.RAS_VECTORS }))
 end

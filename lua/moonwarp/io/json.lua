@@ -1,0 +1,55 @@
+-- JSON for reports.
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local handle = require("moonwarp.handle")
+
+local json = {}
+
+local MOST_BYTES = 2 ^ 30
+
+---A copy in which tensors are lists, and whatever JSON cannot hold is described in words.
+---@param value any
+---@param keys table<string, true> collects the keys
+---@return any
+local function plain(value, keys)
+  if handle.is_tensor(value) then
+    return value:totable()
+  elseif type(value) == "function" or (type(value) == "table" and (getmetatable(value) or {}).__name) then
+    return errors.describe(value)
+  elseif type(value) ~= "table" then
+    return value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = plain(item, keys)
+    if type(key) == "string" then
+      keys[key] = true
+    end
+  end
+  return copy
+end
+
+---Keys are sorted, so equal values give equal files. NaN and infinity become null.
+---@param path string
+---@param value table
+function json.write(path, value)
+  local keys, order = {}, {}
+  local copy = plain(value, keys)
+  for key in pairs(keys) do
+    order[#order + 1] = key
+  end
+  table.sort(order)
+  files.write(path, require("dkjson").encode(copy, { indent = true, keyorder = order }) .. "\n")
+end
+
+---@param path string
+---@return table
+function json.read(path)
+  local ok, value, _, problem = pcall(require("dkjson").decode, files.read_text(path, MOST_BYTES), 1, nil, nil, nil)
+  if not ok or type(value) ~= "table" then
+    errors.raise("%s is damaged: %s", errors.printable(path), problem or "it does not hold a JSON object")
+  end
+  return value
+end
+
+return json

@@ -1,0 +1,48 @@
+-- A progress bar on standard error. It is off until a command turns it on.
+local C = require("moonwarp.c")
+local ffi = require("ffi")
+
+-- Under a name of our own, so that it cannot clash with a user's declaration.
+ffi.cdef([[int mw_libc_isatty(int descriptor) __asm__("isatty");]])
+
+local progress = {}
+
+local WIDTH, SECONDS_BETWEEN_DRAWS = 24, 0.1
+
+---@type { started: number, drawn: number }?
+local bar
+
+---Shows the bar from now on, if standard error is a terminal.
+function progress.start()
+  bar = ffi.C["mw_libc_isatty"](2) == 1 and os.getenv("TERM") ~= "dumb" and { started = C.mw_clock(), drawn = 0 } or nil
+end
+
+---Wipes the bar from its line, so that a message can be printed. The next update draws it again.
+function progress.clear()
+  if bar then
+    io.stderr:write("\r\27[K")
+  end
+end
+
+function progress.stop()
+  progress.clear()
+  bar = nil
+end
+
+---Cheap enough to call on every iteration.
+---@param stage string
+---@param done number the share of the whole job's time that is over, from 0 to 1
+function progress.update(stage, done)
+  local now = bar and C.mw_clock()
+  if not bar or now - bar.drawn < SECONDS_BETWEEN_DRAWS then
+    return
+  end
+  bar.drawn, done = now, math.min(math.max(done, 0), 1)
+  local filled = math.floor(done * WIDTH)
+  local left = done > 0.02 and (", %.0f s left"):format(math.ceil((now - bar.started) * (1 - done) / done)) or ""
+  io.stderr:write(
+    ("\r[%s%s] %3.0f%% %s%s\27[K"):format(("#"):rep(filled), ("-"):rep(WIDTH - filled), 100 * done, stage, left)
+  )
+end
+
+return progress

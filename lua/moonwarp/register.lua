@@ -1,0 +1,45 @@
+-- mw.register: chooses the pipeline for what it is given.
+local errors = require("moonwarp.errors")
+local folder = require("moonwarp.register.folder")
+local image = require("moonwarp.image")
+local mesh = require("moonwarp.mesh.base")
+local result = require("moonwarp.register.result")
+
+local register = {}
+
+---@param thing any
+---@return any
+local function points_of(thing)
+  return mesh.is_mesh(thing) and thing.vertices or thing
+end
+
+---Finds the transform between two images, or between two clouds or meshes. docs/registration.md has the options.
+---
+---    local cloud = mw.rand({ 200, 3 }) * { 3, 2, 1 }
+---    local r = mw.register(cloud, cloud + { 0.1, 0, 0 }, { transform = "rigid" })
+---    print(r:to_fixed({ { 0.1, 0, 0 } }), r.report.status)
+---@param fixed mw.Image|mw.Mesh|mw.TensorLike
+---@param moving mw.Image|mw.Mesh|mw.TensorLike
+---@param opts? table
+---@return mw.Registration
+function register.register(fixed, moving, opts)
+  if image.is_image(fixed) ~= image.is_image(moving) then
+    local which, other = "fixed", moving
+    if image.is_image(moving) then
+      which, other = "moving", fixed
+    end
+    errors.raise(
+      "register: %s is an image and the other is %s; give two images or two clouds",
+      which,
+      errors.describe(other)
+    )
+  elseif image.is_image(fixed) then
+    local grids = { fixed = fixed, moving = moving } --[[@as table]]
+    return result.new(require("moonwarp.register.images").run(grids.fixed, grids.moving, opts), grids)
+  end
+  return result.new(require("moonwarp.register.clouds").run(points_of(fixed), points_of(moving), opts), {})
+end
+
+register.read = folder.read
+
+return register

@@ -1,0 +1,194 @@
+-- A registration as a folder of files. docs/registration.md lists them.
+local args = require("moonwarp.args")
+local chain = require("moonwarp.transform.chain")
+local errors = require("moonwarp.errors")
+local field = require("moonwarp.transform.field")
+local files = require("moonwarp.io.files")
+local images = require("moonwarp.io.images")
+local json = require("moonwarp.io.json")
+local ops = require("moonwarp.ops")
+local result = require("moonwarp.register.result")
+local transform_files = require("moonwarp.transform.files")
+
+local folder = {}
+
+local KIND, VERSION = "registration", 1
+
+-- The report is moved into place last, so it marks a folder as whole.
+local REPORT = "report.json"
+
+-- What an earlier result may have left, and a new one must not be mixed with.
+local OWN_FILES = "field.nii.gz inverse_field.nii.gz jacobian.nii.gz warped.nii.gz affine.mat overview.png"
+  .. " to_fixed.npz to_moving.npz overview.svg"
+
+---Each writes one file, whose path it is given.
+---@alias mw.Writers table<string, fun(path: string)>
+
+---Writes every file beside `path` first, so that a failure or Ctrl-C leaves the folder as it was.
+---@param path string
+---@param writers mw.Writers
+local function write_together(path, writers)
+  local staging, names = path .. "/.unfinished/", {}
+  for name in pairs(writers) do
+    names[#names + 1] = name ~= REPORT and name or nil
+  end
+  table.sort(names)
+  names[#names + 1] = REPORT
+
+  local existed = io.open(path)
+  files.make_folder(staging)
+  local ok, problem = pcall(function()
+    for _, name in ipairs(names) do
+      ops.scope(writers[name], staging .. name)
+    end
+    for name in (REPORT .. " " .. OWN_FILES):gmatch("%S+") do
+      os.remove(path .. "/" .. name)
+    end
+    for _, name in ipairs(names) do
+      assert(os.rename(staging .. name, path .. "/" .. name))
+    end
+  end)
+  for _, name in ipairs(names) do
+    os.remove(staging .. name)
+  end
+  os.remove(staging)
+  if existed then
+    existed:close()
+  elseif not ok then
+    os.remove(path)
+  end
+  if not ok then
+    error(problem, 0)
+  end
+end
+
+---The determinant of the Jacobian of `t` at the voxels of `grid`.
+---@param t mw.Transform
+---@param grid mw.Image
+---@return mw.Image
+local function jacobian_image(t, grid)
+  local shape = field.shape_of("save", t, grid)
+  shape[#shape + 1] = 1
+  local determinants = ops.zeros(shape, { device = t.device })
+  field.each_piece(t, grid, false, function(first, world)
+    determinants:reshape(-1):slice(0, first, first + #world):assign(ops.det(t:jacobian(world)))
+  end)
+  return grid:with_data(determinants, { intent = 0 })
+end
+
+---@param outcome mw.Outcome
+---@param grids { fixed: mw.Image, moving: mw.Image }
+---@param with_jacobian boolean
+---@return mw.Writers
+local function image_writers(outcome, grids, with_jacobian)
+  local writers = {}
+  writers["field.nii.gz"] = function(path)
+    outcome.to_moving:to_field(grids.fixed):save(path)
+  end
+  writers["inverse_field.nii.gz"] = function(path)
+    outcome.to_fixed:to_field(grids.moving):save(path)
+  end
+  writers["affine.mat"] = function(path)
+    outcome.linear:save(path, { space = grids.fixed.space })
+  end
+  writers["jacobian.nii.gz"] = with_jacobian
+      and function(path)
+        images.write(path, jacobian_image(outcome.to_moving, grids.fixed))
+      end
+    or nil
+  return writers
+end
+
+---@param registration mw.Registration
+---@param path string
+---@param with_jacobian boolean
+---@param extras mw.Writers more files, to appear together with the registration's own
+function folder.write(registration, path, with_jacobian, extras)
+  local outcome, grids = registration._outcome, registration._grids
+  local writers = grids.fixed and image_writers(outcome, grids --[[@as table]], with_jacobian) or {}
+  for _, name in ipairs(grids.fixed and {} or { "to_fixed", "to_moving" }) do
+    writers[name .. ".npz"] = function(file)
+      outcome[name]:save(file)
+    end
+  end
+  for name, writer in pairs(extras) do
+    writers[name] = writer
+  end
+  writers[REPORT] = function(file)
+    local report = { moonwarp = ("%s %d"):format(KIND, VERSION), of = grids.fixed and "images" or "points" }
+    for key, value in pairs(registration.report) do
+      report[key] = report[key] or value
+    end
+    json.write(file, report)
+  end
+  write_together(path, writers)
+end
+
+---@class mw.Registration
+local Registration = result.methods
+
+---Writes the transforms and the report into a folder, which `mw.read_registration` and `moonwarp apply` read.
+---@param path string
+---@param opts? { jacobian?: boolean } for images, write the Jacobian's determinant too
+function Registration:save(path, opts)
+  local with_jacobian = args.boolean("save", "jacobian", args.options("save", opts, { jacobian = false }).jacobian)
+  folder.write(result.check("save", self), args.string("save", "path", path), with_jacobian, {})
+end
+
+---A total field is 0 outside its grid. Splitting its linear part off makes that go on instead.
+---@param total mw.Field
+---@param linear mw.Transform
+---@return mw.Transform
+local function extended(total, linear)
+  return chain.new({ chain.new({ total, linear:inverse() }):to_field(total.displacements), linear })
+end
+
+---@param path string
+---@param report mw.Report
+---@param device string
+---@return mw.Registration
+local function read_of_images(path, report, device)
+  local forward = transform_files.read(path .. "/field.nii.gz"):to(device) --[[@as mw.Field]]
+  local back = transform_files.read(path .. "/inverse_field.nii.gz"):to(device) --[[@as mw.Field]]
+  local linear = transform_files.read(path .. "/affine.mat", { space = forward.space }):to(device)
+  local outcome = { to_moving = linear, to_fixed = linear:inverse(), linear = linear, report = report }
+  if report.transform == "deformable" then
+    outcome.to_moving, outcome.to_fixed = extended(forward, outcome.to_moving), extended(back, outcome.to_fixed)
+  end
+  return result.new(outcome, { fixed = forward.displacements, moving = back.displacements })
+end
+
+---Reads the folder that `r:save` or `moonwarp register` wrote.
+---@param path string
+---@param opts? { device?: string }
+---@return mw.Registration
+function folder.read(path, opts)
+  local fn = "read_registration"
+  local device = args.options(fn, opts, { device = "cpu" }).device
+  local report_path = args.string(fn, "path", path) .. "/" .. REPORT
+  local probe = io.open(report_path)
+  if not probe then
+    errors.raise("%s holds no finished registration: it has no %s", errors.printable(path), REPORT)
+  else
+    probe:close()
+  end
+  local report = json.read(report_path)
+  local version = tonumber(tostring(report.moonwarp):match("^" .. KIND .. " (%d+)$"))
+  if not version or type(report.notes) ~= "table" then
+    errors.raise("%s is not the report of a moonwarp registration", errors.printable(report_path))
+  elseif version > VERSION then
+    local problem =
+      "%s is in version %d of the registration format, and this moonwarp reads up to version %d; upgrade it"
+    errors.raise(problem, errors.printable(path), version, VERSION)
+  end
+  if report.of == "images" then
+    return read_of_images(path, report, device)
+  end
+  local to_moving = transform_files.read(path .. "/to_moving.npz"):to(device)
+  return result.new(
+    { to_moving = to_moving, to_fixed = transform_files.read(path .. "/to_fixed.npz"):to(device), report = report },
+    {}
+  )
+end
+
+return folder

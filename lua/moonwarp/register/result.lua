@@ -1,0 +1,126 @@
+-- The result of a registration, of images or of clouds.
+local args = require("moonwarp.args")
+local errors = require("moonwarp.errors")
+local image = require("moonwarp.image")
+local mesh = require("moonwarp.mesh.base")
+
+local result = {}
+
+---Plain values only, so that it can be written as JSON.
+---@class mw.Report
+---@field status "ok"|"doubtful"|"failed"
+---@field notes string[] why the result is in doubt, and what else the user should know, in sentences
+---@field transform "rigid"|"similarity"|"affine"|"deformable"
+---@field options table<string, any>
+---@field timings table<string, number> seconds by stage, and `total`
+---@field [string] any
+
+---What a pipeline finds.
+---@class mw.Outcome
+---@field to_moving mw.Transform takes points of the fixed space to the moving space
+---@field to_fixed mw.Transform
+---@field linear? mw.Transform the linear part of `to_moving`; a registration of images has one
+---@field report mw.Report
+
+---@class mw.Registration
+---@field report mw.Report
+---@field _outcome mw.Outcome
+---@field _grids { fixed?: mw.Image, moving?: mw.Image } if images were registered
+local Registration = {}
+
+local metatable = { __name = "a registration", __index = Registration }
+
+result.methods = Registration
+
+local SPACES = { fixed = "to_fixed", moving = "to_moving" }
+
+---@param outcome mw.Outcome
+---@param grids { fixed?: mw.Image, moving?: mw.Image }
+---@return mw.Registration
+function result.new(outcome, grids)
+  return setmetatable({ report = outcome.report, _outcome = outcome, _grids = grids }, metatable)
+end
+
+---@param fn string
+---@param value any
+---@return mw.Registration
+function result.check(fn, value)
+  if not rawequal(getmetatable(value), metatable) then
+    args.refuse(fn, "the object (call it with a colon)", "a registration", value)
+  end
+  return value
+end
+
+---The transform that carries points to one of the two spaces. The one to "moving" is what ITK and ANTs store.
+---@param space "fixed"|"moving"
+---@return mw.Transform
+function Registration:transform(space)
+  return result.check("transform", self)._outcome[args.choice("transform", "space", space, SPACES)]
+end
+
+---The registration with its transforms on another device.
+---@param device string
+---@return mw.Registration
+function Registration:to(device)
+  local outcome = result.check("to", self)._outcome
+  return result.new({
+    to_moving = outcome.to_moving:to(device),
+    to_fixed = outcome.to_fixed:to(device),
+    linear = outcome.linear and outcome.linear:to(device),
+    report = self.report,
+  }, self._grids)
+end
+
+---@class mw.CarryOptions : mw.WarpOptions
+---@field grid? mw.Image where to sample an image. By default that is the registered image of that space; after a registration of clouds, the image's own grid
+
+---@param self mw.Registration
+---@param space "fixed"|"moving"
+---@param thing any
+---@param opts? mw.CarryOptions
+---@return any
+local function carry(self, space, thing, opts)
+  local fn, none = SPACES[space], args.NONE
+  local outcome = result.check(fn, self)._outcome
+  local options = args.options(fn, opts, { grid = none, labels = none, interpolation = none, outside = none })
+  if image.is_image(thing) then
+    local grid = options.grid or self._grids[space] or thing
+    options.grid = nil
+    return outcome[space == "fixed" and "to_moving" or "to_fixed"]:resample(thing, grid, options)
+  elseif next(options) then
+    errors.raise("%s: the option %s is for images only", fn, errors.describe((next(options))))
+  end
+  return mesh.is_mesh(thing) and thing:warp(outcome[fn]) or outcome[fn]:apply(thing)
+end
+
+---Carries an image, a label map, a series, points or a mesh from the moving space to the fixed one.
+---@generic T
+---@param thing T
+---@param opts? mw.CarryOptions for an image
+---@return T
+function Registration:to_fixed(thing, opts)
+  return carry(self, "fixed", thing, opts)
+end
+
+---Carries an image, a label map, a series, points or a mesh from the fixed space to the moving one.
+---@generic T
+---@param thing T
+---@param opts? mw.CarryOptions for an image
+---@return T
+function Registration:to_moving(thing, opts)
+  return carry(self, "moving", thing, opts)
+end
+
+---@param self mw.Registration
+---@return string
+function metatable.__tostring(self)
+  local report = self.report
+  local heading = ("%s registration of %s: %s"):format(
+    report.transform,
+    self._grids.fixed and "images" or "points",
+    report.status
+  )
+  return table.concat({ heading, unpack(report.notes) }, "\n")
+end
+
+return result
