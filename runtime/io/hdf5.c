@@ -1,6 +1,10 @@
 /* The way into modules/hdf5.c. */
+#include "io/child.h"
 #include "io/module.h"
 #include "moonwarp/archive.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
 
 /* Set by the first mw_hdf5_open, without which there is no file to read or close. */
 static const mw_hdf5_module *_Atomic loaded;
@@ -12,10 +16,40 @@ static mw_status load(const char *path) {
   return MW_OK;
 }
 
+static void read_every_entry(const char *path) {
+  mw_hdf5 *file;
+  int64_t count;
+  if (loaded->open(path, &file, &count) != MW_OK)
+    return;
+  mw_hdf5_entry entry;
+  for (int64_t i = 0; i < count && loaded->read(file, i, &entry) == MW_OK; i++)
+    mw_drop(&entry.values);
+  loaded->close(file);
+}
+
+/* Most of HDF5's structures have no checksum, and the library can crash or spin on a damaged one. So a silent copy of
+ * this process reads the file first. Ordinary errors are left for the real reading to find. */
+static mw_status rehearse(const char *path, int64_t file_bytes) {
+  rlim_t cpu_seconds = 5 + file_bytes / 100000; /* several times what the best compression needs */
+  pid_t child = fork();
+  if (child == 0) {
+    close(STDERR_FILENO);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    setrlimit(RLIMIT_CPU, &(struct rlimit){cpu_seconds, cpu_seconds});
+    read_every_entry(path);
+    _exit(0);
+  }
+  int result = 0;
+  if (child > 0)
+    MW_TRY(mw_wait_for_child(child, &result));
+  return result == 0 ? MW_OK : mw_fail(MW_ERR_FORMAT, "%s is damaged: the HDF5 library breaks down on it", path);
+}
+
 mw_status mw_hdf5_open(const char *path, mw_hdf5 **file, int64_t *count) {
   MW_INPUT(plain_file);
   MW_TRY(mw_input_open(path, &plain_file));
   MW_TRY(load(path));
+  MW_TRY(rehearse(path, plain_file.source.remaining));
   return loaded->open(path, file, count);
 }
 

@@ -122,6 +122,13 @@ describe("load and save", function()
     assert.is_true(shell.read(at("a.h5")) == shell.read(at("b.h5")))
   end)
 
+  it("refuse an HDF5 file that would crash the library", function()
+    mw.save(at("a.h5"), { x = "text" })
+    local bytes = shell.read(at("a.h5"))
+    local length_of_text = bytes:find("GCOL", 1, true) + 23 -- in the heap of strings
+    assert.raises("a.h5 is damaged", mw.load, at("a.h5", files.patch(bytes, length_of_text + 3, "\127")))
+  end)
+
   it("refuse what HDF5 cannot hold", function()
     local loop = {}
     loop.self = loop

@@ -1,5 +1,5 @@
 /* DICOM, which dcm2niix turns into NIfTI in a folder of our own. No shell is involved. */
-#include "core/pool.h"
+#include "io/child.h"
 #include "io/images/format.h"
 #include "io/images/header.h"
 
@@ -7,13 +7,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static const char log_name[] = "log";
@@ -59,18 +57,7 @@ static void remove_workspace(workspace *folder) {
   rmdir(folder->path);
 }
 
-static mw_status wait_for(pid_t child, bool *succeeded) {
-  int result = 0;
-  while (waitpid(child, &result, WNOHANG) == 0) {
-    if (mw_interrupted())
-      kill(child, SIGKILL);
-    usleep(2000);
-  }
-  *succeeded = WIFEXITED(result) && WEXITSTATUS(result) == 0;
-  return mw_check_interrupt();
-}
-
-static mw_status convert(const char *path, workspace *folder, bool *succeeded) {
+static mw_status convert(const char *path, workspace *folder, int *exit_code) {
   char input[PATH_MAX], log[PATH_MAX];
   struct stat facts;
   if (!realpath(path, input) || stat(input, &facts) != 0) /* an absolute name cannot be taken for an option */
@@ -91,7 +78,7 @@ static mw_status convert(const char *path, workspace *folder, bool *succeeded) {
   posix_spawn_file_actions_destroy(&streams);
   if (code != 0)
     return mw_fail(MW_ERR_IO, "cannot read %s: DICOM needs the program dcm2niix on the PATH: %s", path, strerror(code));
-  return wait_for(child, succeeded);
+  return mw_wait_for_child(child, exit_code);
 }
 
 static mw_status check_log(const char *path, const workspace *folder) {
@@ -139,11 +126,11 @@ static mw_status find_result(const char *path, const workspace *folder, char res
 mw_status mw_dicom_read(const char *path, const mw_image_options *options, mw_image *image) {
   __attribute__((cleanup(remove_workspace))) workspace folder = {""};
   char result[PATH_MAX];
-  bool succeeded = false;
+  int exit_code = 0;
   MW_TRY(open_workspace(path, &folder));
-  MW_TRY(convert(path, &folder, &succeeded));
+  MW_TRY(convert(path, &folder, &exit_code));
   MW_TRY(check_log(path, &folder));
-  if (!succeeded)
+  if (exit_code != 0)
     return mw_fail(MW_ERR_FORMAT, "cannot read %s as DICOM: dcm2niix failed, and gave no reason", path);
   MW_TRY(find_result(path, &folder, result));
   return mw_blame_file(mw_nifti_read(result, options, image), path, result);
