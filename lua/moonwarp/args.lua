@@ -1,5 +1,6 @@
 -- Checks of plain arguments. The FFI converts almost anything in silence, so nothing reaches C unchecked.
 -- `fn` and `name` are the function and the argument, as the user knows them.
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 
 local args = {}
@@ -25,13 +26,13 @@ end
 ---@return table<string, any>
 function args.options(fn, given, defaults)
   local options = {}
-  for key, value in pairs(defaults) do
+  for key, value in each(defaults) do
     if not rawequal(value, args.NONE) then
       options[key] = value
     end
   end
   if type(given) == "table" then
-    for key, value in pairs(given) do
+    for key, value in each(given) do
       if defaults[key] == nil then
         errors.raise("%s: unknown option %s; %s", fn, errors.describe(key), errors.suggest(key, defaults))
       end
@@ -156,7 +157,7 @@ end
 ---@return any[]
 function args.list(fn, name, value, length)
   local keys = 0
-  for _ in pairs(type(value) == "table" and value or {}) do
+  for _ in each(type(value) == "table" and value or {}) do
     keys = keys + 1
   end
   if type(value) ~= "table" or keys ~= #value or (length and keys ~= length) then

@@ -1,6 +1,7 @@
 -- What a file holds, as rows of a label and a text: for `moonwarp info FILE`.
 local archive = require("moonwarp.io.archive")
 local dtypes = require("moonwarp.dtypes")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local images = require("moonwarp.io.images")
 local ops = require("moonwarp.ops")
@@ -122,7 +123,7 @@ end
 ---@param seen table<table, string>
 local function add_entries(rows, prefix, group, seen)
   local names = {}
-  for name in pairs(group) do
+  for name in each(group) do
     names[#names + 1] = name
   end
   table.sort(names)

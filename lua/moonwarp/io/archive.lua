@@ -2,6 +2,7 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local files = require("moonwarp.io.files")
@@ -28,7 +29,7 @@ end
 ---@param tensors table<string, mw.TensorLike>
 function archive.write_npz(path, tensors)
   local names, list = {}, {}
-  for name in pairs(tensors) do
+  for name in each(tensors) do
     names[#names + 1] = args.string("save", "each name", name)
   end
   table.sort(names)

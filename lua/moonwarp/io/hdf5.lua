@@ -2,6 +2,7 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
@@ -58,7 +59,7 @@ function hdf5.read(path)
   end
 
   -- Names are given last, as a link may come before what it leads to.
-  for name, object in pairs(members) do
+  for name, object in each(members) do
     local parent, key = name:match("^(.*)/([^/]*)$")
     local group = groups[parent or "."]
     if not group then
@@ -100,7 +101,7 @@ local function flatten(flat, prefix, group, depth)
     errors.raise("save: the tables are nested more than %d deep, or one holds itself", DEEPEST)
   end
   local keys = {}
-  for key in pairs(group) do
+  for key in each(group) do
     if args.string("save", "each name", key) == "" or key == "." or key:find("/", 1, true) then
       errors.raise("save: %s cannot be a name in HDF5; nest tables to make groups", errors.describe(key))
     end

@@ -1,5 +1,6 @@
 -- Our own file formats. Each is an .npz whose entry "moonwarp" is the UTF-8 text "KIND VERSION", such as "transform 1".
 local archive = require("moonwarp.io.archive")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 
@@ -64,7 +65,7 @@ end
 function versioned.write(path, kind, version, entries)
   ---@type table<string, any>
   local tensors = { [LABEL] = files.from_text(("%s %d"):format(kind, version)) }
-  for name, value in pairs(entries) do
+  for name, value in each(entries) do
     tensors[name] = type(value) == "string" and files.from_text(value) or value
   end
   archive.write_npz(path, tensors)
