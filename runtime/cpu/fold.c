@@ -4,8 +4,8 @@
 
 #define SUM(total, x) ((total) + (x))
 #define PRODUCT(total, x) ((total) * (x))
-#define LEAST(total, x) (((x) < (total)) | ((x) != (x)) ? (x) : (total))
-#define GREATEST(total, x) (((x) > (total)) | ((x) != (x)) ? (x) : (total))
+#define LEAST(total, x) ((((x) < (total)) | ((x) != (x))) ? (x) : (total))
+#define GREATEST(total, x) ((((x) > (total)) | ((x) != (x))) ? (x) : (total))
 #define MATCHES(total, x) (((x) == (total)) | ((x) != (x)))
 
 /* Two rows at a time halve the stores. */
@@ -56,7 +56,7 @@ enum { STRETCH = 64 };
       *places = MATCHES(*wanted, values[row]) ? first_row + row : -1;                                                  \
     for (; rows.pitch > 1 && row < rows.count; row++, values += rows.pitch)                                            \
       for (int64_t i = 0; i < rows.width; i++)                                                                         \
-        places[i] = MATCHES(wanted[i], values[i]) & (places[i] < 0) ? first_row + row : places[i];                     \
+        places[i] = (MATCHES(wanted[i], values[i]) & (places[i] < 0)) ? first_row + row : places[i];                   \
   }                                                                                                                    \
   static const mw_fold name##_extremes[2] = {FOLD(name##_least, dtype, dtype, name##_least, name##_find),              \
                                              FOLD(name##_greatest, dtype, dtype, name##_greatest, name##_find)};

@@ -1,6 +1,5 @@
 -- `t[key]` and `t[key] = value`.
 local args = require("moonwarp.args")
-local convert = require("moonwarp.convert")
 local create = require("moonwarp.ops.create")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
@@ -147,7 +146,10 @@ end
 ---Makes all picks one list of indices along one axis. As in NumPy, that axis comes first if the picked ones lie apart.
 ---@param view mw.Tensor
 ---@param picks mw.Pick[]
----@return mw.Tensor view, integer[]? merged the view's shape with the picked axes as one, mw.Tensor indices, integer axis
+---@return mw.Tensor view
+---@return integer[]? merged the view's shape with the picked axes as one, if that differs
+---@return mw.Tensor indices
+---@return integer axis
 local function merge(view, picks)
   local axis, shape = picks[1].first, view.shape
   if #picks == 1 and picks[1].by.dtype ~= "bool" then
@@ -169,7 +171,7 @@ local function merge(view, picks)
     table.remove(merged, axis + 1)
   end
   table.insert(merged, axis + 1, length)
-  return view, #picked ~= 1 and merged or nil, indices, axis
+  return view, #picked ~= 1 and merged or nil, assert(indices), axis
 end
 
 function handle.operators.index(tensor, key)
