@@ -16,6 +16,7 @@ import numpy as np
 
 MOONWARP = os.environ.get("MOONWARP", str(Path(__file__).resolve().parents[2] / "build" / "moonwarp"))
 BLOCK_ROWS = 100_000
+SLOW_SECONDS = 3
 STYLES = {"6 decimals": "%.6f", "17 digits": "%.17g"}
 
 OURS = """
@@ -56,9 +57,19 @@ def write_table(path, rows, style):
     return np.array([[float(cell) for cell in line] for line in lines])
 
 
-def measure(command, folder, repeats):
-    runs = [subprocess.check_output(command, cwd=folder).split() for _ in range(repeats)]
-    return min(float(run[0]) for run in runs), max(float(run[1]) for run in runs)
+def measure(folder, want):
+    """The best of three rounds, in which the readers take turns. A very slow one runs once."""
+    results = {}
+    for _ in range(3):
+        for reader, command in commands():
+            if reader in results and results[reader][0] > SLOW_SECONDS:
+                continue
+            seconds, grown = map(float, subprocess.check_output(command, cwd=folder).split())
+            got = np.load(folder / "result.npy")
+            np.testing.assert_allclose(got, want, rtol=1e-9)
+            result = (seconds, grown, "exact" if np.array_equal(got, want) else "last digits differ")
+            results[reader] = min(result, results.get(reader, result))
+    return results
 
 
 def main(millions):
@@ -68,16 +79,10 @@ def main(millions):
                 folder = Path(name)
                 want = write_table(folder / "table.csv", rows, style)
                 print(f"{rows:,} points with {title}: {(folder / 'table.csv').stat().st_size / 1e6:.0f} MB")
-                seconds = {}
-                for reader, command in commands():
-                    seconds[reader], grown = measure(command, folder, repeats=3 if rows <= 1e6 else 1)
-                    got = np.load(folder / "result.npy")
-                    np.testing.assert_allclose(got, want, rtol=1e-9)
-                    exact = "exact" if np.array_equal(got, want) else "last digits differ"
-                    print(
-                        f"  {reader:9} {seconds[reader]:6.3f} s {seconds[reader] / seconds['moonwarp']:5.1f}x "
-                        f"{grown / 1e6:6.0f} MB  {exact}"
-                    )
+                results = measure(folder, want)
+            for reader, (seconds, grown, accuracy) in results.items():
+                ratio = seconds / results["moonwarp"][0]
+                print(f"  {reader:9} {seconds:6.3f} s {ratio:5.1f}x {grown / 1e6:6.0f} MB  {accuracy}")
 
 
 if __name__ == "__main__":

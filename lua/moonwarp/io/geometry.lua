@@ -56,13 +56,12 @@ function geometry.choose_format(fn, path, format)
     args.choice(fn, "format", format, FORMATS)
     return format
   end
-  return geometry.format_of(path)
-    or errors.raise(
-      "%s: %s must end in .ply, .pcd, .obj, .stl, .npy, .fcsv, .mrk.json, .csv, .tsv, .txt or .xyz, "
-        .. "unless the option format is given",
-      fn,
-      errors.printable(path)
-    )
+  format = geometry.format_of(path)
+  if not format then
+    local known = ".ply, .pcd, .obj, .stl, .npy, .fcsv, .mrk.json, .csv, .tsv, .txt or .xyz"
+    errors.raise("%s: %s must end in %s, unless the option format is given", fn, errors.printable(path), known)
+  end
+  return format --[[@as mw.PointFormat]]
 end
 
 ---Calls a C function whose last argument receives a geometry.

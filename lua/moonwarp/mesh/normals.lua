@@ -18,9 +18,8 @@ function normals.tangents(map, points)
     return { jacobian:select(2, 0), jacobian:select(2, 1), jacobian:select(2, 2) }
   end
   local finite = ops.isfinite(points)
-  local extent = (ops.where(finite, points, -math.huge):max(0) - ops.where(finite, points, math.huge):min(0))
-    :max()
-    :item()
+  local least, most = ops.where(finite, points, math.huge):min(0), ops.where(finite, points, -math.huge):max(0)
+  local extent = (most - least):max():item()
   local step = STEP * (extent > 0 and extent or 1)
   local steps, tangents = ops.eye(3, { dtype = "float64", device = points.device }) * step, {}
   for axis = 0, 2 do

@@ -100,9 +100,9 @@ static mw_status place_row(mw_field *field, int64_t row, int64_t size, int64_t *
 static double load_stored(const char *bytes, mw_dtype dtype, bool swap) {
   if (!swap)
     return mw_load_value(bytes, dtype);
-  uint64_t word;
-  memcpy(&word, bytes, mw_element_bytes(dtype));
-  word = __builtin_bswap64(word) >> (64 - 8 * mw_element_bytes(dtype));
+  uint64_t word = 0;
+  for (int i = 0; i < mw_element_bytes(dtype); i++)
+    word = word << 8 | (uint8_t)bytes[i];
   return mw_load_value(&word, dtype);
 }
 

@@ -63,16 +63,18 @@ static inline uint8_t marks_of(mw_span cell, mw_number number, char separator) {
   return like_thousands && (separator == ',' || separator == ' ') ? DOUBTFUL_COMMA : COMMA;
 }
 
-/* Most cells are a plain number, and are read without first looking for their end. */
-static inline mw_cell_kind take_cell(mw_span *rest, char separator, mw_span *cell, mw_number *number) {
-  *cell = (mw_span){rest->at, mw_scan_number(*rest, separator != ',', number)};
+/* Most cells are a plain number, and are read without first looking for their end. No number runs past a row's end, so
+ * the scan may look as far as `readable_end`, which lets it load whole words. */
+static inline mw_cell_kind take_cell(mw_span *rest, const char *readable_end, char separator, mw_span *cell,
+                                     mw_number *number) {
+  *cell = (mw_span){rest->at, mw_scan_number((mw_span){rest->at, readable_end}, separator != ',', number)};
   if (cell->end && mw_end_cell(rest, cell->end, separator))
     return MW_CELL_NUMBER;
   *cell = mw_next_cell(rest, separator);
   return mw_read_cell(*cell, number);
 }
 
-static outcome parse_row(const mw_table_layout *layout, mw_span row, double *point) {
+static outcome parse_row(const mw_table_layout *layout, mw_span row, const char *readable_end, double *point) {
   outcome result = {.kind = ROW_EMPTY};
   int found = 0;
   bool is_placed = true;
@@ -86,7 +88,7 @@ static outcome parse_row(const mw_table_layout *layout, mw_span row, double *poi
       continue;
     }
     mw_number number;
-    mw_cell_kind kind = take_cell(&rest, layout->separator, &cell, &number);
+    mw_cell_kind kind = take_cell(&rest, readable_end, layout->separator, &cell, &number);
     if (kind != MW_CELL_EMPTY)
       result.kind = ROW_POINT;
     if (axis >= 0) {
@@ -108,8 +110,9 @@ static outcome parse_row(const mw_table_layout *layout, mw_span row, double *poi
 
 static void parse_rows(const void *context, mw_chunk chunk) {
   const batch *job = context;
+  const char *readable_end = job->rows[chunk.end - 1].text.end;
   for (int64_t i = chunk.begin; i < chunk.end; i++)
-    job->outcomes[i] = parse_row(job->layout, job->rows[i].text, job->points + i * job->layout->axes);
+    job->outcomes[i] = parse_row(job->layout, job->rows[i].text, readable_end, job->points + i * job->layout->axes);
 }
 
 static mw_span cell_at(mw_span row, char separator, int column) {

@@ -28,8 +28,8 @@ static bool is_all_separators(mw_span row) {
 mw_span mw_table_content(mw_span row) {
   if (row.at < row.end && row.end[-1] == '\x1A') /* the end-of-file mark of old Windows programs */
     row.end--;
-  if (row.at < row.end && *row.at != '-' && !mw_is_digit(*row.at) &&
-      (mw_table_comment(row).at || is_all_separators(row)))
+  bool starts_like_number = row.at < row.end && *row.at >= '-' && *row.at <= '9' && *row.at != '/';
+  if (!starts_like_number && (mw_table_comment(row).at || is_all_separators(row)))
     return (mw_span){row.at, row.at};
 
   /* A comment may follow a number and a blank. */

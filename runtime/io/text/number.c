@@ -17,11 +17,22 @@ enum {
 static const double tens[MOST_EXACT_TENS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
                                                  1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
-static inline uint64_t power_of_five(int exponent) {
-  static const uint64_t low[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
-  static const uint64_t high[] = {1, 390625, 152587890625, 59604644775390625};
-  return low[exponent % 8] * high[exponent / 8];
-}
+/* 5^n, which shifted up by `shift` has its top bit set, and 2^126 over that. */
+typedef struct power_of_five {
+  uint64_t value, reciprocal;
+  int shift;
+} power_of_five;
+
+#define FIVES(n)                                                                                                       \
+  { (n), (uint64_t)(((uint128)1 << 126) / ((n) << __builtin_clzll(n))), __builtin_clzll(n) }
+#define FOUR_FIVES(n) FIVES(n), FIVES(5 * (n)), FIVES(25 * (n)), FIVES(125 * (n))
+static const power_of_five fives[MOST_FIVES + 1] = {FOUR_FIVES(1ULL),
+                                                    FOUR_FIVES(625ULL),
+                                                    FOUR_FIVES(390625ULL),
+                                                    FOUR_FIVES(244140625ULL),
+                                                    FOUR_FIVES(152587890625ULL),
+                                                    FOUR_FIVES(95367431640625ULL),
+                                                    FOUR_FIVES(59604644775390625ULL)};
 
 static inline double power_of_two(int exponent) {
   uint64_t bits = (uint64_t)(exponent + 1023) << 52;
@@ -30,30 +41,38 @@ static inline double power_of_two(int exponent) {
   return power;
 }
 
-/* digits / 10^places, correctly rounded: the quotient has at least 62 bits, and the last records any remainder. */
+/* digits / 10^places, correctly rounded. The quotient has 62 or 63 bits, of which a double drops 9 or more, and its
+ * last bit records any remainder. A product comes within 2 of it, so only one near a tie needs the division. */
 static inline double divide_by_tens(uint64_t digits, int places) {
-  uint64_t divisor = power_of_five(places);
-  int divisor_shift = __builtin_clzll(divisor), shift = __builtin_clzll(digits) + 62;
-  divisor <<= divisor_shift;
-  uint128 dividend = (uint128)digits << shift;
-  int64_t quotient = (int64_t)(dividend / divisor);
-  quotient |= (uint128)quotient * divisor != dividend;
-  return (double)quotient * power_of_two(divisor_shift - shift - places);
+  const power_of_five *five = &fives[places];
+  int shift = __builtin_clzll(digits);
+  uint64_t quotient = (uint64_t)((uint128)(digits << shift) * five->reciprocal >> 64);
+  if ((quotient + 2) % 256 <= 2) {
+    uint128 dividend = (uint128)(digits << shift) << 62, divisor = five->value << five->shift;
+    quotient = (uint64_t)(dividend / divisor);
+    quotient |= quotient * divisor != dividend;
+  }
+  return (double)(int64_t)quotient * power_of_two(five->shift - shift - 62 - places);
 }
 
-/* digits * 10^exponent, correctly rounded. Text without a decimal mark means the same to strtod in every locale. */
-static inline double compose(uint64_t digits, int64_t exponent) {
-  if (digits < (uint64_t)1 << 53 && llabs(exponent) <= MOST_EXACT_TENS)
-    return exponent < 0 ? (double)(int64_t)digits / tens[-exponent] : (double)(int64_t)digits * tens[exponent];
-  if (digits && exponent <= 0 && exponent >= -MOST_FIVES)
-    return divide_by_tens(digits, (int)-exponent);
+/* Text without a decimal mark means the same to strtod in every locale. */
+static __attribute__((noinline)) double compose_slowly(uint64_t digits, int64_t exponent) {
   char text[48];
   snprintf(text, sizeof text, "%" PRIu64 "e%" PRId64, digits, exponent);
   return strtod(text, NULL);
 }
 
+/* digits * 10^exponent, correctly rounded. With many places, whether the digits fit a double is too hard to predict. */
+static inline double compose(uint64_t digits, int64_t exponent) {
+  if (exponent > -12 && exponent <= MOST_EXACT_TENS && digits < (uint64_t)1 << 53)
+    return exponent < 0 ? (double)(int64_t)digits / tens[-exponent] : (double)(int64_t)digits * tens[exponent];
+  if (exponent <= 0 && exponent >= -MOST_FIVES)
+    return digits ? divide_by_tens(digits, (int)-exponent) : 0;
+  return compose_slowly(digits, exponent);
+}
+
 /* The same for the digits of `text`, however many they are. */
-static double compose_long(mw_span text, int64_t exponent) {
+static __attribute__((noinline)) double compose_long(mw_span text, int64_t exponent) {
   char kept[DECIDING_DIGITS + 32] = "0";
   int count = 1;
   for (const char *at = text.at; at < text.end; at++) {
@@ -70,25 +89,27 @@ static double compose_long(mw_span text, int64_t exponent) {
   return strtod(kept, NULL);
 }
 
+/* Up to eight digits at a time, so that no branch depends on how many there are: neighbours are joined into pairs,
+ * fours and the whole inside one word. */
 static inline const char *add_digits(const char *at, const char *end, uint64_t *digits) {
-  for (; at < end && mw_is_digit(*at); at++)
-    *digits = *digits * 10 + (uint64_t)(*at - '0');
-  return at;
-}
-
-/* Long fractions go eight digits at a time: neighbours are joined into pairs, fours and the whole inside one word. */
-static inline const char *add_many_digits(const char *at, const char *end, uint64_t *digits) {
-  for (; end - at >= 8; at += 8) {
+  static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+  while (end - at >= 8) {
     uint64_t word;
     memcpy(&word, at, sizeof word);
     word ^= 0x3030303030303030;
-    if ((word | (word + 0x0606060606060606)) & 0xF0F0F0F0F0F0F0F0)
-      break;
+    uint64_t others = (word | (word + 0x0606060606060606)) & 0xF0F0F0F0F0F0F0F0;
+    int count = others ? __builtin_ctzll(others) / 8 : 8, half_shift = 32 - 4 * count;
+    word = word << half_shift << half_shift;
     word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
     word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-    *digits = *digits * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
+    *digits = *digits * scales[count] + (uint32_t)(word * 10000 + (word >> 32));
+    at += count;
+    if (others)
+      return at;
   }
-  return add_digits(at, end, digits);
+  for (; at < end && mw_is_digit(*at); at++)
+    *digits = *digits * 10 + (uint64_t)(*at - '0');
+  return at;
 }
 
 /* "e-5", or Fortran's "D-5". */
@@ -103,13 +124,14 @@ static inline const char *add_exponent(const char *start, const char *end, int64
   return at > first ? at : start;
 }
 
-static bool fits_a_word(mw_span digits, int64_t count) {
+static inline bool fits_a_word(mw_span digits, int64_t count) {
   for (const char *at = digits.at; count > WORD_DIGITS && (*at == '0' || !mw_is_digit(*at)); at++)
     count -= *at == '0';
   return count <= WORD_DIGITS;
 }
 
 const char *mw_scan_number(mw_span text, bool allow_comma, mw_number *out) {
+  static const double signs[] = {1, -1};
   if (text.at == text.end)
     return NULL;
   bool negative = *text.at == '-';
@@ -121,7 +143,7 @@ const char *mw_scan_number(mw_span text, bool allow_comma, mw_number *out) {
   if (at < text.end && (*at == '.' || (allow_comma && *at == ',' && at + 1 < text.end && mw_is_digit(at[1])))) {
     out->mark = *at++;
     const char *fraction = at;
-    at = add_many_digits(at, text.end, &digits);
+    at = add_digits(at, text.end, &digits);
     exponent = fraction - at;
     count -= exponent;
   }
@@ -130,7 +152,7 @@ const char *mw_scan_number(mw_span text, bool allow_comma, mw_number *out) {
   mw_span written = {first, at};
   at = add_exponent(at, text.end, &exponent);
   double size = fits_a_word(written, count) ? compose(digits, exponent) : compose_long(written, exponent);
-  out->value = size * (1 - 2 * negative);
+  out->value = size * signs[negative]; /* a branch would be wrong half of the time */
   return at;
 }
 
@@ -168,7 +190,7 @@ static decimal round_to_digits(double value, int count) {
   uint64_t mantissa = (uint64_t)(frexp(value, &binary_exponent) * 0x1p53);
   int places = count - 1 - (int)floor((binary_exponent - 1) * M_LN2 / M_LN10), shift = 53 - binary_exponent - places;
   if (places >= 0 && places <= MOST_FIVES && shift > 0) {
-    uint128 scaled = (uint128)mantissa * power_of_five(places);
+    uint128 scaled = (uint128)mantissa * fives[places].value;
     return (decimal){(uint64_t)(((scaled >> (shift - 1)) + 1) >> 1), -places};
   }
   char text[48];
