@@ -76,7 +76,7 @@ local function read_axes(fn, name, width, rank, options)
   boundaries.read(fn, options.boundary, #axes, sides)
   local widths = {}
   for i, axis in ipairs(axes) do
-    widths[axis] = not list and width or list[i]
+    widths[axis] = type(width) == "number" and width or width[i]
     c_options.boundary[axis] = sides[i - 1]
   end
   return widths, c_options

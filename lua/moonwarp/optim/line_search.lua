@@ -22,11 +22,10 @@ local function between(a, b)
 end
 
 ---Lengthens the step until a minimum is enclosed, then closes in. A trial that is not finite counts as too long.
----@generic T: mw.optim.Trial
----@param start T at step 0, with a negative slope
+---@param start mw.optim.Trial at step 0, with a negative slope
 ---@param step number the first to try
----@param try fun(step: number): T
----@return T # the best trial, which is `start` if none was lower
+---@param try fun(step: number): mw.optim.Trial
+---@return mw.optim.Trial # the best trial, which is `start` if none was lower
 function line_search.search(start, step, try)
   local best, beyond = start, nil
   for _ = 1, MOST_TRIALS do
