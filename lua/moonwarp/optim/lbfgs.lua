@@ -102,7 +102,6 @@ local function advance(self, loss, point)
   local direction = direction_from(self._history, grad)
   local start = { step = 0, loss = point.loss, slope = dot(grad, direction) }
 
-  ---@type table
   local best = start
   if start.slope < 0 then
     best = line_search.search(start, 1, function(step)
@@ -116,11 +115,12 @@ local function advance(self, loss, point)
   end
 
   if best ~= start then
+    ---@cast best any
     remember(self, best.place - origin, best.grad - grad)
     for i, values in ipairs(split(best.place, self._tensors)) do
       self._tensors[i]:detach():assign(values)
     end
-    return best
+    return { loss = best.loss, grads = best.grads }
   elseif #self._history > 0 then
     forget(self, 0)
     return advance(self, loss, point)
