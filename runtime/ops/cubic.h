@@ -15,6 +15,10 @@
 #define MW_CUBIC_GAIN 1.7320508075688772
 #define MW_CUBIC_POLE (-0.2679491924311227)
 
+/* The weight of the coefficient at a distance t, and of the one at 2 - t, for 0 <= t <= 1. For scalars or vectors. */
+#define MW_CUBIC_INNER(type, t) ((type)(2.0 / 3) - (t) * (t) * (1 - (t) / 2))
+#define MW_CUBIC_OUTER(type, t) ((type)(1.0 / 6) * (t) * (t) * (t))
+
 /* The pole's powers from here on are lost in float64. */
 enum { MW_CUBIC_HORIZON = 30 };
 

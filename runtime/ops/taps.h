@@ -34,9 +34,9 @@ MW_SHARED int64_t mw_far_entry(const mw_grid_axis *axis, bool high, int64_t inde
 
 /* The four coefficients from `first` on, in the terms that ops/cubic.h stores. */
 MW_SHARED void mw_add_cubic_taps(mw_taps *taps, const mw_grid_axis *axis, int64_t first, double t) {
-  const double u = 1 - t, sixth = 1.0 / 6;
-  const double weights[4] = {u * u * u * sixth, 4 * sixth - t * t * (1 - t / 2), 4 * sixth - u * u * (1 - u / 2),
-                             t * t * t * sixth};
+  const double u = 1 - t;
+  const double weights[4] = {MW_CUBIC_OUTER(double, u), MW_CUBIC_INNER(double, t), MW_CUBIC_INNER(double, u),
+                             MW_CUBIC_OUTER(double, t)};
   const double slopes[4] = {-u * u / 2, t * (1.5 * t - 2), u * (2 - 1.5 * u), t * t / 2};
   double end_weight[2] = {0, 0}, end_slope[2] = {0, 0};
   for (int tap = 0; tap < 4; tap++) {
@@ -84,13 +84,13 @@ MW_SHARED bool mw_find_taps(const mw_resample_plan *plan, int64_t item, int64_t 
   return true;
 }
 
-/* One choice of a tap on every axis:
+/* One choice of a tap on each of the first `axes` axes:
  *
  *     mw_corner corner;
- *     for (bool more = mw_first_corner(grid, taps, &corner); more; more = mw_next_corner(grid, taps, &corner))
+ *     for (bool more = mw_first_corner(grid, taps, axes, &corner); more; more = mw_next_corner(grid, taps, &corner))
  */
 typedef struct mw_corner {
-  int32_t tap[MW_MAX_AXES];
+  int32_t axes, tap[MW_MAX_AXES];
   int64_t offset;
   double weight;
 } mw_corner;
@@ -98,14 +98,15 @@ typedef struct mw_corner {
 MW_SHARED void mw_weigh_corner(const mw_grid *grid, const mw_taps *taps, mw_corner *corner) {
   corner->offset = 0;
   corner->weight = 1;
-  for (int d = 0; d < grid->rank; d++) {
+  for (int d = 0; d < corner->axes; d++) {
     corner->offset += taps[d].index[corner->tap[d]] * grid->axes[d].stride;
     corner->weight *= taps[d].weight[corner->tap[d]];
   }
 }
 
-MW_SHARED bool mw_first_corner(const mw_grid *grid, const mw_taps *taps, mw_corner *corner) {
-  for (int d = 0; d < grid->rank; d++) {
+MW_SHARED bool mw_first_corner(const mw_grid *grid, const mw_taps *taps, int axes, mw_corner *corner) {
+  corner->axes = axes;
+  for (int d = 0; d < axes; d++) {
     if (taps[d].count == 0)
       return false;
     corner->tap[d] = 0;
@@ -115,7 +116,7 @@ MW_SHARED bool mw_first_corner(const mw_grid *grid, const mw_taps *taps, mw_corn
 }
 
 MW_SHARED bool mw_next_corner(const mw_grid *grid, const mw_taps *taps, mw_corner *corner) {
-  for (int d = grid->rank - 1; d >= 0; d--) {
+  for (int d = corner->axes - 1; d >= 0; d--) {
     if (++corner->tap[d] < taps[d].count) {
       mw_weigh_corner(grid, taps, corner);
       return true;
@@ -143,9 +144,17 @@ MW_POINT_FUNCTION void mw_sample_point(const mw_resample_plan *plan, int64_t ite
   bool finite = mw_find_taps(plan, item, point, taps);
   for (int64_t c = 0; c < grid->channels; c++)
     out[c] = finite ? 0 : NAN;
-  for (bool more = finite && mw_first_corner(grid, taps, &corner); more; more = mw_next_corner(grid, taps, &corner))
-    for (int64_t c = 0; c < grid->channels; c++)
-      out[c] += (mw_real)corner.weight * data[corner.offset + c];
+
+  const mw_taps *along = &taps[grid->rank - 1];
+  bool more = finite && mw_first_corner(grid, taps, grid->rank - 1, &corner);
+  for (; more; more = mw_next_corner(grid, taps, &corner)) {
+    for (int64_t c = 0; c < grid->channels; c++) {
+      double row = 0;
+      for (int tap = 0; tap < along->count; tap++)
+        row += along->weight[tap] * data[corner.offset + along->index[tap] * grid->channels + c];
+      out[c] += (mw_real)(corner.weight * row);
+    }
+  }
 }
 
 /* `upstream` is the point's channels, and `out` its gradient. */
@@ -157,7 +166,8 @@ MW_POINT_FUNCTION void mw_point_gradient(const mw_resample_plan *plan, int64_t i
   double sums[MW_MAX_AXES] = {0};
   bool finite = mw_find_taps(plan, item, point, taps);
   bool varies = finite && plan->interpolation != MW_INTERPOLATION_NEAREST;
-  for (bool more = varies && mw_first_corner(grid, taps, &corner); more; more = mw_next_corner(grid, taps, &corner)) {
+  bool more = varies && mw_first_corner(grid, taps, grid->rank, &corner);
+  for (; more; more = mw_next_corner(grid, taps, &corner)) {
     double value = 0;
     for (int64_t c = 0; c < grid->channels; c++)
       value += (double)upstream[c] * data[corner.offset + c];

@@ -3,6 +3,7 @@ local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local boundaries = require("moonwarp.boundaries")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 
@@ -24,6 +25,37 @@ local INTERPOLATIONS = {
 
 local Options = ffi.typeof("mw_resample_options")
 
+---@param boundary any
+---@param interpolation any
+---@param axes integer
+---@return ffi.cdata*
+local function new_settings(boundary, interpolation, axes)
+  local settings = Options(ffi.sizeof(Options)) --[[@as any]]
+  settings.interpolation = args.choice("resample", "interpolation", interpolation, INTERPOLATIONS)
+  boundaries.read("resample", boundary, axes, settings.boundary)
+  return settings
+end
+
+-- With one rule for all axes, settings are made only once: a small call would spend most of its time on them.
+local plain_settings = {}
+for boundary in each(boundaries.rules) do
+  plain_settings[boundary] = {}
+  for interpolation in each(INTERPOLATIONS) do
+    plain_settings[boundary][interpolation] = new_settings(boundary, interpolation, C.MW_MAX_RANK)
+  end
+end
+
+---@param given any
+---@param data mw.Tensor
+---@return ffi.cdata*?
+local function settings_for(given, data)
+  local options = args.options("resample", given, DEFAULTS)
+  local known = plain_settings[options.boundary]
+  return known and known[options.interpolation]
+    or data.rank > 2 and new_settings(options.boundary, options.interpolation, data.rank - 2)
+    or nil
+end
+
 ---Samples `data` at `points`. A coordinate counts cells from 0 along its axis, in the tensor's own order of axes.
 ---Either batch size may be 1. Both arguments have gradients.
 ---
@@ -34,14 +66,8 @@ local Options = ffi.typeof("mw_resample_options")
 ---@return mw.Tensor # [B, ..., C]
 function M.resample(data, points, options)
   data = convert.beside("resample", "data", data, points)
-  points = convert.tensor("resample", "points", points, "float64", data.device)
-  options = args.options("resample", options, DEFAULTS)
-  local settings = Options(ffi.sizeof(Options)) --[[@as any]]
-  settings.interpolation = args.choice("resample", "interpolation", options.interpolation, INTERPOLATIONS)
-  if data.rank > 2 then
-    boundaries.read("resample", options.boundary, data.rank - 2, settings.boundary)
-  end
-  return handle.call(C.mw_resample, data, points, settings)
+  points = convert.tensor("resample", "points", points, "float64", not handle.is_tensor(points) and data.device or nil)
+  return handle.call(C.mw_resample, data, points, settings_for(options, data))
 end
 
 return M
