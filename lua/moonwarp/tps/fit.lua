@@ -1,8 +1,8 @@
 -- Fitting a thin-plate spline to pairs of points.
 --
--- The unknowns describe the displacement f(x) - x, so whatever the data leave open stays the identity. The kernel weights
--- are written in modes of unit bending, which meet the constraint and make their part a ridge regression. Unlike the
--- normal equations of the weights themselves, this does not square the kernel matrix's condition number.
+-- The unknowns describe the displacement f(x) - x, so whatever the data leave open stays the identity. The kernel part
+-- is solved for first, in a basis that meets the constraint, and never through the plain normal equations, which would
+-- square the kernel matrix's condition number.
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
@@ -15,6 +15,7 @@ local concatenate, matmul = ops.concatenate, ops.matmul
 local FN = "tps.fit"
 local DEFAULTS = { bend = 0.01, rot = { 1e-4, 1e-4, 0.1 }, weights = args.NONE }
 local EPSILON = { float32 = 2 ^ -23, float64 = 2 ^ -52 }
+local BAND = 128
 
 -- Below these shares of the largest, a cloud has no extent along an axis, and a mode or an affine term no effect.
 local FLAT, NO_EFFECT = 1e-10, 1e-13
@@ -65,75 +66,126 @@ local function reflection(basis)
   end
 end
 
----Factors `energy` [m, m] as R R'. Repeated centres make it singular, and R then has fewer than m columns.
----@param energy mw.Tensor
----@param floor number an eigenvalue that counts as 0
----@return mw.Tensor root R, [m, k]
----@return fun(rows: mw.Tensor): mw.Tensor divide by R, from m rows to k
----@return fun(rows: mw.Tensor): mw.Tensor divide_transposed by R', from k rows to m
-local function factor(energy, floor)
-  local ok, lower = pcall(ops.cholesky, energy)
-  if ok and ops.square(lower:diagonal()):gt(100 * floor):all():item() then
-    return lower,
-      function(rows)
-        return ops.solve(lower, rows)
-      end,
-      function(rows)
-        return ops.solve(lower:transpose(), rows)
-      end
-  elseif not ok and errors.is_interrupt(lower) then
-    error(lower, 0)
-  end
+---The kernel part of a fit: for each column of `targets`, the a that minimises
+---
+---    |sqrt(weights) (values a - targets)|^2 + bend a' energy a
+---
+---Its routes give a, and rows whose squares sum to the bending a' energy a.
+---@class mw.KernelProblem
+---@field reflect fun(rows: mw.Tensor): mw.Tensor
+---@field values mw.Tensor [n, m], with m = n - q: the kernel matrix times the basis of allowed weights
+---@field coupling mw.Tensor [q, m]: the first rows of the reflected values
+---@field energy mw.Tensor [m, m]: their other rows
+---@field floor number an eigenvalue of `energy` that counts as 0
+---@field weights mw.Tensor [n, 1]
+---@field bend number
+---@field targets mw.Tensor [n, c]
 
-  local values, vectors = ops.eigh(energy)
-  local first = values:le(floor):sum():item()
-  local lengths, kept = ops.sqrt(values:slice(0, first)), vectors:slice(1, first)
-  local inverse = kept / lengths
-  return kept * lengths,
-    function(rows)
-      return matmul(inverse:transpose(), rows)
-    end,
-    function(rows)
-      return matmul(inverse, rows)
-    end
+---Whether the weights or the stiffness settle every unknown.
+---@param problem mw.KernelProblem
+---@return boolean
+local function is_settled(problem)
+  local heaviest = problem.weights:max():item()
+  return problem.weights:min():item() > 1e-3 * heaviest or problem.bend > 1e5 * problem.floor * heaviest
 end
 
----The modes of a set of centres: kernel weights that meet the constraint, and whose bendings are 1 and simply add.
+---Solves with a lower triangular matrix, a band of rows at a time, where `ops.solve` would factor it again.
+---@param lower mw.Tensor [m, m]
+---@param rows mw.Tensor [m, c]
+---@return mw.Tensor
+local function substitute(lower, rows)
+  local solved = rows:slice(0, 0, 0)
+  for first = 0, #rows - 1, BAND do
+    local band = lower:slice(0, first, first + BAND)
+    local rest = rows:slice(0, first, first + BAND) - matmul(band:slice(1, 0, first), solved)
+    solved = concatenate({ solved, ops.solve(band:slice(1, first, first + BAND), rest) })
+  end
+  return solved
+end
+
+---The usual route, for distinct centres. It divides the normal equations by `energy`, which takes little work.
+---@param problem mw.KernelProblem
+---@return mw.Tensor? amounts nil if this route will not do
+---@return mw.Tensor? bending_rows
+local function solve_regular(problem)
+  local ok, lower = pcall(ops.cholesky, problem.energy)
+  if not ok and errors.is_interrupt(lower) then
+    error(lower, 0)
+  elseif not ok or not ops.square(lower:diagonal()):gt(100 * problem.floor):all():item() then
+    return nil
+  end
+
+  -- The coupling divided by `energy`. Reversing both axes of an upper triangle makes it a lower one.
+  local q, half = #problem.coupling, substitute(lower, problem.coupling:transpose())
+  local lift = substitute(lower:transpose():flip({ 0, 1 }), half:flip(0)):flip(0)
+  local function project(rows)
+    local reflected = problem.reflect(problem.weights * rows)
+    return reflected:slice(0, q) + matmul(lift, reflected:slice(0, 0, q))
+  end
+  local system = project(problem.values)
+  system:diagonal():assign(system:diagonal() + problem.bend)
+  local amounts = ops.solve(system, project(problem.targets))
+  return amounts, matmul(lower:transpose(), amounts)
+end
+
+---The route for any centres and weights: a ridge regression in the eigenvectors of `energy` that have an effect.
+---@param problem mw.KernelProblem
+---@return mw.Tensor amounts
+---@return mw.Tensor bending_rows
+local function solve_in_modes(problem)
+  local energies, vectors = ops.eigh(problem.energy)
+  local first = energies:le(problem.floor):sum():item()
+  local modes = vectors:slice(1, first) / ops.sqrt(energies:slice(0, first)) -- each bends by 1
+  local roots, k = ops.sqrt(problem.weights), modes:size(1)
+  local design, targets = roots * matmul(problem.values, modes), roots * problem.targets
+  local shares
+  if is_settled(problem) then
+    local columns = design:transpose()
+    shares = ops.solve(matmul(columns, design) + problem.bend * identity(k, design), matmul(columns, targets))
+  else
+    local stacked = concatenate({ design, math.sqrt(problem.bend) * identity(k, design) })
+    shares = ops.lstsq(stacked, concatenate({ targets, zeros(k, targets:size(1), design) }))
+  end
+  return matmul(modes, shares), shares
+end
+
+---Fits the kernel part to each column of `targets` on its own.
 ---@param centres mw.Tensor [n, d]
 ---@param basis mw.Tensor [n, q]
----@return mw.Tensor values [n, k]: each mode at the centres
----@return fun(amounts: mw.Tensor): mw.Tensor weights_of from [k, d] to [n, d]
-local function bending_modes(centres, basis)
-  local q, reflect, kernel = basis:size(1), reflection(basis), spline.kernel(centres, centres)
-  local free_rows = reflect(reflect(kernel):transpose()):slice(0, q)
-  local root, divide, divide_transposed = factor(free_rows:slice(1, q), NO_EFFECT * ops.norm(kernel):item())
-  local values = reflect(concatenate({ divide(free_rows:slice(1, 0, q)):transpose(), root }))
-  return values,
-    function(amounts)
-      return reflect(concatenate({ zeros(q, amounts:size(1), centres), divide_transposed(amounts) }))
-    end
-end
-
----Minimises |design v - targets|^2 + bend |v|^2 for each column of `targets`.
----@param design mw.Tensor [n, k]
 ---@param targets mw.Tensor [n, c]
+---@param weights mw.Tensor [n, 1]
 ---@param bend number
----@param even_weights boolean whether the rows are of like size, so that the design has full rank by itself
----@return mw.Tensor v [k, c]
----@return mw.Tensor residuals [n + k, c] whose squares sum to the minimum
-local function ridge(design, targets, bend, even_weights)
-  local k, size = design:size(1), ops.square(design):sum():item()
-  local amounts
-  if even_weights or bend > 1e-9 * size then
-    local columns = design:transpose()
-    amounts = ops.solve(matmul(columns, design) + bend * identity(k, design), matmul(columns, targets))
+---@return mw.Tensor kernel_weights [n, c]
+---@return mw.Tensor residuals rows whose squares sum to the cost
+local function fit_kernel_part(centres, basis, targets, weights, bend)
+  local q, reflect, kernel = basis:size(1), reflection(basis), spline.kernel(centres, centres)
+  local values = reflect(kernel):slice(0, q):transpose():contiguous()
+  local reflected = reflect(values)
+  ---@type mw.KernelProblem
+  local problem = {
+    reflect = reflect,
+    values = values,
+    coupling = reflected:slice(0, 0, q),
+    energy = reflected:slice(0, q),
+    floor = NO_EFFECT * ops.norm(kernel):item(),
+    weights = weights,
+    bend = bend,
+    targets = targets,
+  }
+
+  local amounts, bending_rows
+  if is_settled(problem) then
+    amounts, bending_rows = solve_regular(problem)
   else
-    -- Many splines fit equally well. A trace of stiffness picks the one that bends least.
-    bend = math.max(bend, EPSILON.float64 * size)
-    local stacked = concatenate({ design, math.sqrt(bend) * identity(k, design) })
-    amounts = ops.lstsq(stacked, concatenate({ targets, zeros(k, targets:size(1), design) }))
+    -- Many splines may fit equally well. A trace of stiffness picks the one that bends least.
+    problem.bend = math.max(bend, 1e-3 * problem.floor * weights:max():item())
   end
-  return amounts, concatenate({ targets - matmul(design, amounts), math.sqrt(bend) * amounts })
+  if not amounts or not bending_rows then
+    amounts, bending_rows = solve_in_modes(problem)
+  end
+  local misses = ops.sqrt(weights) * (targets - matmul(values, amounts))
+  local kernel_weights = reflect(concatenate({ zeros(q, targets:size(1), centres), amounts }))
+  return kernel_weights, concatenate({ misses, math.sqrt(problem.bend) * bending_rows })
 end
 
 ---@param x mw.Tensor [n, d]
@@ -147,21 +199,18 @@ local function solve(x, y, weights, bend, rot, epsilon)
   local n, d = #x, x:size(1)
   local mean = ((x * weights):sum(0) / weights:sum()):detach()
   local basis, centred = affine_basis(x - mean, epsilon * x:abs():max():item())
-  local modes, weights_of = bending_modes(x, basis)
   local size = basis:size(1) > 1 and centred:abs():max():item() or 1
 
-  -- The modes answer each affine term and each column of the displacement on its own, ...
-  local roots = ops.sqrt(weights)
-  local affine_terms = roots * concatenate({ zeros(n, 1, x) + 1, centred / size }, 1)
-  local even_weights = weights:min():item() > 1e-3 * weights:max():item()
-  local amounts, residuals = ridge(roots * modes, concatenate({ affine_terms, roots * (y - x) }, 1), bend, even_weights)
+  -- The kernel part answers each affine term and each column of the displacement on its own, ...
+  local affine_terms = concatenate({ zeros(n, 1, x) + 1, centred / size }, 1)
+  local answers, residuals = fit_kernel_part(x, basis, concatenate({ affine_terms, y - x }, 1), weights, bend)
 
-  -- ... and what they leave is a small least-squares problem for the affine part.
+  -- ... and what it leaves is a small least-squares problem for the affine part.
   local penalty = identity(d + 1, x):slice(0, 1)
     * ops.sqrt(ops.tensor(rot, { dtype = "float64", device = x.device })):unsqueeze(1)
     / size
   local small = concatenate({ residuals:slice(1, 0, d + 1), penalty })
-  local cutoff = 10 * NO_EFFECT * ops.norm(affine_terms):item() / math.max(ops.norm(small):item(), 1e-300)
+  local cutoff = 10 * NO_EFFECT * math.sqrt(weights:sum():item()) / math.max(ops.norm(small):item(), 1e-300)
   local affine = ops.lstsq(small, concatenate({ residuals:slice(1, d + 1), zeros(d, d, x) }), { cutoff = cutoff })
 
   local change = affine:slice(0, 1) / size
@@ -169,7 +218,7 @@ local function solve(x, y, weights, bend, rot, epsilon)
     centres = x:clone(),
     translation = affine[0] - matmul(mean, change),
     linear = identity(d, x) + change,
-    weights = weights_of(amounts:slice(1, d + 1) - matmul(amounts:slice(1, 0, d + 1), affine)),
+    weights = answers:slice(1, d + 1) - matmul(answers:slice(1, 0, d + 1), affine),
   })
 end
 

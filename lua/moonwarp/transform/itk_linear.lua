@@ -134,7 +134,8 @@ solid.ScaleSkewVersor3DTransform = form(3, 15, 4, function(p)
   return versor(p) + { { p[7] - 1, p[10], p[11] }, { p[12], p[8] - 1, p[13] }, { p[14], p[15], p[9] - 1 } }
 end)
 solid.ComposeScaleSkewVersor3DTransform = form(3, 12, 4, function(p)
-  return versor(p):matmul(diagonal(part(p, 7, 9))):matmul({ { 1, p[10], p[11] }, { 0, 1, p[12] }, { 0, 0, 1 } })
+  local skew = tensor({ { 1, p[10], p[11] }, { 0, 1, p[12] }, { 0, 0, 1 } })
+  return versor(p):matmul(diagonal(part(p, 7, 9))):matmul(skew)
 end)
 
 ---@param name string such as "AffineTransform"
