@@ -1,3 +1,4 @@
+local files = require("spec.support.files")
 local mw = require("moonwarp")
 local splines = require("spec.support.splines")
 local target = require("spec.support.target")
@@ -12,16 +13,6 @@ end
 local function points_in(t, count)
   local grid = t.displacements
   return grid:to_world(target.uniform({ count, t.dimension }, 0, 1) * (target.tensor(grid.size, "float64") - 1))
-end
-
-local function warnings_of(fn)
-  local heard = {}
-  local previous = mw.on_warning(function(message)
-    heard[#heard + 1] = message
-  end)
-  fn()
-  mw.on_warning(previous)
-  return heard
 end
 
 describe("a field #device", function()
@@ -56,12 +47,9 @@ describe("a field #device", function()
     it(("is inverted in %d-D"):format(d), function()
       local t = random_field(shape, 0.04)
       local points = points_in(t, 40)
-      assert.same(
-        {},
-        warnings_of(function()
-          assert.close(points, t:inverse():apply(t:apply(points)), 1e-8)
-        end)
-      )
+      assert.equal("", (files.warnings(function()
+        assert.close(points, t:inverse():apply(t:apply(points)), 1e-8)
+      end)))
       assert.close(points + 50, t:inverse():apply(points + 50))
     end)
 
@@ -85,10 +73,10 @@ describe("a field #device", function()
 
   it("warns where nothing maps to a point", function()
     local t = mw.transform.field(mw.image.new(target.tensor({ 2, 0 }):broadcast_to({ 1, 6, 2 })))
-    local heard = warnings_of(function()
+    local heard = files.warnings(function()
       assert.close({ { -2, 0 }, { 1, 0 }, { 4.5, 0 } }, t:inverse():apply({ { 0, 0 }, { 3, 0 }, { 6.5, 0 } }))
     end)
-    assert.matches("did not converge at 1 of 3 points", heard[1])
+    assert.matches("did not converge at 1 of 3 points", heard)
   end)
 end)
 
@@ -120,12 +108,9 @@ describe("an inverse", function()
     local x = target.uniform({ 80, 2 }, 0, 1) * { 3, 0.5 }
     local angle, radius = x:select(1, 0), 1.5 - x:select(1, 1)
     local f = mw.tps.fit(x + 4e6, mw.stack({ radius * mw.cos(angle), radius * mw.sin(angle) }, 1), { bend = 1e-6 })
-    assert.same(
-      {},
-      warnings_of(function()
-        assert.close(x + 4e6, f:inverse():apply(f:apply(x + 4e6)), 1e-6)
-      end)
-    )
+    assert.equal("", (files.warnings(function()
+      assert.close(x + 4e6, f:inverse():apply(f:apply(x + 4e6)), 1e-6)
+    end)))
   end)
 
   it("passes NaN and empty sets on", function()
@@ -145,23 +130,22 @@ describe("an inverse", function()
 
   it("warns once for a whole grid that it cannot reach", function()
     local flattening = mw.tps.new({ centres = target.tensor({ { 0, 0 } }), linear = { { 1, 0 }, { 0, 0 } } })
-    assert.equal(1, #warnings_of(function()
+    assert.matches("at 1 of 1 points", (files.warnings(function()
       flattening:inverse():apply({ 1, 1 })
-    end))
-    local shift = mw.transform.field(mw.image.new(target.tensor({ 2, 0 }):broadcast_to({ 300, 300, 2 })))
-    local heard = warnings_of(function()
+    end)))
+    local shift = mw.transform.field(mw.image.new(target.tensor({ 2, 0 }):broadcast_to({ 600, 600, 2 })))
+    local heard = files.warnings(function()
       shift:inverse():to_field(shift.displacements)
     end)
-    assert.equal(1, #heard)
-    assert.matches("at 600 of 90000 points", heard[1])
+    assert.matches("^[^\n]*at 1200 of 360000 points[^\n]*$", heard)
   end)
 end)
 
 describe("a field", function()
   it("is made piece by piece from any transform", function()
-    local f, grid = splines.random(4, 3), mw.image.new(mw.zeros({ 23, 60, 70, 1 }), { affine = OBLIQUE })
+    local f, grid = splines.random(4, 3), mw.image.new(mw.zeros({ 67, 60, 70, 1 }), { affine = OBLIQUE })
     local t = f:to_field(grid)
-    local points = grid:to_world({ { 0, 0, 0 }, { 69, 59, 22 }, { 5, 7, 16 } }):to(target.device)
+    local points = grid:to_world({ { 0, 0, 0 }, { 69, 59, 66 }, { 5, 7, 63 } }):to(target.device)
     assert.equal("float32", t.displacements.data.dtype)
     assert.close(f:apply(points), t:apply(points), 1e-5)
   end)

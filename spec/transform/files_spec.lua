@@ -1,4 +1,4 @@
-local ffi = require("ffi")
+local files = require("spec.support.files")
 local mw = require("moonwarp")
 local shell = require("spec.support.shell")
 local splines = require("spec.support.splines")
@@ -80,15 +80,9 @@ FixedParameters: 1 1
 
   it("in MATLAB's form is read in float32, and in either byte order", function()
     for _, big_endian in ipairs({ false, true }) do
-      local function words(ctype, values)
-        local bytes = ffi.string(ffi.new(ctype .. "[?]", #values, values), 4 * #values)
-        return big_endian and bytes:gsub("....", string.reverse) or bytes
-      end
       local function vector(name, values)
-        return words("int32_t", { big_endian and 1010 or 10, #values, 1, 0, #name + 1 })
-          .. name
-          .. "\0"
-          .. words("float", values)
+        local header = files.pack("int32_t", { big_endian and 1010 or 10, #values, 1, 0, #name + 1 }, big_endian)
+        return header .. name .. "\0" .. files.pack("float", values, big_endian)
       end
       local bytes = vector("AffineTransform_float_3_3", { 1, 0.1, 0, 0, 2, 0, 0, 0, 1, 1, 2, 3 })
         .. vector("fixed", { 10, 20, 30 })
@@ -153,12 +147,13 @@ FixedParameters: 1 1
 
   it("is refused by name when cut short", function()
     local maps, field = mw.transform.chain({ random_linear(3), random_linear(3) }), mw.transform.field(random_grid(3))
-    for ending, t in pairs({ tfm = maps, mat = maps, h5 = field, npz = field, nii = field }) do
-      local name = "cut." .. ending
-      local bytes = shell.read(saved(t, name))
-      for _, length in ipairs({ 0, 25, math.floor(#bytes * 0.3), math.floor(#bytes * 0.8), #bytes - 3 }) do
-        assert.raises(name, mw.transform.read, written(name, bytes:sub(1, length)))
-      end
+    for ending, t in pairs({ mat = maps, h5 = field, npz = field, nii = field }) do
+      files.refuses_every_cut(saved(t, "cut." .. ending), mw.transform.read)
+    end
+
+    -- Text that ends after a whole member, or in its last number, is a transform too.
+    for length = 0, #AFFINE - #"30\n" do
+      assert.raises("cut.tfm", mw.transform.read, written("cut.tfm", AFFINE:sub(1, length)))
     end
   end)
 
@@ -187,5 +182,14 @@ FixedParameters: 1 1
     assert.raises("own.npz is damaged: tps.new: weights must be [3,3]", mw.transform.read, path)
     versioned.write(path, "transform", 2, {})
     assert.raises("own.npz is in version 2", mw.transform.read, path)
+  end)
+
+  it("is described by moonwarp info", function()
+    local chain =
+      mw.transform.chain({ mw.transform.field(random_grid(3)), mw.transform.read(written("a.txt", AFFINE)) })
+    for _, path in ipairs({ folder .. "/a.txt", saved(chain, "chain.h5"), saved(chain, "chain.npz") }) do
+      assert.matches("linear map.*matrix +1 +0%.1 +0 +1\n +0 +2 +0 +18\n", shell.moonwarp("info", path).out)
+    end
+    assert.matches("step 1 +displacement field of 5 x 4 x 3 voxels", shell.moonwarp("info", folder .. "/chain.h5").out)
   end)
 end)

@@ -17,8 +17,8 @@ local kinds = base.kinds
 -- NIfTI's intent codes for displacements in RAS, and for ITK's vectors, which are in LPS.
 field.RAS_VECTORS, field.LPS_VECTORS = 1006, 1007
 
--- A grid is visited about this many voxels at a time, which stay in the cache.
-local PIECE_VOXELS = 2 ^ 16
+-- A grid is visited about this many voxels at a time, so that temporaries stay small.
+local PIECE_VOXELS = 2 ^ 18
 
 ---Maps p to p + u(p).
 ---@class mw.Field : mw.Transform

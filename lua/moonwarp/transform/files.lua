@@ -11,7 +11,6 @@ local itk_files = require("moonwarp.transform.itk_files")
 local linear = require("moonwarp.transform.linear")
 local native = require("moonwarp.transform.native")
 local ops = require("moonwarp.ops")
-local versioned = require("moonwarp.io.versioned")
 
 local files = {}
 
@@ -134,17 +133,16 @@ end
 ---@return mw.Transform?
 local function read_if_transform(path)
   local extension, kept_as = extension_of(path), archive.format(path)
-  if kept_as == "npz" then
-    return select(2, versioned.open(path)) == native.KIND and native.read(path) or nil
-  elseif kept_as == "hdf5" then
+  if kept_as == "hdf5" then
     local contents = archive.load(path)
     return contents.TransformGroup and itk.decode(path, itk_files.read_hdf5(path, contents), "ras")
-  elseif BY_EXTENSION[extension] and (extension ~= "txt" or itk_files.has_text_header(path)) then
+  elseif kept_as == "npz" or BY_EXTENSION[extension] and (extension ~= "txt" or itk_files.has_text_header(path)) then
     return files.read(path)
   end
 end
 
----What `moonwarp info` shows, as pairs of a label and a text. nil if the file is not a transform, or is an image.
+---What `moonwarp info` shows, as pairs of a label and a text. nil for an image, and for text or HDF5 of another
+---kind.
 ---@param path string
 ---@return [string, string][]?
 function files.describe(path)

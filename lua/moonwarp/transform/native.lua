@@ -9,9 +9,9 @@ local linear = require("moonwarp.transform.linear")
 local spline = require("moonwarp.transform.spline")
 local versioned = require("moonwarp.io.versioned")
 
-local native = { KIND = "transform" }
+local native = {}
 
-local VERSION = 1
+local KIND, VERSION = "transform", 1
 
 ---The entries of one step, without its prefix.
 ---@param step any
@@ -40,7 +40,7 @@ function native.write(path, t)
       entries[("%d/%s"):format(i - 1, name)] = value
     end
   end
-  versioned.write(path, native.KIND, VERSION, entries)
+  versioned.write(path, KIND, VERSION, entries)
 end
 
 ---@param stored mw.Stored
@@ -86,7 +86,7 @@ end
 ---@param path string
 ---@return mw.Transform
 function native.read(path)
-  local stored = versioned.read(path, native.KIND, VERSION)
+  local stored = versioned.read(path, KIND, VERSION)
   return errors.explain(("%s is damaged"):format(errors.printable(path)), read_steps, stored)
 end
 
