@@ -35,6 +35,8 @@ def main(path: str, inputs_path: str, *flags: str) -> None:
     if not rehearsing and not torch.cuda.is_available():
         sys.exit(f"PyTorch is not timed: version {torch.__version__} sees no card.")
     print(f"PyTorch {torch.__version__}")
+    torch.backends.cudnn.allow_tf32 = False  # moonwarp keeps full precision, so the peer must too
+    torch.backends.cudnn.benchmark = True
     device = "cpu" if rehearsing else "cuda"
     inputs = {name: torch.from_numpy(array).to(device) for name, array in np.load(inputs_path).items()}
     for name, run in runpy.run_path(path)["workloads"](**inputs).items():

@@ -1,0 +1,35 @@
+-- Partitioning, gathering and sorting ten million points, distances between clouds, and many small systems.
+local mw = require("moonwarp")
+
+local PARTS = 8
+local benchmark = {}
+
+function benchmark.inputs(small)
+  local count, cloud, systems = 1e7, 8000, 1e6
+  if small then
+    count, cloud, systems = 500, 40, 30
+  end
+  return {
+    points = mw.rand({ count, 3 }),
+    ids = (mw.rand({ count }) * PARTS):astype("int32"),
+    rows = (mw.rand({ count }, { dtype = "float64" }) * count):astype("int64"),
+    cloud = mw.rand({ cloud, 3 }),
+    matrices = mw.rand({ systems, 3, 3 }) + 3 * mw.eye(3),
+  }
+end
+
+function benchmark.workloads(inputs)
+  local points, cloud, matrices = inputs.points, inputs.cloud, inputs.matrices
+  local count, heights = points:size(0), points:select(1, 2):contiguous()
+
+  -- stylua: ignore
+  return {
+    { name = "partition", bytes = 32 * count, run = function() return mw.dynamic_partition(points, inputs.ids, PARTS)[2] end },
+    { name = "gather", bytes = 32 * count, run = function() return mw.gather(points, inputs.rows) end },
+    { name = "sort", run = function() return mw.sort(heights) end },
+    { name = "distances", bytes = 4 * cloud:size(0) ^ 2, run = function() return mw.distances(cloud, cloud) end },
+    { name = "inverse_3x3", bytes = 72 * matrices:size(0), run = function() return mw.inverse(matrices) end },
+  }
+end
+
+return benchmark
