@@ -77,22 +77,11 @@ local function figure(format, value)
   return value and not rehearsing and format:format(value) or "-"
 end
 
-io.stdout:setvbuf("line")
-mw.seed(1)
-local benchmark, rate = dofile(path), copy_rate()
-local inputs, on_card = benchmark.inputs(rehearsing), {}
-local peers, disagreements = time_pytorch(inputs), 0
-for name, tensor in pairs(inputs) do
-  on_card[name] = tensor:to("cuda")
-end
-
-print(("%s; the card's copy rate: %s"):format(path:match("([^/]*)%.lua$"), figure("%.0f GB/s", rate / 1e9)))
-row("workload", "moonwarp, us", "GB/s", "of copy", "PyTorch, us", "speed-up", "checksums")
-for _, workload in ipairs(benchmark.workloads(on_card)) do
-  local seconds, peer = time(workload.run), peers[workload.name]
+---Prints a row, and says whether the results agree.
+local function measure(workload, peer, rate)
+  local seconds = time(workload.run)
   local checksum = workload.run():astype("float64"):abs():sum():item()
   local agrees = not peer or math.abs(checksum - peer.checksum) <= (workload.tolerance or 1e-4) * checksum
-  disagreements = disagreements + (agrees and 0 or 1)
   row(
     workload.name,
     figure("%.1f", 1e6 * seconds),
@@ -102,5 +91,25 @@ for _, workload in ipairs(benchmark.workloads(on_card)) do
     figure("%.2f", peer and peer.seconds / seconds),
     not peer and "not compared" or agrees and "same" or ("DIFFERENT: %.9g and %.9g"):format(checksum, peer.checksum)
   )
+  return agrees
 end
-os.exit(disagreements == 0 and 0 or 1)
+
+io.stdout:setvbuf("line")
+mw.seed(1)
+local benchmark, rate = dofile(path), copy_rate()
+local inputs, on_card = benchmark.inputs(rehearsing), {}
+local peers, all_well = time_pytorch(inputs), true
+for name, tensor in pairs(inputs) do
+  on_card[name] = tensor:to("cuda")
+end
+
+print(("%s; the card's copy rate: %s"):format(path:match("([^/]*)%.lua$"), figure("%.0f GB/s", rate / 1e9)))
+row("workload", "moonwarp, us", "GB/s", "of copy", "PyTorch, us", "speed-up", "checksums")
+for _, workload in ipairs(benchmark.workloads(on_card)) do
+  local ran, outcome = pcall(measure, workload, peers[workload.name], rate)
+  if not ran then
+    print(("%-26s FAILED: %s"):format(workload.name, outcome))
+  end
+  all_well = all_well and ran and outcome
+end
+os.exit(all_well and 0 or 1)

@@ -22,9 +22,13 @@ function benchmark.workloads(inputs)
   local points, cloud, matrices = inputs.points, inputs.cloud, inputs.matrices
   local count, heights = points:size(0), points:select(1, 2):contiguous()
 
+  local function partition()
+    return mw.dynamic_partition(points, inputs.ids, PARTS)[2]
+  end
+
   -- stylua: ignore
   return {
-    { name = "partition", bytes = 32 * count, run = function() return mw.dynamic_partition(points, inputs.ids, PARTS)[2] end },
+    { name = "partition", bytes = 32 * count, run = partition },
     { name = "gather", bytes = 32 * count, run = function() return mw.gather(points, inputs.rows) end },
     { name = "sort", run = function() return mw.sort(heights) end },
     { name = "distances", bytes = 4 * cloud:size(0) ^ 2, run = function() return mw.distances(cloud, cloud) end },

@@ -17,6 +17,7 @@ function benchmark.workloads(inputs)
   local volume, points = inputs.volume, inputs.points
   local voxels = volume:size(1) ^ 3
   local halve = { window = { 2, 2, 2 }, strides = { 2, 2, 2 } }
+  local zeros = { boundary = "zero" }
   local upstream = volume:clone()
 
   local function resample_and_gradient(by)
@@ -34,7 +35,7 @@ function benchmark.workloads(inputs)
     { name = "resample_and_point_grad", bytes = 52 * voxels, run = resample_and_gradient(2), tolerance = 1e-3 },
     { name = "max_pool", bytes = 4.5 * voxels, run = function() return mw.max_pool3d(volume, halve) end },
     { name = "avg_pool", bytes = 4.5 * voxels, run = function() return mw.avg_pool3d(volume, halve) end },
-    { name = "gaussian", bytes = 8 * voxels, run = function() return mw.gaussian_filter(volume[0], 1.5, { boundary = "zero" }) end },
+    { name = "gaussian", bytes = 8 * voxels, run = function() return mw.gaussian_filter(volume[0], 1.5, zeros) end },
   }
 end
 
