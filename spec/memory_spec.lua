@@ -64,6 +64,18 @@ describe("mw.scope", function()
     assert.same({ false, false, false }, { is_freed(last), is_freed(list[1]), is_freed(box()) })
   end)
 
+  it("leaves a library usable that was filled and asked inside it", function()
+    local library, match = mw.tps.library(), nil
+    local cloud = mw.rand({ 12, 2 })
+    mw.scope(function()
+      library:add("own", cloud + 0, { left = cloud[":3"] })
+      match = library:register(cloud + 0)
+      match:points("own")
+    end)
+    assert.close(library:register(cloud):trajectory("own", "left"), match:trajectory("own", "left"))
+    assert.same({ 12, 2 }, match:points("own").shape)
+  end)
+
   it("ends with an error too", function()
     collectgarbage()
     local before = mw.memory().live

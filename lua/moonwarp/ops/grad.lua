@@ -2,6 +2,7 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
@@ -113,7 +114,7 @@ local function map_leaves(value, fn, copies)
     return fn(value)
   elseif not copies[value] then
     copies[value] = {}
-    for key, item in pairs(value) do
+    for key, item in each(value) do
       copies[value][key] = map_leaves(item, fn, copies)
     end
   end

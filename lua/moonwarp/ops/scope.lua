@@ -1,5 +1,6 @@
 -- Freeing temporaries at once.
 local args = require("moonwarp.args")
+local each = require("moonwarp.each")
 local handle = require("moonwarp.handle")
 
 ---@class mw
@@ -9,7 +10,7 @@ local M = {}
 ---@return table<any, true>
 local function libraries()
   local seen = { [handle.methods] = true, [package.loaded] = true }
-  for name, module in pairs(package.loaded) do
+  for name, module in each(package.loaded) do
     seen[module] = name == "package" or name:find("^moonwarp") ~= nil or nil
   end
   return seen
@@ -33,7 +34,7 @@ local function spare_reachable(roots, doomed, outer)
     local value = table.remove(pending)
     if type(value) == "table" then
       reach(debug.getmetatable(value))
-      for key, item in next, value do
+      for key, item in each(value) do
         reach(key)
         reach(item)
       end
@@ -55,7 +56,7 @@ local function leave(roots, doomed, outer, ok, ...)
   handle.set_scope(outer)
   roots.results = { ... }
   spare_reachable(roots, doomed, outer or {})
-  for tensor in pairs(doomed) do
+  for tensor in each(doomed) do
     handle.release(tensor)
   end
   if not ok then

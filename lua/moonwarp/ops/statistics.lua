@@ -3,6 +3,7 @@ local args = require("moonwarp.args")
 local arrange = require("moonwarp.ops.arrange")
 local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
@@ -64,7 +65,7 @@ end
 local function variance(fn, x, over, opts)
   local tensor, count = inexact(fn, x), 1
   local options = args.axis_options(fn, over, opts, { axis = args.NONE, keepdims = false, ddof = 0 })
-  for axis in pairs(convert.axis_set(fn, options.axis, tensor.rank)) do
+  for axis in each(convert.axis_set(fn, options.axis, tensor.rank)) do
     count = count * tensor:size(axis)
   end
   local divisor = math.max(0, count - args.number(fn, "ddof", options.ddof, 0))
@@ -143,8 +144,8 @@ local function quantile(fn, x, q, over, opts)
   if type(q) ~= "table" or #args.list(fn, "q", q) == 0 then
     return interpolate(fn, sorted, q):reshape(shape)
   end
-  for i, each in ipairs(q) do
-    results[i] = interpolate(fn, sorted, each):reshape(shape)
+  for i, share in ipairs(q) do
+    results[i] = interpolate(fn, sorted, share):reshape(shape)
   end
   return arrange.stack(results)
 end

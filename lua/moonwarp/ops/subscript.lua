@@ -1,6 +1,7 @@
 -- `t[key]` and `t[key] = value`.
 local args = require("moonwarp.args")
 local create = require("moonwarp.ops.create")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
@@ -28,7 +29,7 @@ end
 
 ---@param range table
 local function check_range(range)
-  for place in pairs(range) do
+  for place in each(range) do
     if place ~= 1 and place ~= 2 and place ~= 3 then
       args.refuse("index", "a range", "{ start, stop, step } (give a list of indices as a tensor)", range)
     end

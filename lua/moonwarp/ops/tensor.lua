@@ -3,6 +3,7 @@ local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
@@ -20,7 +21,7 @@ local MOST_LISTED = 2 ^ 26
 
 -- For each type, a C array of its elements or, if they are complex, of their parts.
 local ARRAYS, Words = {}, ffi.typeof("uint32_t *")
-for name in pairs(dtypes.by_name) do
+for name in each(dtypes.by_name) do
   local special = { bool = "bool", float32 = "float", float64 = "double", complex64 = "float", complex128 = "double" }
   ARRAYS[name] = ffi.typeof((special[name] or name .. "_t") .. "[?]")
 end
