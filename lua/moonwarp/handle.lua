@@ -23,7 +23,7 @@ local handle = {}
 ---@operator len: integer
 local Tensor = {}
 
----@alias mw.TensorLike mw.Tensor|number|boolean|table
+---@alias mw.TensorLike mw.Tensor|number|boolean|any[]|table
 
 -- A metatype is fixed once made, so the modules of ops/ fill these three tables instead.
 handle.methods = Tensor
