@@ -1,22 +1,25 @@
+local shell = require("spec.support.shell")
+
+-- With `pairs` this loses keys on Debian 12. It needs a compiler that has seen nothing else.
+local NESTED_LOOPS = [[
 local each = require("moonwarp.each")
+local function leave_the_trace(...) for _ = 1, 100 do end end
+local inner = { 10, 20, 30, 40, 50, 60 }
+local outer, visits = { north = inner, east = inner, south = inner, west = inner, up = inner }, 0
+for _ = 1, 100000 do
+  leave_the_trace()
+  local seen = 0
+  for _, list in each(outer) do
+    for _ in each(list) do end
+    seen = seen + 1
+  end
+  visits = visits + seen
+end
+print(visits)
+]]
 
 describe("each", function()
-  it("visits every key of nested loops, however they are compiled", function()
-    local function leave_the_trace(...)
-      for _ = 1, 100 do
-      end
-      return ...
-    end
-    local inner = { 10, 20, 30, 40 }
-    local outer, visits = { north = inner, east = inner, south = inner, west = inner }, 0
-    for _ = 1, 50000 do
-      leave_the_trace()
-      for _, list in each(outer) do
-        for _ in each(list) do
-          visits = visits + 1
-        end
-      end
-    end
-    assert.equal(16 * 50000, visits)
+  it("visits every key, however the loop is compiled", function()
+    assert.equal("500000\n", shell.moonwarp("-e", NESTED_LOOPS).out)
   end)
 end)
