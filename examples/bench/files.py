@@ -20,10 +20,10 @@ MOONWARP = os.environ.get("MOONWARP", str(Path(__file__).resolve().parents[2] / 
 # Each run takes fresh memory, as it does in a process that reads one file.
 TIMER = """
 local function time(runs, work)
-  for _ = 1, runs do
+  for run = 1, runs do
     mw.trim_memory()
     local start = mw.clock()
-    work()
+    work(run)
     print(mw.clock() - start)
   end
 end
@@ -76,16 +76,21 @@ def time_reading(name: str, path: Path, runs: int) -> None:
     report(name, seconds, *peers, f"peak memory {grown / got.nbytes:.2f} of the array's")
 
 
+def new_file(folder: Path, who: str) -> Path:
+    """Replacing a file would time the disk too."""
+    return folder / f"{who}{len(list(folder.glob(f'{who}*'))) + 1}.nii.gz"
+
+
 def time_writing(name: str, source: Path) -> None:
     folder, want = source.parent, voxels(source)
     for_nibabel = nibabel.Nifti1Image(want, None, nibabel.load(source).header)
     for_itk = SimpleITK.ReadImage(source)
-    code = f'local field = mw.image.read("{source.name}"); time(5, function() mw.image.write("ours.nii.gz", field) end)'
-    seconds = ours(code, folder)
-    np.testing.assert_array_equal(voxels(folder / "ours.nii.gz"), want)
-    by_nibabel = theirs(3, lambda: nibabel.save(for_nibabel, folder / "nibabel.nii.gz"))
-    by_itk = theirs(3, lambda: SimpleITK.WriteImage(for_itk, folder / "itk.nii.gz"))
-    sizes = ", ".join(f"{(folder / f'{who}.nii.gz').stat().st_size / 1e6:.1f}" for who in ("ours", "nibabel", "itk"))
+    write = 'function(run) mw.image.write("ours" .. run .. ".nii.gz", field) end'
+    seconds = ours(f'local field = mw.image.read("{source.name}"); time(5, {write})', folder)
+    np.testing.assert_array_equal(voxels(folder / "ours1.nii.gz"), want)
+    by_nibabel = theirs(3, lambda: nibabel.save(for_nibabel, new_file(folder, "nibabel")))
+    by_itk = theirs(3, lambda: SimpleITK.WriteImage(for_itk, new_file(folder, "itk")))
+    sizes = ", ".join(f"{(folder / f'{who}1.nii.gz').stat().st_size / 1e6:.1f}" for who in ("ours", "nibabel", "itk"))
     report(name, seconds, by_nibabel, by_itk, f"files of {sizes} MB")
 
 
@@ -110,7 +115,7 @@ def main() -> None:
             field.header.set_intent("vector")
             nibabel.save(field, folder / "field.nii")
             time_writing("Write its field", folder / "field.nii")
-            time_reading("Read its field", folder / "itk.nii.gz", 3)
+            time_reading("Read its field", folder / "itk1.nii.gz", 3)
         start = theirs(21, lambda: subprocess.run([MOONWARP, "-e", "x=1"], check=True))
         print(f"\nStart-up: {1000 * start:.0f} ms")
 

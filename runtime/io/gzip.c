@@ -6,6 +6,7 @@
 
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
+#include <stdio.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -99,7 +100,7 @@ void mw_inflater_close(mw_inflater *inflater) {
 }
 
 /* Blocks are packed apart from each other and cut by size alone, so the bytes do not depend on the threads. */
-enum { BLOCK_BYTES = 256 << 10, BLOCKS_AT_ONCE = 64, PACKED_BYTES = BLOCK_BYTES + (BLOCK_BYTES >> 6) };
+enum { BLOCK_BYTES = 256 << 10, BLOCKS_AT_ONCE = 32, PACKED_BYTES = BLOCK_BYTES + (BLOCK_BYTES >> 6) };
 
 typedef struct block {
   uint8_t bytes[PACKED_BYTES];
@@ -112,22 +113,11 @@ typedef struct packer {
   uint8_t tables[ISAL_DEF_LVL1_DEFAULT], plain[BLOCK_BYTES];
 } packer;
 
-typedef struct batch {
-  mw_items items;
-  bool gzip;
-  block *blocks;
-} batch;
-
-static void fill_block(const void *context, mw_chunk chunk) {
-  const batch *job = context;
-  packer *own = chunk.scratch;
-  block *out = &job->blocks[chunk.index];
-  int64_t count = chunk.end - chunk.begin, width = job->items.width;
-  uint8_t *plain = job->gzip ? own->plain : out->bytes;
-  mw_copy_items(plain, width, (const char *)job->items.first + chunk.begin * job->items.step, job->items.step, count,
-                width);
-  out->length = out->plain_length = count * width;
-  if (!job->gzip)
+static void fill_block(mw_items items, bool gzip, packer *own, block *out) {
+  uint8_t *plain = gzip ? own->plain : out->bytes;
+  mw_copy_items(plain, items.width, items.first, items.step, items.count, items.width);
+  out->length = out->plain_length = items.count * items.width;
+  if (!gzip)
     return;
 
   struct isal_zstream *stream = &own->stream;
@@ -160,19 +150,52 @@ static mw_status append_block(mw_sink *sink, const block *next) {
   return mw_output_write(sink->file, next->bytes, next->length);
 }
 
+/* One batch of blocks is filled while the batch before it is written. */
+typedef struct batch {
+  mw_sink *sink;
+  mw_items items;
+  block *to_fill, *to_write;
+  int64_t first_block, write_count;
+  mw_status *status;
+  char *reason; /* of PATH_MAX bytes: the writer's message belongs to its thread, which may not be the caller's */
+} batch;
+
+/* Task 0 writes, and each of the others fills a block. */
+static void run_task(const void *context, mw_chunk task) {
+  const batch *job = context;
+  if (task.index > 0) {
+    mw_items part = job->items;
+    int64_t grain = BLOCK_BYTES / part.width, begin = (job->first_block + task.index - 1) * grain;
+    part.first = (const char *)part.first + begin * part.step;
+    part.count = mw_min(part.count - begin, grain);
+    fill_block(part, job->sink->gzip, task.scratch, &job->to_fill[task.index - 1]);
+    return;
+  }
+  for (int64_t i = 0; i < job->write_count && *job->status == MW_OK; i++)
+    *job->status = append_block(job->sink, &job->to_write[i]);
+  if (*job->status != MW_OK)
+    snprintf(job->reason, PATH_MAX, "%s", mw_last_error());
+}
+
 mw_status mw_sink_write_items(mw_sink *sink, mw_items items) {
   if (!sink->gzip && items.step == items.width)
     return mw_output_write(sink->file, items.first, items.count * items.width);
-  int64_t grain = BLOCK_BYTES / items.width;
+  int64_t total = mw_ceil_div(items.count, BLOCK_BYTES / items.width), at_once = mw_min(total, BLOCKS_AT_ONCE);
   MW_SCRATCH block *blocks = NULL;
-  MW_TRY(MW_NEW(&blocks, mw_min(mw_ceil_div(items.count, grain), BLOCKS_AT_ONCE)));
-  for (int64_t done = 0; done < items.count; done += grain * BLOCKS_AT_ONCE) {
-    batch job = {items, sink->gzip, blocks};
-    job.items.first = (const char *)items.first + done * items.step;
-    job.items.count = mw_min(items.count - done, grain * BLOCKS_AT_ONCE);
-    MW_TRY(mw_parallel_for(job.items.count, grain, sizeof(packer), fill_block, &job));
-    for (int64_t i = 0; i < mw_ceil_div(job.items.count, grain); i++)
-      MW_TRY(append_block(sink, &blocks[i]));
+  MW_TRY(MW_NEW(&blocks, 2 * at_once));
+  mw_status status = MW_OK;
+  char reason[PATH_MAX];
+  batch job = {sink, items, blocks, blocks + at_once, .status = &status, .reason = reason};
+  while (job.first_block < total || job.write_count > 0) {
+    int64_t fill_count = mw_min(total - job.first_block, at_once);
+    MW_TRY(mw_parallel_for(1 + fill_count, 1, sizeof(packer), run_task, &job));
+    if (status != MW_OK)
+      return mw_fail(status, "%s", reason);
+    block *filled = job.to_fill;
+    job.to_fill = job.to_write;
+    job.to_write = filled;
+    job.write_count = fill_count;
+    job.first_block += fill_count;
   }
   return MW_OK;
 }

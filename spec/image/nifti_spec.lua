@@ -152,7 +152,7 @@ describe("NIfTI", function()
   end)
 
   it("is gzipped to the same bytes on any number of threads, which gzip unpacks", function()
-    local noise = (mw.rand({ 30, 100, 100, 2 }) * 65536):astype("uint16")
+    local noise = (mw.rand({ 30, 400, 400, 2 }) * 65536):astype("uint16")
     noise:slice(0, 0, 15):assign(7)
     local image, threads, first = mw.image.new(noise), mw.threads(), nil
     for _, count in ipairs({ 1, 2, 5 }) do
