@@ -1,7 +1,6 @@
--- Partitioning, gathering and sorting ten million points, distances between clouds, and many small systems.
+-- Gathering and sorting ten million points, distances between clouds, and many small systems.
 local mw = require("moonwarp")
 
-local PARTS = 8
 local benchmark = {}
 
 function benchmark.inputs(small)
@@ -11,7 +10,6 @@ function benchmark.inputs(small)
   end
   return {
     points = mw.rand({ count, 3 }),
-    ids = (mw.rand({ count }) * PARTS):astype("int32"),
     rows = (mw.rand({ count }, { dtype = "float64" }) * count):astype("int64"),
     cloud = mw.rand({ cloud, 3 }),
     matrices = mw.rand({ systems, 3, 3 }) + 3 * mw.eye(3),
@@ -22,13 +20,8 @@ function benchmark.workloads(inputs)
   local points, cloud, matrices = inputs.points, inputs.cloud, inputs.matrices
   local count, heights = points:size(0), points:select(1, 2):contiguous()
 
-  local function partition()
-    return mw.dynamic_partition(points, inputs.ids, PARTS)[2]
-  end
-
   -- stylua: ignore
   return {
-    { name = "partition", bytes = 32 * count, run = partition },
     { name = "gather", bytes = 32 * count, run = function() return mw.gather(points, inputs.rows) end },
     { name = "sort", run = function() return mw.sort(heights) end },
     { name = "distances", bytes = 4 * cloud:size(0) ^ 2, run = function() return mw.distances(cloud, cloud) end },
