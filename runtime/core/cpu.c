@@ -9,6 +9,10 @@
 
 extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels, mw_avx512_kernels;
 
+/* OpenBLAS's idle threads spin for a tenth of a second after it loads, on the cores that our first ops need. This ends
+ * them, as it does itself before a fork; it starts them again if anyone asks for threads. */
+__attribute__((weak)) int blas_thread_shutdown_(void);
+
 typedef struct instruction_set {
   const char *name;
   const mw_kernels *kernels; /* NULL if this CPU lacks it */
@@ -86,6 +90,8 @@ mw_status mw_cpu_open(const mw_backend **backend) {
 
   /* Our pool splits the work: two pools would fight for the cores, and results would depend on the thread count. */
   openblas_set_num_threads(1);
+  if (blas_thread_shutdown_)
+    blas_thread_shutdown_();
   *backend = &cpu;
   return MW_OK;
 }
