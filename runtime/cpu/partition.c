@@ -1,13 +1,14 @@
 #include "ops/partition.h"
 
 #include "cpu/block.h"
-#include "cpu/simd_words.h"
-#include "cpu/slice.h"
+#include "cpu/writer.h"
 
 #include <stdatomic.h>
 
 /* Up to this many parts, a vector pass for each part beats one scalar pass for all. */
 enum { FEW_PARTS = MW_WORDS / 2 + 1 };
+
+enum { PREFETCH_BYTES = 4096 };
 
 /* Ids `begin` to `begin + count - 1`. One that int32_t cannot hold comes out negative. */
 static const int32_t *read_ids(const mw_operand *ids, int64_t begin, int64_t count, mw_block *room) {
@@ -85,24 +86,42 @@ mw_status MW_CPU_KERNEL(partition_count)(const mw_partition_plan *plan) {
   return MW_OK;
 }
 
-/* What is left of one run's share of one part. */
-typedef struct cursor {
-  char *next, *end;
-} cursor;
+/* How a run's slices are moved: back from the parts, or to them one by one, by vectors, or in whole cache lines. */
+typedef enum method { COLLECT, DEAL, DEAL_VECTORS, DEAL_LINES } method;
 
-MW_INLINE void deal(const int32_t *ids, int64_t count, const char *whole, cursor *cursors, int64_t bytes) {
+/* Beyond this many parts, their writers would crowd the cache. */
+enum { MOST_WRITERS = 512 };
+
+typedef struct mover {
+  const mw_partition_plan *plan;
+  method way;
+  bool streams;
+  int64_t writer_bytes; /* the memory of each part's writer, or 0 if there are none */
+} mover;
+
+MW_INLINE void deal(const int32_t *ids, int64_t count, const char *whole, char **next, int64_t bytes) {
   for (int64_t i = 0; i < count; i++) {
-    char *to = cursors[ids[i]].next;
-    cursors[ids[i]].next = to + bytes;
+    char *to = next[ids[i]];
+    next[ids[i]] = to + bytes;
     mw_copy_slice(to, whole + i * bytes, bytes);
   }
 }
 
-MW_INLINE void collect(const int32_t *ids, int64_t count, char *whole, cursor *cursors, int64_t bytes) {
+MW_INLINE void collect(const int32_t *ids, int64_t count, char *whole, char **next, int64_t bytes) {
   for (int64_t i = 0; i < count; i++) {
-    char *from = cursors[ids[i]].next;
-    cursors[ids[i]].next = from + bytes;
+    char *from = next[ids[i]];
+    next[ids[i]] = from + bytes;
     mw_copy_slice(whole + i * bytes, from, bytes);
+  }
+}
+
+static void deal_lines(const int32_t *ids, int64_t count, const char *whole, char **next, mw_writer *writers,
+                       int64_t bytes) {
+  for (int64_t i = 0; i < count; i++, whole += bytes) {
+    for (int64_t at = 0; at < mw_min(bytes, PREFETCH_BYTES); at += MW_LINE)
+      __builtin_prefetch(whole + PREFETCH_BYTES + at);
+    mw_writer_copy(&writers[ids[i]], next[ids[i]], whole, bytes);
+    next[ids[i]] += bytes;
   }
 }
 
@@ -114,56 +133,81 @@ MW_INLINE mw_words ids_by_word(const int32_t *ids, int words) {
   return words == 1 ? w_load(ids) : result;
 }
 
-/* Deals a whole block a vector at a time. What a store spills past its slices, later ones overwrite. */
-MW_INLINE void deal_vectors(const int32_t *ids, const char *whole, cursor *cursors, int32_t parts, int words) {
+/* One pass over the block for each part. Each pass prefetches its share of a later block. */
+MW_INLINE void deal_vectors(const int32_t *ids, int64_t count, const char *whole, char **next, mw_writer *writers,
+                            int32_t parts, int words) {
+  const int64_t bytes = 4 * words, step = MW_WORDS / words;
   for (int32_t k = 0; k < parts; k++) {
-    char *next = cursors[k].next, *end = cursors[k].end;
-    for (int64_t i = 0; i < MW_BLOCK; i += MW_WORDS / words) {
+    char *room = mw_writer_room(&writers[k], next[k]), *to = room;
+    int64_t i = 0;
+    for (int64_t later = k * count / parts + PREFETCH_BYTES / 4; i + step <= count; i += step, later += step / 2) {
       int found;
-      mw_words packed = w_compress(w_load(whole + i * words * 4), ids_by_word(ids + i, words), k, &found);
-      if (__builtin_expect(end - next >= MW_VECTOR_BYTES, true)) {
-        w_store(next, packed);
-      } else if (found > 0) {
-        mw_words last = packed;
-        memcpy(next, &last, found * sizeof(int32_t));
-      }
-      next += found * sizeof(int32_t);
+      __builtin_prefetch(ids + later);
+      __builtin_prefetch(whole + later * bytes);
+      w_store(to, w_compress(w_load(whole + i * bytes), ids_by_word(ids + i, words), k, &found));
+      to += found * sizeof(int32_t);
     }
-    cursors[k].next = next;
+    for (; i < count; i++) {
+      memcpy(to, whole + i * bytes, bytes);
+      to += ids[i] == k ? bytes : 0;
+    }
+    mw_writer_commit(&writers[k], to - room);
+    next[k] += to - room;
   }
 }
 
-static void move_block(const mw_partition_plan *plan, const int32_t *ids, int64_t count, char *whole, cursor *cursors) {
-  int64_t bytes = plan->slice_bytes;
-  bool by_vectors = MW_FAST_COMPRESS && count == MW_BLOCK && plan->parts * (bytes / 4) <= FEW_PARTS;
-  if (plan->reversed)
-    MW_BY_SLICE_BYTES(bytes, collect, ids, count, whole, cursors);
-  else if (by_vectors && bytes == 4)
-    deal_vectors(ids, whole, cursors, (int32_t)plan->parts, 1);
-  else if (by_vectors && bytes == 8)
-    deal_vectors(ids, whole, cursors, (int32_t)plan->parts, 2);
+static void move_block(const mover *job, const int32_t *ids, int64_t count, char *whole, char **next,
+                       mw_writer *writers) {
+  int64_t bytes = job->plan->slice_bytes;
+  if (job->way == COLLECT)
+    MW_BY_SLICE_BYTES(bytes, collect, ids, count, whole, next);
+  else if (job->way == DEAL)
+    MW_BY_SLICE_BYTES(bytes, deal, ids, count, whole, next);
+  else if (job->way == DEAL_LINES)
+    deal_lines(ids, count, whole, next, writers, bytes);
+  else if (bytes == 4)
+    deal_vectors(ids, count, whole, next, writers, (int32_t)job->plan->parts, 1);
   else
-    MW_BY_SLICE_BYTES(bytes, deal, ids, count, whole, cursors);
+    deal_vectors(ids, count, whole, next, writers, (int32_t)job->plan->parts, 2);
 }
 
+/* Scratch holds the writers' memory, the writers, and where each part's next slice goes. */
 static void move_run(const void *context, mw_chunk chunk) {
-  const mw_partition_plan *plan = context;
+  const mover *job = context;
+  const mw_partition_plan *plan = job->plan;
   int64_t run = plan->runs - 1 - chunk.index; /* the ids that were counted last are still in the cache */
-  const int64_t *before = plan->before + run * plan->parts, *after = before + plan->parts;
-  cursor *cursors = chunk.scratch;
-  for (int64_t k = 0; k < plan->parts; k++) {
-    cursors[k].next = plan->part_data[k] + before[k] * plan->slice_bytes;
-    cursors[k].end = plan->part_data[k] + after[k] * plan->slice_bytes;
-  }
+  int64_t writer_count = job->writer_bytes > 0 ? plan->parts : 0;
+  mw_writer *writers = (mw_writer *)((char *)chunk.scratch + writer_count * job->writer_bytes);
+  char **next = (char **)(writers + writer_count);
+  for (int64_t k = 0; k < writer_count; k++)
+    writers[k] = mw_writer_on((char *)chunk.scratch + k * job->writer_bytes, job->streams);
+  for (int64_t k = 0; k < plan->parts; k++)
+    next[k] = plan->part_data[k] + plan->before[run * plan->parts + k] * plan->slice_bytes;
 
   mw_block room;
   int64_t end = mw_min((run + 1) * plan->run_length, plan->count);
   for (int64_t at = run * plan->run_length; at < end; at += MW_BLOCK) {
     int64_t count = mw_min(MW_BLOCK, end - at);
-    move_block(plan, read_ids(&plan->ids, at, count, &room), count, plan->whole + at * plan->slice_bytes, cursors);
+    move_block(job, read_ids(&plan->ids, at, count, &room), count, plan->whole + at * plan->slice_bytes, next, writers);
   }
+  for (int64_t k = 0; k < writer_count; k++)
+    mw_writer_flush(&writers[k]);
+  w_stream_fence();
 }
 
 mw_status MW_CPU_KERNEL(partition_move)(const mw_partition_plan *plan) {
-  return mw_parallel_for(plan->runs, 1, plan->parts * (int64_t)sizeof(cursor), move_run, plan);
+  int64_t bytes = plan->slice_bytes;
+  mover job = {.plan = plan, .way = DEAL, .streams = mw_worth_streaming(plan->count * bytes)};
+  if (plan->reversed) {
+    job.way = COLLECT;
+  } else if (MW_FAST_COMPRESS && (bytes == 4 || bytes == 8) && plan->parts * (bytes / 4) <= FEW_PARTS) {
+    job.way = DEAL_VECTORS;
+    job.writer_bytes = MW_BLOCK * bytes + MW_WRITER_SLACK;
+  } else if (job.streams && bytes >= MW_LINE && plan->parts <= MOST_WRITERS) {
+    job.way = DEAL_LINES;
+    job.writer_bytes = MW_WRITER_SLACK;
+  }
+  int64_t part_bytes =
+      (int64_t)sizeof(char *) + (job.writer_bytes > 0 ? job.writer_bytes + (int64_t)sizeof(mw_writer) : 0);
+  return mw_parallel_for(plan->runs, 1, plan->parts * part_bytes, move_run, &job);
 }

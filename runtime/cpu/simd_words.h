@@ -21,14 +21,14 @@ enum { MW_WORDS = MW_VECTOR_BYTES / 4 };
 
 typedef int32_t mw_words __attribute__((vector_size(MW_VECTOR_BYTES)));
 
+typedef mw_words mw_unaligned_words __attribute__((aligned(1), may_alias));
+
 MW_INLINE mw_words w_load(const void *from) {
-  mw_words result;
-  memcpy(&result, from, sizeof result);
-  return result;
+  return *(const mw_unaligned_words *)from;
 }
 
 MW_INLINE void w_store(void *to, mw_words words) {
-  memcpy(to, &words, sizeof words);
+  *(mw_unaligned_words *)to = words;
 }
 
 /* A store that passes the cache by. `to` is aligned to a vector. Other threads see it after w_stream_fence. */

@@ -2,15 +2,21 @@
 #ifndef MW_CPU_SLICE_H
 #define MW_CPU_SLICE_H
 
-#include "cpu/kernel.h"
+#include "cpu/simd_words.h"
 
-#include <string.h>
+/* The compiler would split a memcpy of a vector's length in two. */
+MW_INLINE void mw_copy_piece(char *to, const char *from, int64_t bytes) {
+  if (bytes == MW_VECTOR_BYTES)
+    w_store(to, w_load(from));
+  else
+    memcpy(to, from, bytes);
+}
 
 /* Copies in pieces of `piece` bytes, a constant of at most `bytes`. The last piece may overlap the one before. */
 MW_INLINE void mw_copy_pieces(char *to, const char *from, int64_t bytes, int64_t piece) {
   for (int64_t at = 0; at + piece < bytes; at += piece)
-    memcpy(to + at, from + at, piece);
-  memcpy(to + bytes - piece, from + bytes - piece, piece);
+    mw_copy_piece(to + at, from + at, piece);
+  mw_copy_piece(to + bytes - piece, from + bytes - piece, piece);
 }
 
 /* For the short slices that a call of memcpy would take several times as long over. `bytes` is not 0. */

@@ -13,6 +13,11 @@ static inline bool mw_worth_streaming(int64_t result_bytes) {
   return result_bytes >= 8 << 20;
 }
 
+MW_INLINE void mw_copy_line(char *to, const char *from) {
+  for (int part = 0; part < MW_LINE; part += MW_VECTOR_BYTES)
+    w_store(to + part, w_load(from + part));
+}
+
 MW_INLINE void mw_stream_lines(char *to, const char *from, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += MW_LINE)
     for (int part = 0; part < MW_LINE; part += MW_VECTOR_BYTES)
@@ -22,12 +27,17 @@ MW_INLINE void mw_stream_lines(char *to, const char *from, int64_t bytes) {
 /* Gathers pieces that follow one another in the result, and passes them on in whole lines. */
 typedef struct mw_writer {
   bool streams;
-  char *buffer;       /* aligned to a line, with room for the longest piece and MW_WRITER_SLACK */
+  char *buffer;
   char *target;       /* where the buffer's first byte belongs; aligned to a line */
   int64_t begin, end; /* the bytes of the buffer that wait; all in its first line */
 } mw_writer;
 
 enum { MW_WRITER_SLACK = 3 * MW_LINE };
+
+/* `memory` is aligned to a line, and holds MW_WRITER_SLACK bytes more than the longest piece to be computed in it. */
+static inline mw_writer mw_writer_on(void *memory, bool streams) {
+  return (mw_writer){.streams = streams, .buffer = (char *)memory + MW_LINE};
+}
 
 static inline void mw_writer_flush(mw_writer *writer) {
   if (writer->end > writer->begin)
@@ -65,30 +75,36 @@ MW_INLINE void mw_writer_commit(mw_writer *writer, int64_t bytes) {
   else if (lines > shared)
     mw_copy_slice(writer->target + shared, writer->buffer + shared, lines - shared);
   if (writer->end > lines)
-    memcpy(writer->buffer, writer->buffer + lines, MW_LINE);
+    mw_copy_line(writer->buffer, writer->buffer + lines);
   writer->target += lines;
   writer->begin = 0;
   writer->end -= lines;
 }
 
-/* Writes a piece that exists already, of any length but 0. The buffer needs only MW_WRITER_SLACK. */
+/* Writes a piece that exists already, of any length but 0. */
 MW_INLINE void mw_writer_copy(mw_writer *writer, void *place, const void *piece, int64_t bytes) {
+  const char *from = piece;
   if (!writer->streams) {
-    mw_copy_slice(place, piece, bytes);
+    mw_copy_slice(place, from, bytes);
     return;
   }
   char *room = mw_writer_room(writer, place);
-  int64_t head = mw_min(bytes, -writer->end & (MW_LINE - 1)), lines = (bytes - head) & -MW_LINE;
+  if (bytes < MW_LINE) {
+    mw_copy_slice(room, from, bytes);
+    mw_writer_commit(writer, bytes);
+    return;
+  }
+
+  /* The head completes the line that waits, and the tail starts the next. Both are copied with a line's length. */
+  int64_t head = -writer->end & (MW_LINE - 1), lines = (bytes - head) & -MW_LINE;
   if (head > 0) {
-    mw_copy_slice(room, piece, head);
+    mw_copy_line(room, from);
     mw_writer_commit(writer, head);
   }
-  mw_stream_lines(writer->target, (const char *)piece + head, lines);
+  mw_stream_lines(writer->target, from + head, lines);
   writer->target += lines;
-  if (bytes > head + lines) {
-    writer->end = bytes - head - lines;
-    mw_copy_slice(writer->buffer, (const char *)piece + head + lines, writer->end);
-  }
+  writer->end = bytes - head - lines;
+  mw_copy_line(writer->buffer + writer->end - MW_LINE, from + bytes - MW_LINE);
 }
 
 #endif

@@ -60,6 +60,15 @@ static mw_status find_corners(const mw_glimpse_plan *plan, const mw_tensor *offs
   return mw_from_host(cells, &offsets->shape, MW_INT64, offsets->device, corners);
 }
 
+/* The batch may have any stride, so that one image can be broadcast to many glimpses without a copy. */
+static mw_status dense_images(const mw_tensor *images, mw_tensor **out) {
+  mw_tensor first = {.shape = images->shape};
+  first.shape.size[0] = 1;
+  for (int axis = 0; axis < 4; axis++)
+    first.stride[axis] = images->stride[axis];
+  return mw_is_contiguous(&first) ? mw_alias(images, out) : mw_dense(images, images->dtype, out);
+}
+
 /* The state is the plan, and the corners are saved. */
 static mw_status glimpse_backward(const mw_backward *step) {
   const mw_port *images = &step->inputs[0];
@@ -90,10 +99,11 @@ mw_status mw_extract_glimpse(const mw_tensor *images, int64_t height, int64_t wi
   MW_OWNED mw_tensor *dense = NULL;
   MW_TRY(mw_empty(MW_SHAPE(plan.batch, height, width, plan.channels), images->dtype, images->device, &result));
   MW_TRY(find_corners(&plan, offsets, &chosen, &corners, &all_inside));
-  MW_TRY(mw_dense(images, images->dtype, &dense));
+  MW_TRY(dense_images(images, &dense));
 
   plan.corners = corners->data;
   plan.images = dense->data;
+  plan.image_step = dense->stride[0];
   plan.glimpses = result->data;
   plan.noise = all_inside || mw_count(images) == 0 ? MW_NOISE_ZERO : chosen.noise;
   plan.key = chosen.noise == MW_NOISE_ZERO ? 0 : mw_random_next_key();

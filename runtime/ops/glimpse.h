@@ -12,8 +12,9 @@ typedef struct mw_glimpse_plan {
   const int64_t *corners;         /* [batch, 2]: each glimpse's first row and column, from -size to image_size */
   mw_noise noise;                 /* MW_NOISE_ZERO if the images are empty or hold every glimpse */
   uint64_t key;
-  void *images;   /* dense [batch, image_size..., channels] */
-  void *glimpses; /* dense [batch, size..., channels] */
+  void *images;       /* [batch, image_size..., channels]; each image is dense */
+  int64_t image_step; /* from one to the next, for glimpse; glimpse_grad writes them end to end */
+  void *glimpses;     /* dense [batch, size..., channels] */
 } mw_glimpse_plan;
 
 MW_SHARED bool mw_glimpse_is_inside(const mw_glimpse_plan *plan, const int64_t *corner) {

@@ -37,8 +37,11 @@ static mw_status move_slices(mw_partition_plan plan, const mw_tensor_list *parts
     return MW_OK;
   MW_SCRATCH uint64_t *addresses = NULL;
   MW_TRY(MW_NEW(&addresses, parts->count));
-  for (int64_t k = 0; k < parts->count; k++)
+  plan.address_bits = (uintptr_t)plan.whole;
+  for (int64_t k = 0; k < parts->count; k++) {
     addresses[k] = (uintptr_t)parts->at[k]->data;
+    plan.address_bits |= addresses[k];
+  }
 
   MW_OWNED mw_tensor *pointers = NULL;
   MW_TRY(mw_from_host(addresses, MW_SHAPE(parts->count), MW_UINT64, parts->at[0]->device, &pointers));

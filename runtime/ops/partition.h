@@ -17,6 +17,7 @@ typedef struct mw_partition_plan {
 
   char *whole;            /* [count] slices */
   char *const *part_data; /* [parts] pointers */
+  uintptr_t address_bits; /* those pointers and `whole`, or-ed together: their common alignment */
   bool reversed;          /* move from the parts to the whole */
 } mw_partition_plan;
 

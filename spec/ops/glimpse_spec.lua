@@ -125,6 +125,13 @@ describe("extract_glimpse #device", function()
     )
   end)
 
+  it("reads a broadcast, a reversed and a transposed batch", function()
+    local images, offsets = target.uniform({ 3, 6, 6, 2 }, 1, 2), target.uniform({ 3, 2 }, -2, 5, "float32")
+    for _, view in ipairs({ images[1]:broadcast_to(images.shape), images:flip(0), images:transpose({ 0, 2, 1, 3 }) }) do
+      check(view, { 3, 4 }, offsets, CORNER)
+    end
+  end)
+
   it("takes huge and infinite offsets as outside", function()
     for _, far in ipairs({ 2 ^ 31, -2 ^ 63, 1e38, math.huge, -math.huge }) do
       check(numbers + 1, { 2, 2 }, target.tensor({ { far, 0 } }), CORNER)

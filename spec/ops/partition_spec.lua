@@ -276,6 +276,19 @@ describe("dynamic_stitch #device", function()
   end)
 end)
 
+describe("dynamic_partition of enough data to be streamed #device", function()
+  for _, case in ipairs(target.device == "cpu" and { { 1, 2 }, { 2, 2 }, { 17, 5 }, { 101, 97 } } or {}) do
+    local width, n = unpack(case)
+    it(("deals slices of %d into %d parts"):format(width, n), function()
+      local count = math.ceil(2.2e6 / width)
+      local data, ids = counting({ count, width }), random_ids({ count }, n)
+      for k, part in ipairs(mw.dynamic_partition(data, ids, n)) do
+        assert.is_true(part:eq(data[ids:eq(k - 1)]):all():item())
+      end
+    end)
+  end
+end)
+
 describe("dynamic_partition and dynamic_stitch", function()
   it("do not depend on the number of threads", function()
     local data, ids = mw.rand({ 200000 }), (mw.rand({ 200000 }) * 3):astype("int32")

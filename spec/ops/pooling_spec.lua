@@ -166,6 +166,8 @@ describe("pooling #device", function()
     { { 1, 2, 3, 9001, 1 }, { 2, 3, 3 }, { 1, 2, 2 }, "SAME", large = true },
     { { 1, 4, 5, 3001, 3 }, { 1, 2, 2 }, { 3, 3, 5 }, "VALID", large = true },
     { { 1, 2, 2, 9, 5000 }, { 1, 2, 2 }, { 1, 1, 4 }, "VALID", large = true },
+    { { 1, 3, 700, 10, 32 }, { 2, 3, 2 }, { 1, 1, 1 }, "SAME", large = true },
+    { { 1, 3, 5, 9001, 1 }, twos, twos, "VALID", large = true },
     { { 700, 3, 3, 3, 2 }, twos, ones, "SAME", large = true },
   }
   for _, case in ipairs(special) do
@@ -232,9 +234,10 @@ describe("pooling a volume large enough to be streamed #device", function()
   end
 
   it("gives what its items give alone, on any number of threads", function()
-    local x, threads = with_ties({ 8, 21, 31, 67, 7 }, "float32") / 7, mw.threads()
+    local threads = mw.threads()
     for _, op in ipairs(OPS) do
-      for _, strides in ipairs({ 1, 2 }) do
+      for _, case in ipairs({ { 1, 67, 7 }, { 2, 67, 7 }, { 1, 30, 16 } }) do
+        local strides, x = case[1], with_ties({ 8, 21, 31, case[2], case[3] }, "float32") / 7
         local function value_and_grad(volume)
           local out = mw[op](volume:requires_grad(), { window = 3, strides = strides, padding = "SAME" })
           return out, mw.grad(out, { volume }, out)[1]

@@ -13,6 +13,7 @@ typedef struct cut {
   const mw_real *pictures;
   mw_real *frames;
   const int64_t *picture_size, *frame_size;
+  int64_t picture_step;
   int64_t sign; /* of the corners */
   bool streams;
 } cut;
@@ -43,7 +44,7 @@ static void cut_frame(const cut *job, mw_writer *writer, int64_t item, int64_t b
   mw_real *frame = job->frames + item * job->frame_size[0] * width;
   write_zeros(writer, frame + begin * width, (first_row - begin) * width);
   for (int64_t row = first_row; row < last_row; row++) {
-    const mw_real *from = job->pictures + (item * job->picture_size[0] + top + row) * picture_width + left + first;
+    const mw_real *from = job->pictures + item * job->picture_step + (top + row) * picture_width + left + first;
     for (int64_t at = 0; row + ROWS_AHEAD < last_row && at < mw_min(bytes, PREFETCH_BYTES) + MW_LINE; at += MW_LINE)
       __builtin_prefetch((const char *)(from + ROWS_AHEAD * picture_width) + at);
     write_zeros(writer, frame + row * width, first);
@@ -56,7 +57,7 @@ static void cut_frame(const cut *job, mw_writer *writer, int64_t item, int64_t b
 static void cut_rows(const void *context, mw_chunk chunk) {
   const cut *job = context;
   _Alignas(MW_LINE) char buffer[MW_WRITER_SLACK];
-  mw_writer writer = {.streams = job->streams, .buffer = buffer};
+  mw_writer writer = mw_writer_on(buffer, job->streams);
   int64_t height = job->frame_size[0];
   for (int64_t item = chunk.begin / height; item * height < chunk.end; item++)
     cut_frame(job, &writer, item, mw_max(chunk.begin - item * height, 0), mw_min(chunk.end - item * height, height));
@@ -171,7 +172,7 @@ static void add_noise(const void *context, mw_chunk chunk) {
   for (int64_t item = chunk.begin; item < chunk.end; item++) {
     if (mw_glimpse_is_inside(plan, &plan->corners[2 * item]))
       continue;
-    const mw_real *image = (const mw_real *)plan->images + item * count;
+    const mw_real *image = (const mw_real *)plan->images + item * plan->image_step;
     if (plan->noise == MW_NOISE_UNIFORM)
       ranges[0] = measure_image(image, count);
     else
@@ -181,7 +182,8 @@ static void add_noise(const void *context, mw_chunk chunk) {
 }
 
 mw_status MW_CPU_KERNEL(glimpse)(const mw_glimpse_plan *plan) {
-  MW_TRY(cut_frames((cut){plan, plan->images, plan->glimpses, plan->image_size, plan->size, .sign = 1}));
+  MW_TRY(
+      cut_frames((cut){plan, plan->images, plan->glimpses, plan->image_size, plan->size, plan->image_step, .sign = 1}));
   if (plan->noise == MW_NOISE_ZERO)
     return MW_OK;
   int64_t work = (plan->image_size[0] * plan->image_size[1] + plan->size[0] * plan->size[1]) * plan->channels;
@@ -190,5 +192,6 @@ mw_status MW_CPU_KERNEL(glimpse)(const mw_glimpse_plan *plan) {
 }
 
 mw_status MW_CPU_KERNEL(glimpse_grad)(const mw_glimpse_plan *plan) {
-  return cut_frames((cut){plan, plan->glimpses, plan->images, plan->size, plan->image_size, .sign = -1});
+  int64_t step = plan->size[0] * plan->size[1] * plan->channels;
+  return cut_frames((cut){plan, plan->glimpses, plan->images, plan->size, plan->image_size, step, .sign = -1});
 }

@@ -1,21 +1,21 @@
-/* Pooling, and the average's gradient, one axis at a time. For each row of the result, the rows that it depends on are
- * folded into a line, and the line is folded along itself. Where windows overlap in height, each row is first folded
- * over depth alone and kept in a ring, so that the work grows with the sum of the window's sides, not their product. */
+/* Pooling, and the average's gradient, one axis at a time: each row is folded over depth, the rows of a window into a
+ * line, and the line along itself. Where windows overlap in height the folded rows are kept in a ring, so the work
+ * grows with the sum of a window's sides, not their product. */
 #include "cpu/real/pooling_fold.h"
 #include "cpu/real/pooling_tiles.h"
 
-/* A strip's lines stay in the first-level cache, and the planes of a band in the second. */
-enum { STRIP_BYTES = 8 << 10, BAND_BYTES = 256 << 10, PREFETCH_BYTES = 2 << 10 };
+/* A strip's lines stay in the first-level cache, and the planes of a band in the later ones. */
+enum { STRIP_BYTES = 8 << 10, BAND_BYTES = 2 << 20, PREFETCH_BYTES = 2 << 10 };
 
 typedef struct job {
   tiling tiles;
   int64_t line_length; /* in elements */
-  int64_t ring_rows;   /* 0 for no ring */
-  int64_t ahead;       /* how far to prefetch, in elements */
+  int64_t ring_rows;   /* a power of two, or 0 for no ring */
+  int64_t ahead;       /* how far on to prefetch, in elements */
 } job;
 
-/* The lines of scratch, in order. For WINNER each has its places behind it. */
-enum { FOLDED, RESULT, COUNTS, BUFFER, RING };
+/* The lines of scratch, in order. With PLACES, each has its places behind it. A weight for each plane follows them. */
+enum { FOLDED, RESULT, SHARES, BUFFER, RING };
 
 /* One thread's state. */
 typedef struct worker {
@@ -23,41 +23,39 @@ typedef struct worker {
   const mw_pool_plan *plan;
   mw_real *scratch;
   mw_writer writer;
-  int64_t item;
   mw_range strip, columns; /* the cells of a row that are written, and those that are read */
-  int64_t length;          /* of what is read, in elements */
-  int64_t before, after;   /* the padding round that, in elements */
-  line folded, padded;     /* the FOLDED line from its first real cell, which is aligned, and from its padding */
-  int64_t ring_end;        /* the row after the last in the ring */
+  int64_t after;           /* the padding behind those, in elements */
+  line folded;             /* the FOLDED line from its first real cell, which is aligned */
+  row_windows windows;
+  stack planes;     /* row 0 of the planes being read */
+  int64_t ring_end; /* the row after the last in the ring */
 } worker;
 
+static int64_t line_step(fold kind, const job *task) {
+  return (kind & PLACES ? 2 : 1) * task->line_length;
+}
+
 MW_INLINE line line_at(fold kind, const worker *self, int64_t number) {
-  mw_real *values = self->scratch + number * (kind == WINNER ? 2 : 1) * self->task->line_length;
+  mw_real *values = self->scratch + number * line_step(kind, self->task);
   return (line){values, (mw_bits *)values + self->task->line_length};
 }
 
-MW_INLINE line shifted(line whole, int64_t by) {
-  return (line){whole.values + by, whole.places + by};
-}
-
+/* What each real cell of a window counts for, along one axis. */
 MW_INLINE mw_real share_of(const mw_pool_axis *axis, int64_t window) {
   return 1 / (mw_real)mw_range_length(mw_cells_in(axis, window));
 }
 
-/* For each window of `windows` and each channel, the number of real cells across, or its reciprocal. */
-static void count_cells(const mw_pool_plan *plan, mw_range windows, bool reciprocal, mw_real *counts) {
-  for (int64_t w = windows.begin; w < windows.end; w++) {
-    mw_real cells = (mw_real)mw_range_length(mw_cells_in(&plan->axis[WIDTH], w));
+/* The share across, for each of `windows` and each channel. */
+static void list_shares(const mw_pool_plan *plan, mw_range windows, mw_real *shares) {
+  for (int64_t w = windows.begin; w < windows.end; w++, shares += plan->channels)
     for (int64_t c = 0; c < plan->channels; c += MW_LANES)
-      v_store(counts + c, v_splat(reciprocal ? 1 / cells : cells));
-    counts += plan->channels;
-  }
+      v_store(shares + c, v_splat(share_of(&plan->axis[WIDTH], w)));
 }
 
-MW_INLINE void enter_strip(fold kind, worker *self, mw_range strip) {
+static void enter_strip(fold kind, worker *self, mw_range strip) {
   const mw_pool_axis *axis = &self->plan->axis[WIDTH];
   int64_t channels = self->plan->channels;
-  bool backward = kind == WEIGHTED_SUM;
+  bool backward = kind & GRADIENT;
   self->strip = strip;
   self->columns = sources_of_span(axis, strip, backward);
 
@@ -67,76 +65,88 @@ MW_INLINE void enter_strip(fold kind, worker *self, mw_range strip) {
     reach = (mw_range){mw_window_start(axis, strip.begin), mw_window_start(axis, strip.end - 1) + axis->window};
   else if (axis->stride == 1)
     reach = (mw_range){strip.begin + axis->before - axis->window + 1, strip.end + axis->before};
-  self->length = mw_range_length(self->columns) * channels;
-  self->before = (self->columns.begin - reach.begin) * channels;
+  int64_t before = (self->columns.begin - reach.begin) * channels, margin = mw_round_up(before, MW_LANES);
   self->after = (reach.end - self->columns.end) * channels;
-
-  int64_t margin = mw_round_up(self->before, MW_LANES);
   fill_padding(kind, line_at(kind, self, FOLDED), 0, margin);
   self->folded = shifted(line_at(kind, self, FOLDED), margin);
-  self->padded = shifted(self->folded, -self->before);
-  if (kind == SUM || backward)
-    count_cells(self->plan, backward ? self->columns : strip, backward, line_at(kind, self, COUNTS).values);
+
+  mw_real *shares = line_at(kind, self, SHARES).values;
+  if (!(kind & MAXIMUM))
+    list_shares(self->plan, backward ? self->columns : strip, shares);
+  self->windows = (row_windows){.from = shifted(self->folded, -before),
+                                .length = mw_range_length(strip) * channels,
+                                .taps = axis->window,
+                                .stride = axis->stride,
+                                .channels = channels,
+                                .column_shares = shares,
+                                .to = line_at(kind, self, RESULT)};
 }
 
-/* Folds the tensor's rows `planes` x `rows` into `to`. `corner` is the place of the first in its window. */
-MW_INLINE void fold_tensor_rows(fold kind, const worker *self, mw_range planes, mw_range rows, int64_t corner,
-                                bool weigh_rows, line to) {
+/* The first of `planes` stands at `depth` in its window. */
+MW_INLINE void enter_planes(fold kind, worker *self, int64_t item, mw_range planes, int64_t depth) {
   const mw_pool_plan *plan = self->plan;
-  const mw_real *tensor = kind == WEIGHTED_SUM ? plan->pooled : plan->grid;
-  source group[GROUP];
-  int count = 0;
-  bool onto = false;
-  for (int64_t d = planes.begin; d < planes.end; d++) {
-    for (int64_t h = rows.begin; h < rows.end; h++) {
-      source *row = &group[count++];
-      row->values = tensor + cell_offset(self->task->tiles.read, plan->channels, self->item, d, h, self->columns.begin);
-      if (kind == WINNER)
-        row->place = (mw_bits)((corner + (d - planes.begin) * plan->axis[HEIGHT].window + h - rows.begin) *
-                               plan->axis[WIDTH].window);
-      if (kind == WEIGHTED_SUM)
-        row->weight = share_of(&plan->axis[DEPTH], d) * (weigh_rows ? share_of(&plan->axis[HEIGHT], h) : 1);
-      if (count == GROUP || (d == planes.end - 1 && h == rows.end - 1)) {
-        fold_rows(kind, false, group, count, onto, to, self->length, self->task->ahead);
-        count = 0;
-        onto = true;
-      }
+  const int64_t *size = self->task->tiles.read;
+  const mw_real *tensor = kind & GRADIENT ? plan->pooled : plan->grid;
+  mw_real *shares = line_at(kind, self, RING + self->task->ring_rows).values;
+  for (int64_t d = planes.begin; kind & GRADIENT && d < planes.end; d++)
+    shares[d - planes.begin] = share_of(&plan->axis[DEPTH], d);
+
+  int64_t places = plan->axis[HEIGHT].window * plan->axis[WIDTH].window;
+  self->planes = (stack){.top = tensor + cell_offset(size, plan->channels, item, planes.begin, 0, self->columns.begin),
+                         .length = mw_range_length(self->columns) * plan->channels,
+                         .planes = mw_range_length(planes),
+                         .plane_step = size[HEIGHT] * size[WIDTH] * plan->channels,
+                         .ahead = self->task->ahead,
+                         .place = depth * places,
+                         .place_step = places,
+                         .plane_shares = shares,
+                         .column_shares = self->windows.column_shares};
+  self->ring_end = 0;
+}
+
+/* Fills the FOLDED line from `rows`, whose window starts at row `start`. False if a NaN may have been lost. */
+MW_INLINE bool fold_rows(fold kind, worker *self, mw_range rows, int64_t start) {
+  const job *task = self->task;
+  int64_t across = self->plan->axis[WIDTH].window;
+  for (int64_t h = mw_min(mw_max(self->ring_end, rows.begin), rows.end - 1); h < rows.end; h++) {
+    stack from = self->planes;
+    from.top += h * task->tiles.read[WIDTH] * self->plan->channels;
+    if (kind & GRADIENT)
+      from.row_share = share_of(&self->plan->axis[HEIGHT], h);
+
+    /* Without a ring, the FOLDED line stands for all the rows before this one. */
+    row_step step = {.lines = {self->folded},
+                     .row = h,
+                     .finish = true,
+                     .first_row = mw_max(h - 1, rows.begin),
+                     .place = (h - start) * across,
+                     .to = self->folded};
+    if (task->ring_rows > 0) {
+      step.lines = (ring){line_at(kind, self, RING), task->ring_rows - 1, line_step(kind, task)};
+      step.keep = true;
+      step.finish = h == rows.end - 1;
+      step.first_row = rows.begin;
+      step.first_place = (rows.begin - start) * across;
+      step.place_step = across;
     }
+    if (!fold_row(kind, from, step))
+      return false;
   }
+  self->ring_end = task->ring_rows > 0 ? rows.end : 0;
+  fill_padding(kind, self->folded, self->planes.length, self->planes.length + self->after);
+  return true;
 }
 
-/* The ring's size is a power of two. */
-MW_INLINE line ring_line(fold kind, const worker *self, int64_t h) {
-  return line_at(kind, self, RING + (h & (self->task->ring_rows - 1)));
-}
-
-MW_INLINE void fold_ring_rows(fold kind, const worker *self, mw_range rows, int64_t first_place) {
-  const mw_pool_axis *axes = self->plan->axis;
-  for (int64_t begin = rows.begin; begin < rows.end; begin += GROUP) {
-    source group[GROUP];
-    int count = (int)mw_min(GROUP, rows.end - begin);
-    for (int i = 0; i < count; i++) {
-      line row = ring_line(kind, self, begin + i);
-      int64_t place = (first_place + begin + i - rows.begin) * axes[WIDTH].window;
-      group[i] = (source){row.values, row.places, (mw_bits)place,
-                          kind == WEIGHTED_SUM ? share_of(&axes[HEIGHT], begin + i) : 1};
-    }
-    fold_rows(kind, true, group, count, begin > rows.begin, self->folded, self->length, 0);
-  }
-}
-
-/* Fills the FOLDED line from `planes` x `rows`, the first of which stand at `depth` and `height` in their window. */
-MW_INLINE void fold_vertically(fold kind, worker *self, mw_range planes, mw_range rows, int64_t depth, int64_t height) {
-  int64_t corner = depth * self->plan->axis[HEIGHT].window;
-  if (self->task->ring_rows == 0) {
-    fold_tensor_rows(kind, self, planes, rows, corner + height, true, self->folded);
-  } else {
-    for (int64_t h = mw_max(self->ring_end, rows.begin); h < rows.end; h++)
-      fold_tensor_rows(kind, self, planes, (mw_range){h, h + 1}, corner, false, ring_line(kind, self, h));
-    self->ring_end = rows.end;
-    fold_ring_rows(kind, self, rows, height);
-  }
-  fill_padding(kind, self->folded, self->length, self->length + self->after);
+/* Folds the FOLDED line along itself into `place`: directly if whole vectors fit there, and else through the writer. */
+MW_INLINE void write_windows(fold kind, worker *self, mw_real *place) {
+  row_windows windows = self->windows;
+  int64_t bytes = windows.length * (int64_t)sizeof *place;
+  bool direct = !spills(&windows) && (!self->writer.streams || ((uintptr_t)place | bytes) % MW_LINE == 0);
+  windows.streams = direct && self->writer.streams;
+  windows.to.values = direct ? place : mw_writer_room(&self->writer, place);
+  fold_windows(kind, windows);
+  if (!direct)
+    mw_writer_commit(&self->writer, bytes);
 }
 
 static void save_winners(const mw_pool_plan *plan, int64_t offset, const mw_bits *restrict places, int64_t count) {
@@ -151,138 +161,143 @@ static void save_winners(const mw_pool_plan *plan, int64_t offset, const mw_bits
   }
 }
 
-MW_INLINE void pool_tile(fold kind, worker *self, const tile *box) {
+MW_INLINE int64_t written_offset(const worker *self, int64_t item, int64_t d, int64_t h) {
+  return cell_offset(self->task->tiles.written, self->plan->channels, item, d, h, self->strip.begin);
+}
+
+/* Stops, giving false, at a NaN that the fold cannot carry. */
+MW_INLINE bool pool_tile(fold kind, worker *self, const tile *box) {
   const mw_pool_plan *plan = self->plan;
   const mw_pool_axis *axes = plan->axis;
-  row_windows windows = {mw_range_length(self->strip),
-                         axes[WIDTH].window,
-                         axes[WIDTH].stride,
-                         plan->channels,
-                         line_at(kind, self, COUNTS).values,
-                         0};
-  int64_t length = windows.count * plan->channels;
   for (int64_t d = box->span[DEPTH].begin; d < box->span[DEPTH].end; d++) {
     mw_range planes = mw_cells_in(&axes[DEPTH], d);
-    self->ring_end = 0;
+    enter_planes(kind, self, box->item, planes, planes.begin - mw_window_start(&axes[DEPTH], d));
     for (int64_t h = box->span[HEIGHT].begin; h < box->span[HEIGHT].end; h++) {
       mw_range rows = mw_cells_in(&axes[HEIGHT], h);
-      fold_vertically(kind, self, planes, rows, planes.begin - mw_window_start(&axes[DEPTH], d),
-                      rows.begin - mw_window_start(&axes[HEIGHT], h));
-
-      int64_t offset = cell_offset(self->task->tiles.written, plan->channels, self->item, d, h, self->strip.begin);
-      line result = {mw_writer_room(&self->writer, (mw_real *)plan->pooled + offset),
-                     line_at(kind, self, RESULT).places};
-      windows.rows = (mw_real)(mw_range_length(planes) * mw_range_length(rows));
-      fold_windows(kind, windows, self->padded, result);
-      mw_writer_commit(&self->writer, length * (int64_t)sizeof(mw_real));
-      if (kind == WINNER)
-        save_winners(plan, offset, result.places, length);
+      if (!fold_rows(kind, self, rows, mw_window_start(&axes[HEIGHT], h)))
+        return false;
+      int64_t offset = written_offset(self, box->item, d, h);
+      self->windows.row_share = 1 / (mw_real)(mw_range_length(planes) * mw_range_length(rows));
+      write_windows(kind, self, (mw_real *)plan->pooled + offset);
+      if (kind & PLACES)
+        save_winners(plan, offset, self->windows.to.places, self->windows.length);
     }
   }
+  return true;
 }
 
-/* Gives each cell of the strip the sum of the FOLDED line over the windows that hold it. */
-static void spread_along(const worker *self, mw_real *to) {
-  const mw_pool_axis axis = self->plan->axis[WIDTH];
-  int64_t channels = self->plan->channels;
-  if (axis.stride == 1) {
-    row_windows mirrored = {mw_range_length(self->strip), axis.window, 1, channels, NULL, 0};
-    fold_windows(WEIGHTED_SUM, mirrored, self->padded, (line){.values = to});
-    return;
-  }
-
-  /* The windows over a cell change only where one starts or ends, so each run of cells between shares one sum. */
-  const mw_range strip = self->strip, columns = self->columns;
-  const mw_real *from = self->folded.values;
-  mw_range over = mw_windows_over(&axis, strip.begin);
-  for (int64_t cell = strip.begin; cell < strip.end;) {
-    int64_t starts = over.end < columns.end ? mw_window_start(&axis, over.end) : strip.end;
-    int64_t ends = over.begin < over.end ? mw_window_start(&axis, over.begin) + axis.window : strip.end;
-    int64_t next = mw_min(mw_min(starts, ends), strip.end);
-    for (; cell < next; cell += channels == 1 ? mw_min(MW_LANES, next - cell) : 1) {
-      for (int64_t c = 0; c < channels; c += MW_LANES) {
-        mw_vec sum = {0};
-        for (int64_t w = over.begin - columns.begin; w < over.end - columns.begin; w++)
-          sum += channels == 1 ? v_splat(from[w]) : v_load(from + w * channels + c);
-        v_store(to + (cell - strip.begin) * channels + c, sum);
-      }
-    }
-    over.end += next == starts;
-    over.begin += next == ends;
-  }
-}
-
-/* The end of the run of cells, from `cell` on, that lie in the same windows as it. */
+/* The end of the run of cells that lie in just the windows `over`, or `limit` if that comes first. */
 MW_INLINE int64_t end_of_run(const mw_pool_axis *axis, mw_range over, int64_t limit) {
   if (over.end < axis->windows)
     limit = mw_min(limit, mw_window_start(axis, over.end));
   return over.begin < over.end ? mw_min(limit, mw_window_start(axis, over.begin) + axis->window) : limit;
 }
 
-static void spread_row(worker *self, mw_range planes, mw_range rows, mw_real *to) {
-  if (planes.begin == planes.end || rows.begin == rows.end) {
-    memset(to, 0, mw_range_length(self->strip) * self->plan->channels * sizeof *to);
-    return;
+/* With one channel and a stride of 2, each value of the line belongs to a pair of neighbours. */
+static void spread_to_pairs(const worker *self, mw_real *to) {
+  const mw_real *from = self->folded.values;
+  int64_t count = self->planes.length;
+  for (int64_t at = 0; at < count; at += MW_LANES) {
+    mw_vec low, high;
+    v_zip(v_load(from + at), v_load(from + at), &low, &high);
+    v_store(to + 2 * at, low);
+    v_store(to + 2 * at + MW_LANES, high);
   }
-  fold_vertically(WEIGHTED_SUM, self, planes, rows, 0, 0);
-  mw_real *folded = self->folded.values, *shares = line_at(WEIGHTED_SUM, self, COUNTS).values;
-  for (int64_t at = 0, length = self->length; at < length; at += MW_LANES)
-    v_store(folded + at, v_load(folded + at) * v_load(shares + at));
-  spread_along(self, to);
+  to[2 * count] = 0; /* the last cell of an odd row, if it lies in no window */
 }
 
-/* Rows that lie in the same windows have the same gradient, which is computed once. */
+/* Gives each cell of the strip the sum of the FOLDED line over the windows that hold it. */
+static void spread_along(const worker *self, mw_real *to) {
+  const mw_pool_axis axis = self->plan->axis[WIDTH];
+  const mw_range strip = self->strip;
+  const mw_real *from = self->folded.values;
+  int64_t channels = self->plan->channels, first = self->columns.begin;
+  mw_range over = mw_windows_over(&axis, strip.begin);
+  for (int64_t cell = strip.begin; cell < strip.end;) {
+    int64_t next = end_of_run(&axis, over, strip.end);
+    for (; cell < next; cell += channels == 1 ? mw_min(MW_LANES, next - cell) : 1) {
+      for (int64_t c = 0; c < channels; c += MW_LANES) {
+        mw_vec sum = {0};
+        for (int64_t w = over.begin - first; w < over.end - first; w++)
+          sum += channels == 1 ? v_splat(from[w]) : v_load(from + w * channels + c);
+        v_store(to + (cell - strip.begin) * channels + c, sum);
+      }
+    }
+    over.begin += over.begin < over.end && next == mw_window_start(&axis, over.begin) + axis.window;
+    over.end += over.end < axis.windows && next == mw_window_start(&axis, over.end);
+  }
+}
+
+/* Rows `deep` x `high` of the grid all lie in the windows of the current planes and `rows`, so they share a gradient.
+ */
+static void spread_rows(worker *self, int64_t item, mw_range deep, mw_range high, mw_range rows) {
+  mw_real *grid = self->plan->grid, *result = self->windows.to.values;
+  int64_t bytes = self->windows.length * (int64_t)sizeof *result;
+  if (self->planes.planes == 0 || rows.begin == rows.end) {
+    memset(result, 0, bytes);
+  } else {
+    fold_rows(GRADIENT, self, rows, 0);
+    if (self->windows.stride == 1 && mw_range_length(deep) * mw_range_length(high) == 1) {
+      write_windows(GRADIENT, self, grid + written_offset(self, item, deep.begin, high.begin));
+      return;
+    }
+    if (self->windows.stride == 1)
+      fold_run(GRADIENT, &self->windows, 0, 0, self->windows.length);
+    else if (is_alternating(&self->windows) && self->windows.taps == 2)
+      spread_to_pairs(self, result);
+    else
+      spread_along(self, result);
+  }
+  for (int64_t d = deep.begin; d < deep.end; d++)
+    for (int64_t h = high.begin; h < high.end; h++)
+      mw_writer_copy(&self->writer, grid + written_offset(self, item, d, h), result, bytes);
+}
+
 static void spread_tile(worker *self, const tile *box) {
-  const mw_pool_plan *plan = self->plan;
-  const mw_pool_axis *axes = plan->axis;
-  mw_real *result = line_at(WEIGHTED_SUM, self, RESULT).values;
-  int64_t bytes = mw_range_length(self->strip) * plan->channels * (int64_t)sizeof(mw_real);
+  const mw_pool_axis *axes = self->plan->axis;
   for (mw_range deep = {0, box->span[DEPTH].begin}; deep.end < box->span[DEPTH].end;) {
     mw_range planes = mw_windows_over(&axes[DEPTH], deep.end);
     deep = (mw_range){deep.end, end_of_run(&axes[DEPTH], planes, box->span[DEPTH].end)};
-    self->ring_end = 0;
+    enter_planes(GRADIENT, self, box->item, planes, 0);
     for (mw_range high = {0, box->span[HEIGHT].begin}; high.end < box->span[HEIGHT].end;) {
       mw_range rows = mw_windows_over(&axes[HEIGHT], high.end);
       high = (mw_range){high.end, end_of_run(&axes[HEIGHT], rows, box->span[HEIGHT].end)};
-      spread_row(self, planes, rows, result);
-      for (int64_t d = deep.begin; d < deep.end; d++) {
-        for (int64_t h = high.begin; h < high.end; h++) {
-          int64_t offset = cell_offset(self->task->tiles.written, plan->channels, self->item, d, h, self->strip.begin);
-          mw_writer_copy(&self->writer, (mw_real *)plan->grid + offset, result, bytes);
-        }
-      }
+      spread_rows(self, box->item, deep, high, rows);
     }
   }
 }
 
 static int64_t scratch_bytes(fold kind, const job *task) {
-  return (RING + task->ring_rows) * (kind == WINNER ? 2 : 1) * task->line_length * (int64_t)sizeof(mw_real);
+  int64_t shares = kind & GRADIENT ? task->tiles.plan->axis[DEPTH].window : 0;
+  return ((RING + task->ring_rows) * line_step(kind, task) + shares) * (int64_t)sizeof(mw_real);
 }
 
 MW_INLINE void run_tiles(fold kind, const job *task, mw_chunk chunk) {
   /* Lanes past the end of a line are computed too. Stale bits there could be subnormal, which is slow. */
   worker self = {
       .task = task, .plan = task->tiles.plan, .scratch = memset(chunk.scratch, 0, scratch_bytes(kind, task))};
-  self.writer = (mw_writer){.streams = task->tiles.streams, .buffer = (char *)line_at(kind, &self, BUFFER).values};
+  self.writer = mw_writer_on(line_at(kind, &self, BUFFER).values, task->tiles.streams);
+  bool has_nans = false;
   for (int64_t number = chunk.begin; number < chunk.end; number++) {
     tile box = tile_at(&task->tiles, number);
-    self.item = box.item;
     if (box.span[WIDTH].end != self.strip.end)
       enter_strip(kind, &self, box.span[WIDTH]);
-    if (kind == WEIGHTED_SUM)
+    if (kind & GRADIENT)
       spread_tile(&self, &box);
     else
-      pool_tile(kind, &self, &box);
+      has_nans = has_nans || !pool_tile(kind, &self, &box);
+    if (kind & MAXIMUM && has_nans)
+      pool_tile(kind | NANS, &self, &box);
   }
   mw_writer_finish(&self.writer);
 }
 
 static void average_tiles(const void *task, mw_chunk chunk) {
-  run_tiles(SUM, task, chunk);
+  run_tiles(AVERAGE, task, chunk);
 }
 
 static void gradient_tiles(const void *task, mw_chunk chunk) {
-  run_tiles(WEIGHTED_SUM, task, chunk);
+  run_tiles(GRADIENT, task, chunk);
 }
 
 static void maximum_tiles(const void *task, mw_chunk chunk) {
@@ -290,41 +305,41 @@ static void maximum_tiles(const void *task, mw_chunk chunk) {
 }
 
 static void winner_tiles(const void *task, mw_chunk chunk) {
-  run_tiles(WINNER, task, chunk);
+  run_tiles(MAXIMUM | PLACES, task, chunk);
 }
 
 static mw_status run(fold kind, const mw_pool_plan *plan, mw_chunk_fn *work) {
   const mw_pool_axis *axes = plan->axis;
-  bool backward = kind == WEIGHTED_SUM;
+  bool backward = kind & GRADIENT;
   job task = {.tiles = start_tiling(plan, backward)};
   tiling *tiles = &task.tiles;
   cut_width(tiles, STRIP_BYTES);
 
   int64_t cells = backward ? tiles->size[WIDTH] + axes[WIDTH].window : tile_reach(tiles, WIDTH);
-  int64_t strip_bytes = cells * plan->channels * (int64_t)sizeof(mw_real),
-          overlap = axes[HEIGHT].window - axes[HEIGHT].stride;
-  task.line_length = (mw_round_up(strip_bytes, MW_LINE) + 2 * MW_WRITER_SLACK) / (int64_t)sizeof(mw_real);
+  int64_t strip_bytes = cells * plan->channels * (int64_t)sizeof(mw_real);
+  task.line_length = (mw_round_up(strip_bytes, MW_LINE) + MW_WRITER_SLACK + 2 * MW_LINE) / (int64_t)sizeof(mw_real);
+
+  int64_t overlap = axes[HEIGHT].windows > 1 ? axes[HEIGHT].window - axes[HEIGHT].stride : 0;
   int64_t band_rows = BAND_BYTES / (strip_bytes * tiles->across[WIDTH] * axes[DEPTH].window);
   cut_axis(tiles, HEIGHT, mw_max(band_rows, 8 * overlap), 1);
-  cut_axis(tiles, DEPTH, backward ? 1 : MW_GRAIN / (strip_bytes * tiles->size[HEIGHT]), 1);
+  cut_axis(tiles, DEPTH, MW_GRAIN / (strip_bytes * tiles->size[HEIGHT]), 1);
   finish_tiling(tiles);
 
-  if (overlap > 0 && axes[HEIGHT].windows > 1 && axes[DEPTH].window > 1)
-    for (task.ring_rows = 2; task.ring_rows < axes[HEIGHT].window;)
-      task.ring_rows *= 2;
-  int64_t step = (backward || task.ring_rows ? 1 : axes[HEIGHT].stride) * tiles->read[WIDTH] * plan->channels;
-  task.ahead = mw_round_up(PREFETCH_BYTES / sizeof(mw_real), step);
+  for (task.ring_rows = overlap > 0; task.ring_rows > 0 && task.ring_rows < axes[HEIGHT].window;)
+    task.ring_rows *= 2;
+  int64_t row_length = tiles->read[WIDTH] * plan->channels;
+  task.ahead = tiles->across[WIDTH] > 1 ? row_length : PREFETCH_BYTES / (int64_t)sizeof(mw_real);
   return mw_parallel_for(tiles->count, tiles->grain, scratch_bytes(kind, &task), work, &task);
 }
 
 mw_status MW_CPU_KERNEL(avg_pool)(const mw_pool_plan *plan) {
-  return run(SUM, plan, average_tiles);
+  return run(AVERAGE, plan, average_tiles);
 }
 
 mw_status MW_CPU_KERNEL(avg_pool_grad)(const mw_pool_plan *plan) {
-  return run(WEIGHTED_SUM, plan, gradient_tiles);
+  return run(GRADIENT, plan, gradient_tiles);
 }
 
 mw_status MW_CPU_KERNEL(max_pool)(const mw_pool_plan *plan) {
-  return plan->winners ? run(WINNER, plan, winner_tiles) : run(MAXIMUM, plan, maximum_tiles);
+  return plan->winners ? run(MAXIMUM | PLACES, plan, winner_tiles) : run(MAXIMUM, plan, maximum_tiles);
 }

@@ -8,6 +8,9 @@
 
 enum { DEPTH, HEIGHT, WIDTH };
 
+/* In cells of the grid. */
+enum { CHUNK_WORK = 4 * MW_GRAIN };
+
 typedef struct tiling {
   const mw_pool_plan *plan;
   bool backward;                   /* the grid is written and the pooled tensor read */
@@ -68,7 +71,7 @@ static inline void finish_tiling(tiling *tiles) {
     work *= tiles->backward ? tiles->size[axis] : tile_reach(tiles, axis);
     tiles->count *= tiles->across[axis];
   }
-  tiles->grain = 4 * MW_GRAIN / (work + 256);
+  tiles->grain = CHUNK_WORK / (work + 256);
 }
 
 /* Tiles are numbered by item, band of rows, slab of planes and strip, so that neighbours share what they read. */
