@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ops_pool
 import ops_resample
 from ops_workload import THREADS, Inputs, Variant, Workload, on_threads
 
-WORKLOADS = {workload.name: workload for workload in ops_resample.WORKLOADS}
+WORKLOADS = {workload.name: workload for workload in ops_resample.WORKLOADS + ops_pool.WORKLOADS}
 HERE = Path(__file__).resolve().parent
 MOONWARP = os.environ.get("MOONWARP", str(HERE.parents[1] / "build" / "moonwarp"))
 
