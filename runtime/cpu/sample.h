@@ -106,7 +106,16 @@ MW_INLINE mw_vec v_locate_at_edge(const mw_sampler *sampler, int d, mw_vec whole
   return box;
 }
 
-/* For positions that are already split into their floors and the rest. */
+/* The floors of a position, and the rest. */
+MW_INLINE void v_split(int rank, const mw_vec *position, mw_vec *whole, mw_vec *fraction) {
+  MW_UNROLL
+  for (int d = 0; d < rank; d++) {
+    whole[d] = v_floor(position[d]);
+    fraction[d] = position[d] - whole[d];
+  }
+}
+
+/* For positions that are already split. */
 MW_INLINE void v_locate_split(const mw_sampler *sampler, int rank, const mw_vec *whole, const mw_vec *fraction,
                               bool slopes, mw_cells *cells) {
   mw_mask inside = ~(mw_mask){0};
@@ -134,11 +143,7 @@ MW_INLINE void v_locate_split(const mw_sampler *sampler, int rank, const mw_vec 
 /* `position` has a vector for each axis, in the grid's order. Ask for `slopes` if v_sample is to give them. */
 MW_INLINE void v_locate(const mw_sampler *sampler, int rank, const mw_vec *position, bool slopes, mw_cells *cells) {
   mw_vec whole[MW_SAMPLER_RANK], fraction[MW_SAMPLER_RANK];
-  MW_UNROLL
-  for (int d = 0; d < rank; d++) {
-    whole[d] = v_floor(position[d]);
-    fraction[d] = position[d] - whole[d];
-  }
+  v_split(rank, position, whole, fraction);
   v_locate_split(sampler, rank, whole, fraction, slopes, cells);
 }
 

@@ -87,7 +87,7 @@ describe("resample's required values #device", function()
   end
 end)
 
-describe("resample's random properties #device", function()
+describe("resample's random properties #device #heavy", function()
   local largest = target.small_only and { 30, 8, 4, 3 } or { 99, 99, 49, 19 }
 
   local function draw_sizes()

@@ -24,18 +24,18 @@ end
 
 function benchmark.workloads(inputs)
   local function forward(name, data, points)
-    local results = points:count() / points:size(-1) * data:size(-1)
+    local results = points:size() / points:size(-1) * data:size(-1)
     local function run()
       return mw.resample(data, points)
     end
-    return { name = name, bytes = 4 * (data:count() + points:count() + results), run = run }
+    return { name = name, bytes = 4 * (data:size() + points:size() + results), run = run }
   end
 
   local function gradient(name, data, points, marked, bytes_per_cell)
     local function run()
       return mw.grad(mw.resample(data, points), { marked }, inputs.volume)[1]
     end
-    return { name = name, bytes = bytes_per_cell * data:count(), run = run }
+    return { name = name, bytes = bytes_per_cell * data:size(), run = run }
   end
 
   local volume, warp = inputs.volume:detach():requires_grad(), inputs.warp:detach():requires_grad()
