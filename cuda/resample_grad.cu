@@ -136,7 +136,9 @@ __global__ void scatter_plainly(const __grid_constant__ mw_resample_plan plan, F
     const Real *upstream = static_cast<const Real *>(plan.upstream) + point * grid->channels;
     mw_taps taps[MW_MAX_AXES];
     mw_corner corner;
-    bool more = mw_find_taps(&plan, item, point % plan.count, taps) && mw_first_corner(grid, taps, grid->rank, &corner);
+    if (!mw_find_taps(&plan, item, point % plan.count, taps))
+      continue;
+    bool more = mw_first_corner(grid, taps, grid->rank, &corner);
     for (; more; more = mw_next_corner(grid, taps, &corner)) {
       for (int64_t c = 0; c < grid->channels; c++)
         sums.add(item * grid->elements + corner.offset + c, Real(corner.weight) * upstream[c], scale);

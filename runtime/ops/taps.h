@@ -144,9 +144,11 @@ MW_POINT_FUNCTION void mw_sample_point(const mw_resample_plan *plan, int64_t ite
   bool finite = mw_find_taps(plan, item, point, taps);
   for (int64_t c = 0; c < grid->channels; c++)
     out[c] = finite ? 0 : NAN;
+  if (!finite)
+    return;
 
   const mw_taps *along = &taps[grid->rank - 1];
-  bool more = finite && mw_first_corner(grid, taps, grid->rank - 1, &corner);
+  bool more = mw_first_corner(grid, taps, grid->rank - 1, &corner);
   for (; more; more = mw_next_corner(grid, taps, &corner)) {
     for (int64_t c = 0; c < grid->channels; c++) {
       double row = 0;
@@ -165,8 +167,12 @@ MW_POINT_FUNCTION void mw_point_gradient(const mw_resample_plan *plan, int64_t i
   mw_corner corner;
   double sums[MW_MAX_AXES] = {0};
   bool finite = mw_find_taps(plan, item, point, taps);
-  bool varies = finite && plan->interpolation != MW_INTERPOLATION_NEAREST;
-  bool more = varies && mw_first_corner(grid, taps, grid->rank, &corner);
+  for (int d = 0; d < grid->rank; d++)
+    out[d] = finite ? 0 : NAN;
+  if (!finite || plan->interpolation == MW_INTERPOLATION_NEAREST)
+    return;
+
+  bool more = mw_first_corner(grid, taps, grid->rank, &corner);
   for (; more; more = mw_next_corner(grid, taps, &corner)) {
     double value = 0;
     for (int64_t c = 0; c < grid->channels; c++)
@@ -179,7 +185,7 @@ MW_POINT_FUNCTION void mw_point_gradient(const mw_resample_plan *plan, int64_t i
     }
   }
   for (int d = 0; d < grid->rank; d++)
-    out[d] = finite ? (mw_real)sums[d] : NAN;
+    out[d] = (mw_real)sums[d];
 }
 
 #endif

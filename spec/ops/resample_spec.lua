@@ -156,8 +156,9 @@ describe("resample #device", function()
       local points = array.build({ 1, #odd, 2, 2 }, function(index)
         return index[3] == index[4] and odd[index[2] + 1] or 1.25
       end)
+      local cases = { { "float32", "float32", 1 }, { "float32", "float64", 3 }, { "float64", "float64", 1 } }
       for _, rule in ipairs(RULES) do
-        for _, case in ipairs({ { "float32", "float32", 1 }, { "float32", "float64", 3 }, { "float64", "float64", 1 } }) do
+        for _, case in ipairs(cases) do
           local data = target.uniform({ 1, 5, 7, case[3] }, -1, 1, case[1])
           check(data, target.tensor(points, case[2]), { boundary = rule, interpolation = interpolation })
         end

@@ -171,7 +171,9 @@ static void scatter_plainly(const mw_resample_plan *plan, mw_run run, int64_t i,
   const mw_real *upstream = mw_run_rows(plan, run, plan->upstream, grid->channels) + i * grid->channels;
   mw_taps taps[MW_MAX_AXES];
   mw_corner corner;
-  bool more = mw_find_taps(plan, run.item, run.first + i, taps) && mw_first_corner(grid, taps, grid->rank, &corner);
+  if (!mw_find_taps(plan, run.item, run.first + i, taps))
+    return;
+  bool more = mw_first_corner(grid, taps, grid->rank, &corner);
   for (; more; more = mw_next_corner(grid, taps, &corner))
     if (holds(slab, corner.offset))
       add_channels(sums + corner.offset, (mw_real)corner.weight, upstream, grid->channels);
