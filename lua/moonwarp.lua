@@ -1,5 +1,6 @@
 -- moonwarp: warping and registration. Everything public is reached from this table.
 local archive = require("moonwarp.io.archive")
+local each = require("moonwarp.each")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local measures = require("moonwarp.register.measures")
@@ -8,7 +9,7 @@ local register = require("moonwarp.register")
 ---@class mw
 local mw = {}
 
-for name, value in pairs(require("moonwarp.ops")) do
+for name, value in each(require("moonwarp.ops")) do
   mw[name] = value
 end
 

@@ -1,5 +1,6 @@
 -- How often a scene's first choice, among 148 ropes, is the one that it was made from.
 --   moonwarp library_ranking.lua [SCENES]
+local each = require("moonwarp.each")
 local mw = require("moonwarp")
 package.path = arg[0]:gsub("[^/]*$", "../?.lua;", 1) .. package.path
 local ropes = require("ropes")
@@ -22,7 +23,7 @@ local KINDS = {
 
 local demonstrations = ropes.demonstrations(148)
 local libraries = { default = mw.tps.library(), lfd = mw.tps.library({ preset = "lfd" }) }
-for _, library in pairs(libraries) do
+for _, library in each(libraries) do
   for _, demonstration in ipairs(demonstrations) do
     library:add(demonstration.name, demonstration.cloud)
   end
@@ -34,7 +35,7 @@ for _, kind in ipairs(KINDS) do
     local source = demonstrations[i % #demonstrations + 1]
     local line = ropes.centre_line(ropes.bend(source.shape, kind.amount))
     local scene = ropes.cloud(kind.change and kind.change(line) or line, 149)
-    for preset, library in pairs(libraries) do
+    for preset, library in each(libraries) do
       found[preset] = found[preset] + (library:register(scene).ranking[1] == source.name and 100 / SCENES or 0)
     end
   end

@@ -1,4 +1,5 @@
 -- Errors and warnings, as users see them.
+local each = require("moonwarp.each")
 local progress = require("moonwarp.progress")
 
 local errors = {}
@@ -102,7 +103,7 @@ end
 ---@return string
 function errors.suggest(name, known)
   local names = {}
-  for key in pairs(known) do
+  for key in each(known) do
     names[#names + 1] = key
   end
   table.sort(names)

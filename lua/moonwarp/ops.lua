@@ -1,4 +1,5 @@
 -- Everything that works on tensors, in one table. Pipelines require this; users get the same names from "moonwarp".
+local each = require("moonwarp.each")
 
 ---@class mw
 local ops = {}
@@ -31,7 +32,7 @@ local MODULES = {
 }
 
 for _, module in ipairs(MODULES) do
-  for name, value in pairs(require("moonwarp.ops." .. module)) do
+  for name, value in each(require("moonwarp.ops." .. module)) do
     ops[name] = value
   end
 end

@@ -1,10 +1,11 @@
 -- mw.points: everything that works on a cloud [n, d].
+local each = require("moonwarp.each")
 
 ---@class mw.points
 local points = {}
 
 for _, module in ipairs({ "downsample", "files" }) do
-  for name, value in pairs(require("moonwarp.points." .. module)) do
+  for name, value in each(require("moonwarp.points." .. module)) do
     points[name] = value
   end
 end

@@ -1,6 +1,7 @@
 -- Usage: moonwarp compare.lua workloads/NAME.lua [--rehearse]
 -- Times each workload on the GPU, beside the card's copy rate and beside the function of the same name in
 -- workloads/NAME.py, which gets the same inputs. docs/cuda.md says how to write the pair.
+local each = require("moonwarp.each")
 local mw = require("moonwarp")
 
 local path = assert(arg[1], "usage: moonwarp compare.lua workloads/NAME.lua [--rehearse]")
@@ -99,7 +100,7 @@ mw.seed(1)
 local benchmark, rate = dofile(path), copy_rate()
 local inputs, on_card = benchmark.inputs(rehearsing), {}
 local peers, all_well = time_pytorch(inputs), true
-for name, tensor in pairs(inputs) do
+for name, tensor in each(inputs) do
   on_card[name] = tensor:to("cuda")
 end
 

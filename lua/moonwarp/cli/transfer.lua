@@ -1,4 +1,5 @@
 -- moonwarp transfer
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local mw = require("moonwarp")
@@ -35,7 +36,7 @@ local function layers(label, cloud, trajectories, below)
   local list, names, d = {}, {}, cloud:size(1)
   list[1] = below and { label = "scene", points = below, colour = SCENE_COLOUR }
   list[#list + 1] = { label = label, points = cloud, colour = CLOUD_COLOUR }
-  for name in pairs(trajectories) do
+  for name in each(trajectories) do
     names[#names + 1] = name
   end
   table.sort(names)
@@ -53,7 +54,7 @@ end
 ---@return table<string, mw.Tensor>
 local function warped_trajectories(library, match, name)
   local _, trajectories = library:get(name)
-  for key in pairs(trajectories) do
+  for key in each(trajectories) do
     trajectories[key] = match:trajectory(name, key)
   end
   return trajectories
@@ -105,7 +106,7 @@ local function transfer(options)
 
   local all = {}
   for _, name in ipairs(match.ranking) do
-    for key, trajectory in pairs(warped_trajectories(library, match, name)) do
+    for key, trajectory in each(warped_trajectories(library, match, name)) do
       local entry = key .. "_" .. name
       if all[entry] then
         errors.raise("two trajectories would both be written as %s; rename one", errors.describe(entry))

@@ -1,6 +1,7 @@
 -- Files of points and meshes, as lists of named parts. moonwarp/geometry.h says which there are.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local files = require("moonwarp.io.files")
@@ -33,7 +34,7 @@ local FORMATS = {
 }
 
 local by_extension = {}
-for format, extensions in pairs(FORMATS) do
+for format, extensions in each(FORMATS) do
   for _, extension in ipairs(extensions) do
     by_extension[extension] = format
   end

@@ -1,4 +1,5 @@
 -- JSON for reports.
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local handle = require("moonwarp.handle")
@@ -20,7 +21,7 @@ local function plain(value, keys)
     return value
   end
   local copy = {}
-  for key, item in pairs(value) do
+  for key, item in each(value) do
     copy[key] = plain(item, keys)
     if type(key) == "string" then
       keys[key] = true
@@ -35,7 +36,7 @@ end
 function json.write(path, value)
   local keys, order = {}, {}
   local copy = plain(value, keys)
-  for key in pairs(keys) do
+  for key in each(keys) do
     order[#order + 1] = key
   end
   table.sort(order)

@@ -1,6 +1,7 @@
 -- The mesh type, and its way to and from the parts of a file.
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local geometry = require("moonwarp.io.geometry")
 local handle = require("moonwarp.handle")
@@ -76,11 +77,11 @@ end
 ---@return mw.Part[]
 function base.property_parts(fn, properties, order)
   local parts = {}
-  for element, named in pairs(type(properties) == "table" and properties or { properties }) do
+  for element, named in each(type(properties) == "table" and properties or { properties }) do
     if type(element) ~= "string" or element == "" or type(named) ~= "table" then
       args.refuse(fn, "properties", "tables by element, such as { vertex = { red = values } }", properties)
     end
-    for name, property in pairs(named) do
+    for name, property in each(named) do
       local is_list = type(property) == "table" and property.sizes ~= nil
       local label = "the property " .. args.string(fn, "a property's name", name)
       parts[#parts + 1] = {

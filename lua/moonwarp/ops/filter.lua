@@ -3,6 +3,7 @@ local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local boundaries = require("moonwarp.boundaries")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
@@ -97,7 +98,7 @@ function M.gaussian_filter(data, sigma, opts)
   local options = args.options(fn, opts, { axes = args.NONE, boundary = "symmetric", truncate = 4 })
   local tensor, sigmas = convert.tensor(fn, "data", data), Sigmas()
   local widths, c_options = read_axes(fn, "sigma", sigma, tensor.rank, options)
-  for axis, width in pairs(widths) do
+  for axis, width in each(widths) do
     sigmas[axis] = args.number(fn, "sigma", width, 0)
   end
   c_options.truncate = args.positive(fn, "truncate", options.truncate)
@@ -116,7 +117,7 @@ function M.box_filter(data, size, opts)
   local options = args.options(fn, opts, { axes = args.NONE, boundary = "symmetric" })
   local tensor, sizes = convert.tensor(fn, "data", data), Sizes(1)
   local widths, c_options = read_axes(fn, "size", size, tensor.rank, options)
-  for axis, width in pairs(widths) do
+  for axis, width in each(widths) do
     sizes[axis] = args.integer(fn, "size", width, 1)
   end
   return handle.call(C.mw_box_filter, tensor, sizes, c_options)

@@ -1,6 +1,7 @@
 -- What all optimisers share: their parameters, the evaluation of a loss, and the loop.
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
@@ -43,7 +44,7 @@ local function find_tensors(value, found, seen)
   elseif is_plain_table(value) and not seen[value] then
     seen[value] = true
     local keys = {}
-    for key in pairs(value) do
+    for key in each(value) do
       keys[#keys + 1] = key
     end
     table.sort(keys, function(a, b)
@@ -66,7 +67,7 @@ local function substitute(value, replacements)
   end
   local copy = {}
   replacements[value] = copy
-  for key, item in pairs(value) do
+  for key, item in each(value) do
     copy[key] = substitute(item, replacements)
   end
   return copy

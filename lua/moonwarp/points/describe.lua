@@ -1,4 +1,5 @@
 -- What `moonwarp info FILE` says of points and meshes.
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local geometry = require("moonwarp.io.geometry")
 local mesh_files = require("moonwarp.mesh")
@@ -38,8 +39,8 @@ local function add_surface(rows, mesh)
     rows[#rows + 1] = { "normals", "one for each " .. owner }
   end
   local names = {}
-  for element, named in pairs(mesh.properties) do
-    for name in pairs(named) do
+  for element, named in each(mesh.properties) do
+    for name in each(named) do
       names[#names + 1] = errors.printable(element .. "." .. name)
     end
   end

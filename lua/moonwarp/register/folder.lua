@@ -1,6 +1,7 @@
 -- A registration as a folder of files. docs/registration.md lists them.
 local args = require("moonwarp.args")
 local chain = require("moonwarp.transform.chain")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local files = require("moonwarp.io.files")
@@ -29,7 +30,7 @@ local OWN_FILES = "field.nii.gz inverse_field.nii.gz jacobian.nii.gz warped.nii.
 ---@param writers mw.Writers
 local function write_together(path, writers)
   local staging, names = path .. "/.unfinished/", {}
-  for name in pairs(writers) do
+  for name in each(writers) do
     names[#names + 1] = name ~= REPORT and name or nil
   end
   table.sort(names)
@@ -111,12 +112,12 @@ function folder.write(registration, path, with_jacobian, extras)
       outcome[name]:save(file)
     end
   end
-  for name, writer in pairs(extras) do
+  for name, writer in each(extras) do
     writers[name] = writer
   end
   writers[REPORT] = function(file)
     local report = { moonwarp = ("%s %d"):format(KIND, VERSION), of = grids.fixed and "images" or "points" }
-    for key, value in pairs(registration.report) do
+    for key, value in each(registration.report) do
       report[key] = report[key] or value
     end
     json.write(file, report)

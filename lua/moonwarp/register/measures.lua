@@ -2,6 +2,7 @@
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
@@ -56,7 +57,7 @@ function measures.dice(a, b)
   count_labels(first, sizes)
   count_labels(second, sizes)
   count_labels(first[first:eq(second)], shared)
-  for label, size in pairs(sizes) do
+  for label, size in each(sizes) do
     by_label[label], labels[#labels + 1] = 2 * (shared[label] or 0) / size, label
   end
   if #labels == 0 then

@@ -1,4 +1,5 @@
 -- Demonstrations in the layouts that other programs write.
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
@@ -15,7 +16,7 @@ local LFD_GRIPPERS = { left = "l_gripper_tool_frame", right = "r_gripper_tool_fr
 ---@return string[]
 local function sorted_keys(contents)
   local keys = {}
-  for key in pairs(contents) do
+  for key in each(contents) do
     keys[#keys + 1] = key
   end
   table.sort(keys)
@@ -80,7 +81,7 @@ function demonstration_files.from_lfd(path, groups)
     local cloud = type(group) == "table" and group.cloud_xyz
     if handle.is_tensor(cloud) then
       local trajectories = {}
-      for side, frame in pairs(LFD_GRIPPERS) do
+      for side, frame in each(LFD_GRIPPERS) do
         trajectories[side] = type(group[frame]) == "table" and group[frame].hmat or nil
       end
       list[#list + 1] =

@@ -2,6 +2,7 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
@@ -155,7 +156,7 @@ local function take_trajectories(context, given, cloud, first)
     args.refuse(context, "the trajectories", "a table by name, such as { left = path }", given)
   end
   local names, trajectories, positions = {}, {}, {}
-  for name in pairs(given) do
+  for name in each(given) do
     names[#names + 1] = args.string(context, "each trajectory's name", name)
   end
   table.sort(names)
@@ -216,7 +217,7 @@ end
 function Library:get(name)
   local demonstration = args.choice("get", "demonstration", name, library.check("get", self)._by_name)
   local trajectories = {}
-  for key, trajectory in pairs(demonstration.trajectories) do
+  for key, trajectory in each(demonstration.trajectories) do
     trajectories[key] = trajectory.given:clone()
   end
   return demonstration.cloud:clone(), trajectories

@@ -4,6 +4,7 @@ local archive = require("moonwarp.io.archive")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local demonstration_files = require("moonwarp.tps.demonstration_files")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local library = require("moonwarp.tps.library")
@@ -26,7 +27,7 @@ function Library:save(path)
   end
   ---@type table<string, any>
   local entries = { count = #self._list }
-  for key in pairs(library_options.KINDS) do
+  for key in each(library_options.KINDS) do
     entries["options/" .. key] = self._options[key]
   end
   for i, demonstration in ipairs(self._list) do
@@ -45,7 +46,7 @@ end
 ---@return mw.RecordedDemonstration[] demonstrations, table<string, any> options
 local function unpack_saved(stored)
   local list, options = {}, {}
-  for key, kind in pairs(library_options.KINDS) do
+  for key, kind in each(library_options.KINDS) do
     local entry = "options/" .. key
     if kind == "name" then
       options[key] = stored:text(entry)
@@ -96,14 +97,14 @@ function library_file.read(path, opts)
   options.downsample = nil
 
   local list, saved = read_any(args.string(fn, "path", path))
-  for key, value in pairs(options.preset and {} or saved) do
+  for key, value in each(options.preset and {} or saved) do
     if options[key] == nil then
       options[key] = value
     end
   end
   local loaded = library.new(options)
   for _, demonstration in ipairs(list) do
-    for name, trajectory in pairs(demonstration.trajectories) do
+    for name, trajectory in each(demonstration.trajectories) do
       demonstration.trajectories[name] = convert.tensor(fn, name, trajectory):to(loaded.device)
     end
     loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, thinning)

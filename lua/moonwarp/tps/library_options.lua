@@ -1,6 +1,7 @@
 -- The options of mw.tps.library. Their values and bounds come from the C library's presets.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
@@ -91,7 +92,7 @@ end
 ---@return table<string, any>
 function library_options.names()
   local names = { preset = args.NONE, device = args.NONE }
-  for key in pairs(library_options.KINDS) do
+  for key in each(library_options.KINDS) do
     names[key] = args.NONE
   end
   return names
@@ -107,7 +108,7 @@ function library_options.resolve(fn, opts)
   handle.run(C.mw_library_preset, args.choice(fn, "preset", given.preset or "default", PRESETS), c_options)
 
   local options = { device = given.device or "cpu" }
-  for key in pairs(library_options.KINDS) do
+  for key in each(library_options.KINDS) do
     if given[key] ~= nil then
       set(fn, key, given[key], c_options)
     end

@@ -1,5 +1,6 @@
 -- The inverse of a spline or a field, found point by point.
 local base = require("moonwarp.transform.base")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ops = require("moonwarp.ops")
 
@@ -57,7 +58,7 @@ function inverse.newton(t, targets, start, tolerance)
     local going = ops.logical_and(active.miss:gt(active.enough), active.miss:isfinite())
     if not going:all():item() then
       found[active.row] = active.point
-      for name, column in pairs(active) do
+      for name, column in each(active) do
         active[name] = column[going]
       end
     end

@@ -1,6 +1,7 @@
 -- The three containers of ITK's records: text, MATLAB and HDF5.
 local C = require("moonwarp.c")
 local archive = require("moonwarp.io.archive")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local files = require("moonwarp.io.files")
@@ -127,7 +128,7 @@ function itk_files.read_hdf5(path, contents)
   if type(groups) ~= "table" then
     refuse(path, "it has no TransformGroup, so it is not an ITK transform")
   end
-  for _ in pairs(groups) do
+  for _ in each(groups) do
     local group = groups[tostring(#records)]
     local name = type(group) == "table" and group.TransformType
     name = type(name) == "table" and name[1] or name

@@ -1,6 +1,7 @@
 -- Our own file format, which holds any transform exactly. docs/transforms.md lists its entries.
 local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local image = require("moonwarp.image")
@@ -36,7 +37,7 @@ function native.write(path, t)
   local steps = chain.steps(t)
   local entries = { steps = #steps, is_chain = t.kind == "chain" and 1 or 0 }
   for i, step in ipairs(steps) do
-    for name, value in pairs(entries_of(step)) do
+    for name, value in each(entries_of(step)) do
       entries[("%d/%s"):format(i - 1, name)] = value
     end
   end
