@@ -33,10 +33,10 @@ end
 ---@param stage string
 ---@param done number the share of the whole job's time that is over, from 0 to 1
 function progress.update(stage, done)
-  local now = bar and C.mw_clock()
-  if not bar or now - bar.drawn < SECONDS_BETWEEN_DRAWS then
+  if not bar or C.mw_clock() - bar.drawn < SECONDS_BETWEEN_DRAWS then
     return
   end
+  local now = C.mw_clock()
   bar.drawn, done = now, math.min(math.max(done, 0), 1)
   local filled = math.floor(done * WIDTH)
   local left = done > 0.02 and (", %.0f s left"):format(math.ceil((now - bar.started) * (1 - done) / done)) or ""

@@ -38,7 +38,8 @@ end
 ---@param thing any
 ---@return any
 local function carry(flags, thing)
-  local is_image, registration = image.is_image(thing), nil
+  local is_image = image.is_image(thing)
+  local registration
   local inside = io.open(flags.registration .. "/.")
   if not inside then
     local space = is_image and thing.space or "ras"

@@ -50,7 +50,7 @@ end
 ---@param path string
 ---@return string
 function things.ending(path)
-  return path:lower():match("%.mrk%.json$") or "." .. files.extension(path)
+  return path:lower():match("%.mrk%.json$") or ("." .. files.extension(path))
 end
 
 return things
