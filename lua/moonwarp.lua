@@ -1,17 +1,12 @@
 -- moonwarp: warping and registration. Everything public is reached from this table.
 local archive = require("moonwarp.io.archive")
-local each = require("moonwarp.each")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local measures = require("moonwarp.register.measures")
 local register = require("moonwarp.register")
 
 ---@class mw
-local mw = {}
-
-for name, value in each(require("moonwarp.ops")) do
-  mw[name] = value
-end
+local mw = require("moonwarp.namespace")
 
 mw.load = archive.load
 mw.save = archive.save

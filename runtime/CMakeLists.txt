@@ -58,7 +58,9 @@ endif()
 file(GLOB host_sources CONFIGURE_DEPENDS host/*.c)
 add_executable(moonwarp_host ${host_sources})
 target_compile_definitions(moonwarp_host PRIVATE MW_LUA_FOLDER="lua")
-target_link_libraries(moonwarp_host PRIVATE moonwarp moonwarp_internal PkgConfig::LUAJIT)
+# OpenBLAS looks up 12,000 of its own symbols as it loads, so it goes first in the search.
+target_link_options(moonwarp_host PRIVATE LINKER:--no-as-needed)
+target_link_libraries(moonwarp_host PRIVATE PkgConfig::OPENBLAS moonwarp moonwarp_internal PkgConfig::LUAJIT)
 set_target_properties(moonwarp_host PROPERTIES OUTPUT_NAME moonwarp RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 file(GLOB headers CONFIGURE_DEPENDS include/moonwarp/*.h)

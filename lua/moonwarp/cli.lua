@@ -1,6 +1,6 @@
 -- The moonwarp command: scripts, the prompt, and the subcommands of cli/.
 local errors = require("moonwarp.errors")
-local mw = require("moonwarp")
+local mw = require("moonwarp.namespace")
 local progress = require("moonwarp.progress")
 
 local cli = {}
@@ -65,11 +65,12 @@ local function with_user_frames(message)
   for level = 3, 60 do
     local frame = debug.getinfo(level, "Sln")
     if frame and frame.currentline > 0 and not errors.is_ours(frame) then
-      lines[#lines + 1] = ("  at %s:%d%s"):format(
+      local line = ("  at %s:%d%s"):format(
         frame.short_src,
         frame.currentline,
         frame.name and " in " .. frame.name or ""
       )
+      lines[#lines + 1] = line ~= lines[#lines] and line or nil -- a recursion shows once
     end
   end
   return #lines > 2 and table.concat(lines, "\n") or lines[1]

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <lua.h>
 #include <lualib.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,18 @@
 enum { EXIT_INTERRUPTED = 130 };
 
 static lua_State *interpreter;
+static cpu_set_t all_cores;
+
+/* As it loads, OpenBLAS starts a spinning thread for each core that it sees, and we use none of them. So libraries load
+ * on one core. OPENBLAS_NUM_THREADS cannot be set this early, and child processes would inherit it. */
+static void hide_cores(void) {
+  cpu_set_t this_core = {0};
+  CPU_SET(sched_getcpu(), &this_core);
+  if (sched_getaffinity(0, sizeof all_cores, &all_cores) == 0)
+    sched_setaffinity(0, sizeof this_core, &this_core);
+}
+
+__attribute__((used, section(".preinit_array"))) static void (*const before_libraries)(void) = hide_cores;
 
 static void stop_lua(lua_State *state, lua_Debug *where) {
   (void)where;
@@ -49,6 +62,7 @@ static void add_module_path(lua_State *state) {
 }
 
 int main(int count, char **arguments) {
+  sched_setaffinity(0, sizeof all_cores, &all_cores);
   interpreter = luaL_newstate();
   if (!interpreter) {
     fputs("moonwarp: out of memory\n", stderr);

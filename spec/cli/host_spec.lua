@@ -36,6 +36,31 @@ describe("the executable", function()
     assert.equal(3, shell.moonwarp("-e", "os.exit(3)").status)
   end)
 
+  it("shows a recursion once among the frames of an error", function()
+    local code = "local function f(n)\nif n == 0 then error('deep') end\nf(n - 1)\nend\nf(30)"
+    assert.matches("deep\n[^\n]*:2 in f\n[^\n]*:3 in f\n[^\n]*:5[^\n]*\n$", shell.moonwarp("-e", code).err)
+  end)
+
+  it("takes a bare error(), with which busted ends, as a failure with nothing to add", function()
+    assert.same({ status = 1, out = "", err = "" }, shell.moonwarp("-e", "local function f() error() end f()"))
+  end)
+
+  it("loads no more than the tensor functions until a script asks for another", function()
+    local code = [[
+      print(mw.ones(1), package.loaded["moonwarp.tps"])
+      print(mw.tps.library(), mw.nothing, mw == require("moonwarp"))
+    ]]
+    assert.equal("[1.]\tnil\nlibrary of 0 demonstrations on cpu\tnil\ttrue\n", shell.moonwarp("-e", code).out)
+  end)
+
+  it("starts with one thread, and with all the cores that it was given", function()
+    local status = shell.moonwarp("-e", "print(io.open('/proc/self/status'):read('*a'))").out
+    local cores = "Cpus_allowed_list:%s*(%S+)"
+    assert.equal("1", status:match("Threads:%s*(%d+)"))
+    local launcher = shell.read("/proc/self/status"):match("PPid:%s*(%d+)")
+    assert.equal(shell.read(("/proc/%s/status"):format(launcher)):match(cores), status:match(cores))
+  end)
+
   it("exits with 2 after wrong usage", function()
     for message, words in pairs({
       ["unknown flag"] = { "--nope" },

@@ -1,0 +1,16 @@
+-- The table that users know as `mw`. It starts with the tensor functions, and "moonwarp" adds the rest. That takes
+-- longer than all else at start-up, so the executable leaves it until a script asks for a name that is missing.
+local each = require("moonwarp.each")
+
+---@class mw
+local mw = {}
+
+for name, value in each(require("moonwarp.ops")) do
+  mw[name] = value
+end
+
+return setmetatable(mw, {
+  __index = function(_, name)
+    return rawget(require("moonwarp"), name)
+  end,
+})
