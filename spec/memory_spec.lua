@@ -31,6 +31,18 @@ describe("memory", function()
     mw.trim_memory()
     assert.equal(0, mw.memory().cached)
   end)
+
+  it("never outlives its pointer, wherever Ctrl-C ends a release", function()
+    mw.trim_memory()
+    local before, x, dangles = mw.memory().live, mw.zeros(1000), false
+    jit.flush() -- compiled code passes hooks by
+    debug.sethook(function()
+      dangles = dangles or (mw.memory().live == before and not is_freed(x))
+    end, "l")
+    x:free()
+    debug.sethook()
+    assert.same({ false, before }, { dangles, mw.memory().live })
+  end)
 end)
 
 describe("mw.scope", function()

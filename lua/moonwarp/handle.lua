@@ -37,10 +37,12 @@ handle.operators = {}
 
 local properties, operators = handle.properties, handle.operators
 
+---The handle lets go first: Ctrl-C between the two steps must not leave it with a pointer to release again.
 ---@param tensor mw.Tensor
 local function release(tensor)
-  C.mw_release(tensor._pointer)
+  local pointer = tensor._pointer
   tensor._pointer = nil
+  C.mw_release(pointer)
 end
 
 local metatable = { __gc = release }
