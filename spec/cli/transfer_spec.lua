@@ -77,6 +77,17 @@ describe("moonwarp transfer", function()
     end
   end)
 
+  it("never replaces its library with its results", function()
+    local bytes = shell.read(folder .. "/plain.npz")
+    for _, name in ipairs({ "/trajectories.npz", "/best.npz" }) do
+      shell.write(folder .. name, bytes)
+      local result = transfer(name, "/scene.npy", "/.")
+      assert.equal(1, result.status)
+      assert.matches("would replace the library", result.err)
+      assert.is_true(bytes == shell.read(folder .. name))
+    end
+  end)
+
   it("exits with 2 on wrong usage", function()
     assert.equal(2, shell.moonwarp("transfer", "only-one.npz").status)
     assert.equal(2, transfer("/plain.npz", "/scene.npy", "/out", "--downsample", "-1").status)

@@ -91,6 +91,10 @@ end
 
 ---@param options table
 local function transfer(options)
+  local all_path, best_path = options.output .. "/trajectories.npz", options.output .. "/best.npz"
+  if files.are_same(options.library, all_path) or files.are_same(options.library, best_path) then
+    errors.raise("the results would replace the library %s; choose another folder", errors.printable(options.library))
+  end
   local scene = mw.points.read(options.scene)
   if options.downsample then
     scene = mw.points.downsample(scene, options.downsample)
@@ -115,15 +119,16 @@ local function transfer(options)
     end
   end
   files.make_folder(options.output)
-  mw.save(options.output .. "/trajectories.npz", all)
-  mw.save(options.output .. "/best.npz", warped_trajectories(library, match, match.ranking[1]))
+  mw.save(all_path, all)
+  mw.save(best_path, warped_trajectories(library, match, match.ranking[1]))
   files.write(options.output .. "/match.svg", picture(library, match, scene))
 
   print_ranking(library, match)
   if not options.quiet then
-    local summary = "Registered %d demonstrations in %.0f ms. Wrote trajectories.npz, best.npz and match.svg to %s\n"
+    local summary = "Registered %d demonstration%s in %.0f ms. Wrote trajectories.npz, best.npz and match.svg to %s\n"
+    local count = #match.ranking
     io.stdout:flush()
-    io.stderr:write(summary:format(#match.ranking, 1000 * seconds, errors.printable(options.output)))
+    io.stderr:write(summary:format(count, count == 1 and "" or "s", 1000 * seconds, errors.printable(options.output)))
   end
 end
 

@@ -4,7 +4,12 @@ local convert = require("moonwarp.convert")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 
+-- Under a name of our own, so that it cannot clash with a user's declaration.
+ffi.cdef([[char *mw_libc_realpath(const char *path, char *resolved) __asm__("realpath");]])
+
 local files = {}
+
+local PATH_MAX = 4096
 
 ---The last extension, in lower case and without its dot; "" if there is none.
 ---@param path string
@@ -40,6 +45,22 @@ end
 ---@param bytes string
 function files.write(path, bytes)
   handle.run(C.mw_file_write, path, bytes, #bytes)
+end
+
+---@param path string
+---@return string? # nil if there is no such file
+local function real_path(path)
+  local resolved = ffi.new("char[?]", PATH_MAX)
+  return ffi.C["mw_libc_realpath"](path, resolved) ~= nil and ffi.string(resolved) or nil
+end
+
+---Whether two paths lead to one file, so that writing either would replace the other.
+---@param a string
+---@param b string
+---@return boolean
+function files.are_same(a, b)
+  local real = real_path(a)
+  return real ~= nil and real == real_path(b)
 end
 
 ---Creates a folder and its missing parents.
