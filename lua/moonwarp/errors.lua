@@ -33,7 +33,7 @@ end
 ---@param message any
 ---@return boolean
 function errors.is_interrupt(message)
-  return message == "interrupted" or (type(message) == "string" and message:find(": interrupted$") ~= nil)
+  return type(message) == "string" and (": " .. message):find(": interrupted!?$") ~= nil -- plain luajit adds the "!"
 end
 
 ---Calls `fn(...)` and gives its first result. If it fails, the message gains `context`, such as the name of a file.

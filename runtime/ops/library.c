@@ -192,6 +192,10 @@ mw_status mw_library_add(mw_library *library, const mw_tensor *cloud, const mw_t
   return MW_OK;
 }
 
+int64_t mw_library_count(const mw_library *library) {
+  return library->count;
+}
+
 void mw_match_release(mw_match *match) {
   if (!match)
     return;

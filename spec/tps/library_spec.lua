@@ -222,6 +222,7 @@ describe("a library #device", function()
     assert.raises("the scene is 2-D", library.register, library, scene:slice(1, 0, 2))
     assert.raises("call it with a colon", library.register, scene)
     assert.raises('unknown trajectory "lft"; did you mean "left"?', before.trajectory, before, "a", "lft")
+    assert.raises('trajectory: unknown method "sdv"', before.trajectory, before, "a", "left", { method = "sdv" })
 
     library:add("b", scene)
     assert.same({ "a", "b" }, library:names())
@@ -307,6 +308,37 @@ describe("a library", function()
     end)
     mw.trim_memory()
     assert.close(match:trajectory("a", "left"), match:transform("a"):apply(first.paths.left), 1e-5)
+  end)
+
+  it("has all of a demonstration or none, wherever Ctrl-C ends its addition", function()
+    local first, second, path = mw.rand({ 5, 3 }), mw.rand({ 6, 3 }), mw.rand({ 2, 3 })
+    local function start()
+      return mw.tps.library({ iterations = 1 }):add("a", first, { path = path })
+    end
+    local want = start():add("b", second, { path = path }):register(first):trajectory("b", "path")
+    local stops = 0
+    repeat
+      local library, lines = start(), 0
+      stops = stops + 1
+      jit.flush() -- compiled code passes hooks by
+      debug.sethook(function()
+        lines = lines + (debug.getinfo(2, "S").source:find("tps/library%.lua$") and 1 or 0)
+        if lines == stops then
+          debug.sethook()
+          error("interrupted!", 0)
+        end
+      end, "l")
+      local finished, message = pcall(library.add, library, "b", second, { path = path })
+      debug.sethook()
+      assert.is_true(finished or message == "interrupted!", message)
+      if #library:names() == 1 then
+        library:add("b", second, { path = path })
+      end
+      local match = library:register(first)
+      assert.same({ 2, 2 }, { #match.scores, #match.ranking })
+      assert.close(want, match:trajectory("b", "path"))
+    until finished
+    assert.is_true(stops > 30)
   end)
 
   it("downsamples on request", function()

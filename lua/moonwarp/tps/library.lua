@@ -25,6 +25,7 @@ local library = {}
 ---@field cloud mw.Tensor
 ---@field first integer its first row among the points of the whole library
 ---@field count integer
+---@field steps_end integer the row after its last step
 ---@field trajectories table<string, mw.Trajectory>
 ---@field trajectory_names string[] sorted
 
@@ -34,8 +35,6 @@ local library = {}
 ---@field _native ffi.cdata*
 ---@field _list mw.Demonstration[]
 ---@field _by_name table<string, mw.Demonstration>
----@field _point_count integer
----@field _step_count integer
 local Library = {}
 
 local metatable = { __name = "a library", __index = Library }
@@ -62,17 +61,22 @@ function library.new(opts)
     _native = ffi.gc(native[0], C.mw_library_release),
     _list = {},
     _by_name = {},
-    _point_count = 0,
-    _step_count = 0,
   }, metatable)
 end
 
+---Every method starts here. An error or Ctrl-C can end `add` at any line, so it lists its demonstration first, and this
+---takes back one that C never got.
 ---@param fn string
 ---@param value any
 ---@return mw.Library
 function library.check(fn, value)
   if not rawequal(getmetatable(value), metatable) then
     args.refuse(fn, "the object (call it with a colon)", "a library", value)
+  end
+  local list = value._list
+  if #list > C.mw_library_count(value._native) then
+    value._by_name[list[#list].name] = nil
+    list[#list] = nil
   end
   return value
 end
@@ -183,21 +187,21 @@ function Library:add(name, cloud, trajectories, opts)
     errors.raise("%s: the library already has a demonstration of that name", context)
   end
   local kept = handle.keep(take_cloud(context, "the cloud", cloud, self.device, opts):clone())
-  local paths, names, steps = take_trajectories(context, trajectories or {}, kept, self._step_count)
-  local count, step_count = kept.shape[1], steps and #steps or 0
+  local last = self._list[#self._list] or { first = 0, count = 0, steps_end = 0 }
+  local paths, names, steps = take_trajectories(context, trajectories or {}, kept, last.steps_end)
   local demonstration = {
     name = name,
     index = #self._list,
     cloud = kept,
-    first = self._point_count,
-    count = count,
+    first = last.first + last.count,
+    count = kept.shape[1],
+    steps_end = last.steps_end + (steps and #steps or 0),
     trajectories = paths,
     trajectory_names = names,
   }
-
+  self._list[#self._list + 1] = demonstration
+  self._by_name[name] = demonstration
   run(context, C.mw_library_add, self._native, kept, steps)
-  self._list[#self._list + 1], self._by_name[name] = demonstration, demonstration
-  self._point_count, self._step_count = self._point_count + count, self._step_count + step_count
   return self
 end
 
@@ -237,7 +241,8 @@ end
 ---@param self mw.Library
 ---@return string
 function metatable.__tostring(self)
-  return ("library of %d demonstration%s on %s"):format(#self._list, #self._list == 1 and "" or "s", self.device)
+  local count = #self:names()
+  return ("library of %d demonstration%s on %s"):format(count, count == 1 and "" or "s", self.device)
 end
 
 return library

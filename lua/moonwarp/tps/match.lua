@@ -1,6 +1,7 @@
 -- The result of registering one scene against a library.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
@@ -97,10 +98,9 @@ end
 ---@return mw.Tensor # of the shape that was added
 function Match:trajectory(name, trajectory, opts)
   local path = args.choice("trajectory", "trajectory", trajectory, find("trajectory", self, name).trajectories)
+  base.rotation_method("trajectory", opts)
   if path.is_poses then
     return self:transform(name):apply_poses(path.given:astype("float64"), opts):astype(self._steps.dtype)
-  elseif opts ~= nil then
-    args.options("trajectory", opts, { method = args.NONE })
   end
   return rows_of(self._steps, path)
 end
@@ -145,7 +145,8 @@ end
 ---@param self mw.Match
 ---@return string
 function metatable.__tostring(self)
-  return ("match against %d demonstrations; the best is %s"):format(self._count, errors.describe(self.ranking[1]))
+  local plural, best = self._count == 1 and "" or "s", errors.describe(self.ranking[1])
+  return ("match against %d demonstration%s; the best is %s"):format(self._count, plural, best)
 end
 
 return match

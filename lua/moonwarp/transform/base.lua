@@ -174,12 +174,19 @@ end
 ---@field method? "cross"|"svd" "cross", the default, keeps the direction of the last axis; "svd" is the nearest rotation
 
 ---@param fn string
+---@param opts? mw.RotationOptions
+---@return integer
+function base.rotation_method(fn, opts)
+  return args.choice(fn, "method", args.options(fn, opts, { method = "cross" }).method, METHODS)
+end
+
+---@param fn string
 ---@param jacobians mw.Tensor
 ---@param rotations mw.Tensor
 ---@param opts? mw.RotationOptions
 ---@return mw.Tensor
 local function turn(fn, jacobians, rotations, opts)
-  local method = args.choice(fn, "method", args.options(fn, opts, { method = "cross" }).method, METHODS)
+  local method = base.rotation_method(fn, opts)
   return handle.call(C.mw_make_rotations, ops.matmul(jacobians, rotations), method):astype(rotations.dtype)
 end
 

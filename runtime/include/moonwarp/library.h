@@ -36,6 +36,9 @@ void mw_library_release(mw_library *library);
 /** Adds a cloud [n, d], with d 2 or 3, and the steps [T, d] of all its trajectories, or NULL. */
 mw_status mw_library_add(mw_library *library, const mw_tensor *cloud, const mw_tensor *steps);
 
+/** How many demonstrations have been added. */
+int64_t mw_library_count(const mw_library *library);
+
 /** The result for one scene. It keeps its library alive. */
 typedef struct mw_match mw_match;
 
