@@ -117,6 +117,17 @@ describe("a library #device", function()
     end
   end
 
+  if target.device ~= "cpu" then
+    it("agrees with the CPU on a pair just too large for a card's shared memory", function()
+      local scene, cloud = clouds(3, 241, 236)
+      local function warped(device)
+        local library = mw.tps.library({ iterations = 1, balance = 2, temperature = 0.02, device = device })
+        return library:add("a", cloud:to(device)):register(scene:to(device)):points("a")
+      end
+      assert.close(warped("cpu"), warped(target.device), 1e-4)
+    end)
+  end
+
   it("scores by what a rigid motion does not explain", function()
     -- Far-apart corners and a cold schedule make the matches exact, so the score is that of a scaling by 1.5.
     local corners = array.build({ 8, 3 }, function(index)
