@@ -84,7 +84,7 @@ describe("dynamic_partition #device", function()
     }, mw.dynamic_partition(counting({ 6, 3 }), { 0, 0, 2, 3, 2, 1 }, 4))
   end)
 
-  it("parts the even numbers from the odd", function()
+  it("parts the even numbers from the odd #heavy", function()
     local parts = mw.dynamic_partition(counting({ 100000 }), counting({ 100000 }, "int32") % 2, 2)
     for k = 0, 1 do
       local want = array.build({ 50000 }, function(index)
@@ -94,7 +94,7 @@ describe("dynamic_partition #device", function()
     end
   end)
 
-  it("deals 100000 rows into 97 parts", function()
+  it("deals 100000 rows into 97 parts #heavy", function()
     local width = target.small_only and 2 or 100
     local rows, numbers = counting({ 100000, 1 }), counting({ 100000 }, "int64")
     local ids = numbers * numbers % 97

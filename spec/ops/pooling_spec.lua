@@ -79,7 +79,7 @@ describe("pooling #device", function()
     end)
   end
 
-  it("takes the last cell of each window of a rising volume with 64 channels", function()
+  it("takes the last cell of each window of a rising volume with 64 channels #heavy", function()
     local want = array.build({ 1, 5, 14, 14, 64 }, function(index)
       local _, d, h, w, c = unpack(index)
       return ((d * 27 + math.min(2 * h + 1, 26)) * 27 + math.min(2 * w + 1, 26)) * 64 + c + 1
@@ -126,7 +126,7 @@ describe("pooling #device", function()
     for _, op in ipairs(OPS) do
       local shapes, options = case[op], options_of(unpack(case))
       if shapes then
-        it(("has the Jacobian of %s by window %d, stride %d, %s"):format(op, unpack(case)), function()
+        it(("has the Jacobian of %s by window %d, stride %d, %s #heavy"):format(op, unpack(case)), function()
           for _, layout in ipairs(LAYOUTS) do
             local x = op == "max_pool3d" and counting(shapes[1]) or target.uniform(shapes[1], 0, 1, "float32")
             check_jacobian(function(moved)
