@@ -4,13 +4,14 @@ local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local measures = require("moonwarp.register.measures")
 local register = require("moonwarp.register")
+local register_images = require("moonwarp.register.images")
 
 ---@class mw
 local mw = require("moonwarp.namespace")
 
 mw.load = archive.load
 mw.save = archive.save
-mw.image = { new = image.new, read = images.read, write = images.write }
+mw.image = { new = image.new, read = images.read, write = images.write, stages = register_images.stages }
 mw.optim = require("moonwarp.optim")
 mw.points = require("moonwarp.points")
 mw.mesh = require("moonwarp.mesh")

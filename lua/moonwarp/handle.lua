@@ -1,5 +1,6 @@
 -- The Lua object that owns a C tensor, and the way that C is called.
 local C = require("moonwarp.c")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 
@@ -111,6 +112,29 @@ function handle.set_scope(next_scope)
 end
 
 handle.release = release
+
+---A cheap `mw.scope` for our own loops: calls `fn(...)`, which must store no tensor, and frees all that it made but its
+---one result.
+---@param fn function
+---@param ... any
+---@return any
+function handle.briefly(fn, ...)
+  local made, outer = setmetatable({}, { __mode = "k" }), scope
+  scope = made
+  local ok, kept = pcall(fn, ...)
+  scope = outer
+  for tensor in each(made) do
+    if not rawequal(tensor, kept) then
+      release(tensor)
+    elseif outer then
+      outer[tensor] = true
+    end
+  end
+  if not ok then
+    error(kept, 0)
+  end
+  return kept
+end
 
 ---The pointer does not keep its owner alive. Use the tensor again afterwards, or let `call` or `run` do both.
 ---@param tensor mw.Tensor

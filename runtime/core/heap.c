@@ -16,7 +16,7 @@ enum { ALIGNMENT = 64, LARGE = 64 << 10, HUGE_PAGE = 2 << 20, CACHE_BLOCKS = 102
 static const int64_t cache_slack = 32 << 20, cache_limit = (int64_t)1 << 30;
 
 typedef struct mapping {
-  void *start;
+  char *start;
   int64_t bytes;
 } mapping;
 
@@ -50,7 +50,7 @@ int64_t mw_heap_capacity(void) {
 /* Sizes are rounded up by at most a sixteenth, so that blocks of nearly the same size stand in for each other. */
 static int64_t size_class(int64_t bytes) {
   int64_t unit = ((int64_t)1 << (63 - __builtin_clzll(bytes))) / 16;
-  return mw_round_up(bytes, mw_min(mw_max(unit, LARGE / 4), HUGE_PAGE));
+  return mw_round_up(bytes, mw_min(mw_max(unit, mw_max(LARGE / 4, getpagesize())), HUGE_PAGE));
 }
 
 static void *map_block(int64_t bytes) {
@@ -79,15 +79,55 @@ static mapping take_cached(int index) {
 
 static void shrink_cache(int64_t most_bytes, int most_blocks) {
   while (heap.count > 0 && (heap.cached > most_bytes || heap.count > most_blocks)) {
-    mapping oldest = take_cached(0);
-    munmap(oldest.start, oldest.bytes);
+    /* Of a block that is larger than the excess, only the end goes. */
+    mapping *oldest = &heap.blocks[0];
+    int64_t excess = heap.count > most_blocks ? oldest->bytes : mw_round_up(heap.cached - most_bytes, HUGE_PAGE);
+    excess = mw_min(excess, oldest->bytes);
+    oldest->bytes -= excess;
+    heap.cached -= excess;
+    munmap(oldest->start + oldest->bytes, excess);
+    if (oldest->bytes == 0)
+      take_cached(0);
   }
 }
 
+static void add_cached(mapping block) {
+  heap.blocks[heap.count++] = block;
+  heap.cached += block.bytes;
+}
+
+/* Blocks of a huge page or more are cut from larger ones and joined again when freed, so that a loop over arrays of
+ * several sizes keeps using the same pages. Smaller ones would only break those up, and are reused whole. */
+static void *reuse_cached(int64_t bytes) {
+  int best = -1;
+  for (int index = heap.count - 1; index >= 0; index--) {
+    int64_t size = heap.blocks[index].bytes;
+    if ((size == bytes || (size > bytes && bytes >= HUGE_PAGE)) && (best < 0 || size < heap.blocks[best].bytes))
+      best = index;
+  }
+  if (best < 0)
+    return NULL;
+  mapping block = take_cached(best);
+  if (block.bytes > bytes)
+    add_cached((mapping){block.start + bytes, block.bytes - bytes});
+  return block.start;
+}
+
+static mapping join_neighbours(mapping block) {
+  for (int index = heap.count - 1; index >= 0; index--) {
+    mapping other = heap.blocks[index];
+    if (other.start + other.bytes == block.start || block.start + block.bytes == other.start) {
+      take_cached(index);
+      block = (mapping){other.start < block.start ? other.start : block.start, block.bytes + other.bytes};
+    }
+  }
+  return block;
+}
+
 static void *allocate_large(int64_t bytes) {
-  for (int index = heap.count - 1; index >= 0; index--)
-    if (heap.blocks[index].bytes == bytes)
-      return take_cached(index).start;
+  void *reused = reuse_cached(bytes);
+  if (reused)
+    return reused;
 
   /* The kernel would promise more than it has, and kill the process when the pages are touched. */
   int64_t used = heap.used + bytes;
@@ -134,8 +174,7 @@ void mw_heap_release(void *block, int64_t bytes) {
   bytes = size_class(bytes);
   pthread_mutex_lock(&heap.lock);
   heap.used -= bytes;
-  heap.cached += bytes;
-  heap.blocks[heap.count++] = (mapping){block, bytes};
+  add_cached(bytes >= HUGE_PAGE ? join_neighbours((mapping){block, bytes}) : (mapping){block, bytes});
   shrink_cache(cache_limit, CACHE_BLOCKS - 1);
   pthread_mutex_unlock(&heap.lock);
 }

@@ -14,12 +14,12 @@ import traceback
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+EXECUTABLE = os.environ.get("MOONWARP", HERE.parents[1] / "build" / "moonwarp")
 
 
 def run(code, folder):
     """Runs Lua code in `folder`, and gives the finished process whether or not it failed."""
-    executable = os.environ.get("MOONWARP", HERE.parents[1] / "build" / "moonwarp")
-    return subprocess.run([executable, "-e", code], cwd=folder, capture_output=True, text=True, timeout=120)
+    return subprocess.run([EXECUTABLE, "-e", code], cwd=folder, capture_output=True, text=True, timeout=120)
 
 
 def moonwarp(code, folder):

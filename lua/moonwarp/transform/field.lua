@@ -198,7 +198,7 @@ function field.each_piece(t, grid, in_one_piece, use)
   end
   inverse.warn_once(layers * layer_voxels, function()
     for first = 0, layers - 1, at_once do
-      ops.no_grad(ops.scope, piece, first)
+      ops.no_grad(handle.briefly, piece, first)
     end
   end)
 end

@@ -8,6 +8,7 @@
 
 #include "moonwarp/tensor.h"
 
+#include "moonwarp/alignment.h"
 #include "moonwarp/archive.h"
 #include "moonwarp/field.h"
 #include "moonwarp/geometry.h"

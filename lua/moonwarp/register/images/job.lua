@@ -1,0 +1,232 @@
+-- What the stages of one registration share: the prepared images, the transform so far, and the report.
+local C = require("moonwarp.c")
+local base = require("moonwarp.transform.base")
+local chain = require("moonwarp.transform.chain")
+local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+local handle = require("moonwarp.handle")
+local linear = require("moonwarp.transform.linear")
+local metrics = require("moonwarp.register.images.metrics")
+local ops = require("moonwarp.ops")
+local progress = require("moonwarp.progress")
+local volume = require("moonwarp.register.images.volume")
+
+local job_module = {}
+
+---@class mw.ImageJob
+---@field fixed mw.Volume
+---@field moving mw.Volume
+---@field dimension integer
+---@field device string
+---@field space "ras"|"pixels"
+---@field options mw.ImageRegistrationOptions
+---@field transform mw.Transform|mw.Linear from fixed points to moving ones
+---@field report mw.Report
+---@field _done number the share of the job that is over
+---@field _stage { name: string, share: number }
+local Job = {}
+
+-- Measured peaks, in bytes for each voxel of the fixed and of the moving image.
+local FIXED_VOXEL_BYTES, MOVING_VOXEL_BYTES = { deformable = 80, linear = 30 }, 16
+
+---@param fixed mw.Image
+---@param moving mw.Image
+---@param options mw.ImageRegistrationOptions
+---@return number bytes
+local function check_memory(fixed, moving, options)
+  local per_voxel = options.transform == "deformable" and FIXED_VOXEL_BYTES.deformable or FIXED_VOXEL_BYTES.linear
+  local bytes = per_voxel * fixed.data:size() / fixed.data:size(-1)
+    + MOVING_VOXEL_BYTES * moving.data:size() / moving.data:size(-1)
+  local device = fixed.data.device
+
+  -- Memory that is not touched costs nothing, so asking for it is a quick test.
+  local fits, block =
+    pcall(handle.call, C.mw_empty, convert.shape("register", bytes), C.MW_UINT8, convert.device("register", device))
+  if not fits then
+    errors.raise(
+      "register: the job needs about %.3g GB, which is more than %s has; crop or shrink the images",
+      bytes / 1e9,
+      device
+    )
+  end
+  block:free()
+  ops.trim_memory()
+  return bytes
+end
+
+---@param fixed mw.Image
+---@param moving mw.Image
+---@param options mw.ImageRegistrationOptions
+---@return mw.ImageJob
+function job_module.new(fixed, moving, options)
+  local d, device = fixed.dimensions, fixed.data.device
+  if moving.dimensions ~= d then
+    errors.raise("register: the fixed image is %d-D and the moving image is %d-D", d, moving.dimensions)
+  elseif moving.data.device ~= device then
+    errors.raise("register: the images are on %s and %s; move one with :to", device, moving.data.device)
+  elseif moving.space ~= fixed.space then
+    errors.raise(
+      'register: the fixed image\'s space is "%s" and the moving image\'s is "%s"',
+      fixed.space,
+      moving.space
+    )
+  end
+  local initial = options.initial and base.check("register", "initial", options.initial)
+  if initial and (initial.dimension ~= d or initial.device ~= device) then
+    errors.raise("register: initial must be %d-D and on %s, got a %s on %s", d, device, initial, initial.device)
+  end
+  if options.metric ~= "none" then
+    metrics.check("register", options.metric)
+  end
+
+  local job = setmetatable(
+    { dimension = d, device = device, space = fixed.space, options = options, _done = 0 },
+    { __index = Job }
+  )
+  local given = {}
+  for name, value in each(options) do
+    given[name] = type(value) == "string" and value or errors.describe(value)
+  end
+  job.report =
+    { status = "ok", notes = {}, transform = options.transform, options = given, timings = {}, missing_voxels = {} }
+  job.report.memory_estimate = check_memory(fixed, moving, options)
+  for _, name in ipairs({ "fixed", "moving" }) do
+    local prepared, missing =
+      ops.scope(volume.prepare, name, name == "fixed" and fixed or moving, options[name .. "_mask"])
+    job[name], job.report.missing_voxels[name] = prepared, missing
+    if missing > 0 then
+      job:note("ok", "%d voxels of the %s image are NaN or infinite, and were left out.", missing, name)
+    end
+  end
+  job:set_matrix(ops.eye(d + 1, { dtype = "float64" }))
+  job.transform = initial and job_module.simplest({ initial, job.transform }) or job.transform
+  return job
+end
+
+---A chain, with neighbouring linear maps multiplied out.
+---@param transforms mw.Transform[]
+---@return mw.Transform
+function job_module.simplest(transforms)
+  local steps = {}
+  for _, step in
+    ipairs(chain.new(transforms).steps --[[@as any[] ]])
+  do
+    local last = steps[#steps]
+    if last and last.kind == "linear" and step.kind == "linear" then
+      steps[#steps] = linear.wrap(ops.matmul(step.matrix, last.matrix), step.space)
+    else
+      steps[#steps + 1] = step
+    end
+  end
+  return #steps == 1 and steps[1] or chain.new(steps)
+end
+
+---@param matrix mw.Tensor float64 [d + 1, d + 1]
+function Job:set_matrix(matrix)
+  self.transform = linear.wrap(matrix:detach():to(self.device), self.space)
+end
+
+---Improves the transform by one that acts first, in the fixed space.
+---@param correction mw.Transform
+function Job:correct(correction)
+  self.transform = job_module.simplest({ correction, self.transform })
+end
+
+local SEVERITY = { ok = 1, doubtful = 2, failed = 3 }
+
+---Adds a sentence to the report, whose status is then at least as bad as `status`.
+---@param status "ok"|"doubtful"|"failed"
+---@param format string
+---@param ... any
+function Job:note(status, format, ...)
+  table.insert(self.report.notes, format:format(...))
+  if SEVERITY[status] > SEVERITY[self.report.status] then
+    self.report.status = status
+  end
+end
+
+---@param stage mw.ImageStage
+---@param share number of the whole job
+function Job:run(stage, share)
+  local began, timings = ops.clock(), self.report.timings
+  self._stage = { name = stage.name, share = share }
+  ops.scope(stage.run, self)
+  self._done = self._done + share
+  timings[stage.name] = (timings[stage.name] or 0) + ops.clock() - began
+end
+
+---@param done number the share of the running stage that is over
+function Job:advance(done)
+  progress.update(self._stage.name, self._done + done * self._stage.share)
+end
+
+---One level of both images, and how to get from one to the other.
+---@class mw.Level
+---@field fixed mw.Volume
+---@field moving mw.Volume
+---@field matrix mw.Tensor float64 [d + 1, d + 1] on the CPU, from fixed indices to moving ones
+
+---With `on_fixed_grid`, and always after a deformation, the moving image is resampled through the transform so far.
+---@param side number of the level's voxels
+---@param on_fixed_grid? boolean
+---@return mw.Level
+function Job:level(side, on_fixed_grid)
+  local fixed = volume.shrink(self.fixed, side)
+  local moving = volume.shrink(self.moving, volume.voxel(fixed))
+  if self.transform.kind == "linear" and not on_fixed_grid then
+    local to_moving = ops.matmul(self.transform.matrix:to("cpu"), fixed.to_world)
+    return { fixed = fixed, moving = moving, matrix = ops.solve(moving.to_world, to_moving) }
+  end
+  local grid = volume.as_image(fixed, fixed.data, self.space)
+  local function carried(data)
+    return self.transform:resample(volume.as_image(moving, data, self.space), grid).data
+  end
+  local resampled = {
+    data = carried(moving.data),
+    mask = carried(moving.mask or ops.ones_like(moving.data)),
+    size = fixed.size,
+    spacing = fixed.spacing,
+    to_world = fixed.to_world,
+  }
+  return { fixed = fixed, moving = resampled, matrix = ops.eye(self.dimension + 1, { dtype = "float64" }) }
+end
+
+---@param size integer[]
+---@param device string
+---@return mw.Tensor # zeros, [d, S..., 1]
+function job_module.no_displacement(size, device)
+  local shape = { #size, unpack(size) }
+  shape[#shape + 1] = 1
+  return ops.zeros(shape, { device = device })
+end
+
+---The points matrix (x + displacement(x)), for `mw.resample`.
+---@param displacement mw.Tensor [d, S..., 1]
+---@param matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
+---@return mw.Tensor # [S..., d]
+function job_module.displaced(displacement, matrix)
+  return handle.call(
+    C.mw_displaced_points,
+    displacement,
+    matrix:slice(0, 0, -1):astype("float32"):to(displacement.device)
+  )
+end
+
+---The weight [S..., 1] of each fixed voxel: 1 where both images count, fading towards where one does not.
+---@param level mw.Level
+---@param displacement mw.Tensor [d, S..., 1]
+---@return mw.Tensor
+function job_module.overlap(level, displacement)
+  local points = job_module.displaced(displacement, level.matrix)
+  local moving = level.moving.mask or ops.ones_like(level.moving.data)
+  local both = ops.resample(moving:unsqueeze(0), points:unsqueeze(0))[0]
+  both = level.fixed.mask and both * level.fixed.mask or both
+  local weight = both * ops.box_filter(both, 3):square():square()
+  if weight:sum():item() < 1e-3 then
+    errors.raise("register: the images, or their masks, do not overlap under the starting transform")
+  end
+  return weight
+end
+
+return job_module

@@ -1,0 +1,72 @@
+-- Linear maps from free parameters, for optimisers.
+local ops = require("moonwarp.ops")
+
+local poses = {}
+
+---@param matrices mw.Tensor [..., d, d]
+---@return mw.Tensor
+local function transposed(matrices)
+  return matrices.rank == 2 and matrices:transpose() or matrices:transpose({ 0, 2, 1 })
+end
+
+---A map of one kind near the identity, which it is when the parameters are 0. Rotations come from Cayley's formula, so
+---they are exact.
+---@param kind "rigid"|"similarity"|"affine"
+---@param parameters mw.Tensor float64 [(B,) d, d + 1]
+---@return mw.Tensor linear [(B,) d, d]
+---@return mw.Tensor shift [(B,) d, 1]
+function poses.change(kind, parameters)
+  local d = parameters:size(-2)
+  local free, shift = parameters:slice(-1, 0, d), parameters:slice(-1, d)
+  local identity = ops.eye(d, { dtype = "float64", device = parameters.device })
+  if kind == "affine" then
+    return identity + free, shift
+  end
+  local skew = (free - transposed(free)) / math.sqrt(8)
+  local rotation = ops.solve(identity - skew, identity + skew)
+  if kind == "similarity" then
+    return rotation * ((free * identity):sum({ -2, -1 }, { keepdims = true }) / math.sqrt(d)):exp(), shift
+  end
+  return rotation, shift
+end
+
+---The matrix of x -> to + linear (x - from).
+---@param linear mw.Tensor [d, d]
+---@param from mw.Tensor [d]
+---@param to mw.Tensor [d]
+---@return mw.Tensor # [d + 1, d + 1]
+function poses.matrix(linear, from, to)
+  local d = #linear
+  local top = ops.concatenate({ linear, (to - ops.matmul(linear, from)):unsqueeze(1) }, 1)
+  return ops.concatenate({ top, ops.eye(d + 1, { dtype = "float64", device = linear.device }):slice(0, d) }, 0)
+end
+
+---Points that fill the unit cube evenly, without drawing on the user's random numbers: multiples of the powers of the
+---generalised golden ratio.
+---@param count integer
+---@param d integer 2 or 3
+---@return mw.Tensor # float64 [count, d] on the CPU
+function poses.spread(count, d)
+  local ratio = d == 2 and 1.324717957244746 or 1.220744084605759
+  local steps = { 1 / ratio, 1 / ratio ^ 2, d == 3 and 1 / ratio ^ 3 or nil }
+  return (ops.arange(count, { dtype = "float64" }):unsqueeze(1) * steps + 0.5) % 1
+end
+
+---Rotations spread evenly over all there are.
+---@param count integer
+---@param d integer
+---@return mw.Tensor # float64 [count, d, d] on the CPU
+function poses.rotations(count, d)
+  if d == 2 then
+    local angles = ops.arange(count, { dtype = "float64" }) * (2 * math.pi / count)
+    return ops.stack({ angles:cos(), -angles:sin(), angles:sin(), angles:cos() }, 1):reshape({ count, 2, 2 })
+  end
+  -- Two circles whose radii share a unit make a uniform unit quaternion (w, v).
+  local u = poses.spread(count, 3):transpose()
+  local a, b, first, second = (1 - u[0]):sqrt(), u[0]:sqrt(), 2 * math.pi * u[1], 2 * math.pi * u[2]
+  local w, x, y, z = a * first:sin(), a * first:cos(), b * second:sin(), b * second:cos()
+  local cross = ops.stack({ 0 * x, -z, y, z, 0 * x, -x, -y, x, 0 * x }, 1):reshape({ count, 3, 3 })
+  return ops.eye(3, { dtype = "float64" }) + 2 * w:reshape({ count, 1, 1 }) * cross + 2 * ops.matmul(cross, cross)
+end
+
+return poses

@@ -1,0 +1,186 @@
+-- An image as registration sees it: one channel from 0 to 1, and a pyramid of it.
+local base = require("moonwarp.transform.base")
+local errors = require("moonwarp.errors")
+local field = require("moonwarp.transform.field")
+local image = require("moonwarp.image")
+local linear = require("moonwarp.transform.linear")
+local ops = require("moonwarp.ops")
+
+local volume = {}
+
+---Sizes, spacings and indices are in the tensor's order, (z, y, x).
+---@class mw.Volume
+---@field data mw.Tensor float32 [S..., 1]
+---@field mask? mw.Tensor like `data`: 1 where it counts
+---@field size integer[]
+---@field spacing number[]
+---@field to_world mw.Tensor float64 [d + 1, d + 1] on the CPU, from indices to the world's (x, y, z)
+
+-- Values are clipped to these quantiles, which are taken from about this many voxels.
+local LOW, HIGH, SAMPLES = 0.02, 0.995, 200000
+
+-- No axis of a pyramid's level gets shorter than this by averaging.
+local SHORTEST_AXIS = 8
+
+---@param data mw.Tensor
+---@param mask? mw.Tensor
+---@param to_world mw.Tensor
+---@return mw.Volume
+local function new(data, mask, to_world)
+  local d = data.rank - 1
+  local spacing = to_world:slice(0, 0, d):slice(1, 0, d):norm(0):totable()
+  return { data = data, mask = mask, size = { unpack(data.shape, 1, d) }, spacing = spacing, to_world = to_world }
+end
+
+---From (x, y, z) order to (z, y, x) in the columns of a matrix, or back.
+---@param matrix mw.Tensor [d + 1, d + 1]
+---@return mw.Tensor
+local function reverse_columns(matrix)
+  return matrix:gather(#matrix == 3 and { 1, 0, 2 } or { 2, 1, 0, 3 }, 1)
+end
+
+---@param name string
+---@param grey mw.Tensor
+---@param counts? mw.Tensor bool
+---@return number low, number high
+local function value_range(name, grey, counts)
+  local values = counts and grey[counts] or grey:reshape(-1)
+  local some = values:slice(0, nil, nil, 1 + 2 * math.floor(#values / SAMPLES / 2))
+  local low, high = some:quantile(LOW):item(), some:quantile(HIGH):item()
+  if high <= low then
+    low, high = values:min():item(), values:max():item()
+  end
+  if high <= low then
+    errors.raise(
+      "register: the %s image is constant%s, so there is nothing to align",
+      name,
+      counts and " where it counts" or ""
+    )
+  end
+  return low, high
+end
+
+---@param name "fixed"|"moving"
+---@param source mw.Image
+---@param mask any
+---@return mw.Tensor # bool [S..., 1]
+local function mask_on(name, source, mask)
+  local d = source.dimensions
+  if image.check("register", name .. "_mask", mask).dimensions ~= d or mask.data.rank ~= d + 1 then
+    errors.raise("register: %s_mask must be one %d-D image, got %s", name, d, base.shape_text(mask.data))
+  end
+  local marked = mask:with_data(mask.data:ne(0):logical_and(mask.data:eq(mask.data)):any(-1, { keepdims = true }))
+  return linear.wrap(ops.eye(d + 1, { dtype = "float64", device = source.data.device })):resample(marked, source).data
+end
+
+---@param name "fixed"|"moving"
+---@param source mw.Image
+---@param mask? mw.Image
+---@return mw.Volume, integer # and how many voxels are not finite
+function volume.prepare(name, source, mask)
+  local data = source.data:detach()
+  if data.rank == 5 then
+    errors.raise("register: the %s image is a series; register one volume, and apply the result to the series", name)
+  elseif data.dtype:find("^complex") then
+    errors.raise("register: the %s image is complex; register its magnitude", name)
+  elseif math.min(unpack(source.size)) < 4 then
+    errors.raise(
+      "register: the %s image is %s voxels, and needs 4 along each axis",
+      name,
+      table.concat(source.size, " x ")
+    )
+  end
+  local channels = data:size(-1)
+  local colours = (channels == 2 or channels == 4) and source.space == "pixels" and channels - 1 or channels -- no alpha
+  local grey = channels == 1 and data or data:slice(-1, 0, colours):mean(-1, { keepdims = true })
+  grey = grey.dtype == "float32" and grey or grey:astype(grey.dtype:find("[36][24]") and "float64" or "float32")
+
+  local finite = grey:isfinite()
+  local missing = grey:size() - finite:sum():item()
+  local counts = mask and mask_on(name, source, mask):logical_and(finite) or missing > 0 and finite or nil
+  if counts and not counts:any():item() then
+    errors.raise(
+      "register: " .. (mask and "%s_mask is empty, or lies outside its image" or "the %s image has no finite voxel"),
+      name
+    )
+  end
+  local low, high = value_range(name, grey, counts)
+  local scaled = ((grey - low) / (high - low)):clip(0, 1):astype("float32")
+  local to_world = reverse_columns(field.to_world(source))
+  return new(missing > 0 and ops.where(finite, scaled, 0) or scaled, counts and counts:astype("float32"), to_world),
+    missing
+end
+
+---The side of a cube of a voxel's volume.
+---@param source mw.Volume
+---@return number
+function volume.voxel(source)
+  return ops.prod(ops.tensor(source.spacing, { dtype = "float64" })):item() ^ (1 / #source.spacing)
+end
+
+---About how many voxels `volume.shrink` leaves.
+---@param source mw.Volume
+---@param side number
+---@return number
+function volume.count(source, side)
+  return source.data:size() * math.min(1, volume.voxel(source) / side) ^ #source.size
+end
+
+---The means of blocks of voxels that are as near as can be to `side` across.
+---@param source mw.Volume
+---@param side number
+---@return mw.Volume
+function volume.shrink(source, side)
+  local d, window = #source.size, { 1, 1, 1 }
+  local blocks = ops.eye(d + 1, { dtype = "float64" }):totable()
+  for axis = 1, d do
+    local factor = math.floor(math.min(side / source.spacing[axis] + 0.5, source.size[axis] / SHORTEST_AXIS))
+    factor = math.max(factor, 1)
+    window[3 - d + axis], blocks[axis][axis], blocks[axis][d + 1] = factor, factor, (factor - 1) / 2
+  end
+  if math.max(unpack(window)) == 1 then
+    return source
+  end
+  local function average(data)
+    return d == 3 and ops.avg_pool3d(data:unsqueeze(0), { window = window })[0]
+      or ops.avg_pool3d(data:unsqueeze(0):unsqueeze(0), { window = window })[0][0]
+  end
+  return new(average(source.data), source.mask and average(source.mask), ops.matmul(source.to_world, blocks))
+end
+
+---Voxel sides for a pyramid, coarse first: the image's own, doubled until about `cells` voxels lie along a side.
+---@param source mw.Volume
+---@param cells number
+---@return number[]
+function volume.pyramid(source, cells)
+  local sides = { math.min(unpack(source.spacing)) }
+  local across = volume.voxel(source) * source.data:size() ^ (1 / #source.size)
+  while across / (2 * sides[1]) >= cells / math.sqrt(2) do
+    table.insert(sides, 1, 2 * sides[1])
+  end
+  return sides
+end
+
+---The world's point at the middle of the grid, and the root mean square distance of its voxels from there.
+---@param source mw.Volume
+---@return mw.Tensor centre float64 [d] on the CPU
+---@return number radius
+function volume.extent(source)
+  local size = ops.tensor(source.size, { dtype = "float64" })
+  return linear.wrap(source.to_world):apply((size - 1) / 2), (size * source.spacing):norm():item() / math.sqrt(12)
+end
+
+---@param source mw.Volume
+---@param data mw.Tensor on its grid
+---@param space "ras"|"pixels"
+---@return mw.Image
+function volume.as_image(source, data, space)
+  local matrix = reverse_columns(source.to_world)
+  if #matrix == 3 then
+    local m = matrix:totable()
+    matrix = { { m[1][1], m[1][2], 0, m[1][3] }, { m[2][1], m[2][2], 0, m[2][3] }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
+  end
+  return image.new(data, { affine = matrix, space = space, intent = field.RAS_VECTORS })
+end
+
+return volume

@@ -1,0 +1,29 @@
+/* The steps of image registration that are fused. Everything is float32 on one grid S of d = 2 or 3 axes. An image is
+ * [S..., c]. A displacement is [d, S..., 1], in voxels: one plane for each axis of S, in that order. */
+#ifndef MOONWARP_ALIGNMENT_H
+#define MOONWARP_ALIGNMENT_H
+
+#include "moonwarp/tensor.h"
+
+MW_BEGIN_API
+
+/** The sum of weight * cov^2 / ((var fixed + floor) (var warped + floor)) over the voxels of two images [S..., 1], with
+ * the moments taken over `window` voxels a side. `fixed_means` [2, S..., 1] is mw_box_filter of `fixed` and of its
+ * square. Only `warped` has a gradient. */
+mw_status mw_local_correlation(const mw_tensor *fixed, const mw_tensor *fixed_means, const mw_tensor *warped,
+                               const mw_tensor *weight, int64_t window, double floor, mw_tensor **out);
+
+/** The points [S..., d] for mw_resample: matrix (x + displacement(x)), with `matrix` [d, d + 1]. */
+mw_status mw_displaced_points(const mw_tensor *displacement, const mw_tensor *matrix, mw_tensor **out);
+
+/** The gradient of a loss for a displacement of the image `warped`, from its gradient `upstream` for the values. */
+mw_status mw_displacement_gradient(const mw_tensor *warped, const mw_tensor *upstream, mw_tensor **out);
+
+/** The displacement that first moves by `scale` * `step`, which must stay within about a voxel, then by `displacement`.
+ */
+mw_status mw_displacement_compose(const mw_tensor *displacement, const mw_tensor *step, const mw_tensor *scale,
+                                  mw_tensor **out);
+
+MW_END_API
+
+#endif

@@ -1,0 +1,330 @@
+local array = require("spec.support.array")
+local mw = require("moonwarp")
+local shell = require("spec.support.shell")
+local target = require("spec.support.target")
+
+local DOUBLE = { dtype = "float64" }
+
+-- A made-up specimen as a function of the world, about 100 across: blobs of many sizes inside a lopsided outline. Both
+-- images of a pair are drawn from it, so the true map is known and no interpolation of ours is involved.
+local function specimen(d)
+  mw.seed(d)
+  local centres, widths = 70 * (mw.rand({ 150, d }, DOUBLE) - 0.5), 3 + 5 * mw.rand(150, DOUBLE)
+  local heights = mw.randn(150, DOUBLE)
+  return function(points)
+    local rows = points:reshape({ -1, d })
+    local blobs = mw.matmul((-mw.distances(rows, centres, { squared = true }) / widths:square()):exp(), heights)
+    local outline = (rows / { unpack({ 42, 34, 28 }, 1, d) }):norm(1)
+      + 0.15 * mw.sin(rows:select(1, 0) / 17 + rows:select(1, 1) / 23)
+    return mw.sigmoid(20 * (1 - outline)) * (1 + 0.8 * blobs:tanh())
+  end
+end
+
+local function draw(shade, shape, options)
+  shape[#shape + 1] = 1
+  local grid = mw.image.new(mw.zeros(shape), options)
+  local world = grid:to_world(mw.grid({ unpack(shape, 1, #shape - 1) }, DOUBLE):flip(-1))
+  return grid:with_data(shade(world):reshape(shape):astype("float32"))
+end
+
+local function turn(d, degrees)
+  local c, s = math.cos(math.rad(degrees)), math.sin(math.rad(degrees))
+  if d == 2 then
+    return mw.tensor({ { c, -s }, { s, c } }, DOUBLE)
+  end
+  local about_z = mw.tensor({ { c, -s, 0 }, { s, c, 0 }, { 0, 0, 1 } }, DOUBLE)
+  return mw.matmul(about_z, { { 1, 0, 0 }, { 0, c, -s }, { 0, s, c } })
+end
+
+local function wave(points)
+  return points + 3 * mw.sin(points:flip(-1) / 14)
+end
+
+-- The moving grid is left-handed, sheared and anisotropic.
+local MOVING_GRIDS = {
+  [2] = { { 100, 130 }, { { -1.1, 0.1, 0, 66 }, { 0, 1.4, 0, -70 }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } } },
+  [3] = { { 32, 42, 42 }, { { -3, 0.2, 0, 58 }, { 0, 3, 0, -62 }, { 0, 0, 4, -62 }, { 0, 0, 0, 1 } } },
+}
+
+---`back` takes moving points to fixed ones. Returns the images, and the mean error of a registration of them.
+local function pair(d, back, contrast)
+  local shade = specimen(d)
+  local fixed = d == 2 and draw(shade, { 96, 112 }, { origin = { -56, -48 } })
+    or draw(shade, { 28, 32, 36 }, { spacing = 3, origin = { -53, -47, -41 } })
+  local moving = draw(function(points)
+    return (contrast or mw.tensor)(shade(back(points)))
+  end, { unpack(MOVING_GRIDS[d][1]) }, { affine = MOVING_GRIDS[d][2] })
+  local points = 40 * (mw.rand({ 200, d }, DOUBLE) - 0.5)
+  return fixed, moving, function(r)
+    return (mw.landmark_error(back(r:to("cpu"):to_moving(points)), points))
+  end
+end
+
+local function linear_map(matrix, shift)
+  return function(points)
+    return mw.matmul(points, matrix) + shift
+  end
+end
+
+local function folded_contrast(values)
+  return mw.sin(2.2 * values):abs() + 0.1 * values
+end
+
+describe("registering images", function()
+  for d = 2, 3 do
+    local voxel = d == 2 and 1 or 3
+
+    it(("finds a rigid pose turned by 130 degrees, across contrasts, in %d-D"):format(d), function()
+      local fixed, moving, error_of = pair(d, linear_map(turn(d, 130), 4), folded_contrast)
+      local r = mw.register(fixed, moving, { transform = "rigid" })
+      assert.is_true(error_of(r) < 0.1 * voxel, error_of(r))
+      assert.same({ "ok", "rotation search" }, { r.report.status, r.report.start.winner })
+      assert.near(1, mw.det(r:transform("moving").matrix):item(), 1e-12)
+      assert.is_true(r.report.similarity.after.information > 2 * r.report.similarity.before.information)
+    end)
+
+    it(("finds a similarity and an affine map in %d-D"):format(d), function()
+      for kind, stretch in pairs({ similarity = 1.12, affine = { unpack({ 1.15, 0.9, 1.05 }, 1, d) } }) do
+        local fixed, moving, error_of = pair(d, linear_map(turn(d, 12) * stretch, -3))
+        local found = error_of(mw.register(fixed, moving, { transform = kind }))
+        assert.is_true(found < 0.1 * voxel, found)
+      end
+    end)
+
+    it(("finds a smooth warp and its inverse, without folding, in %d-D"):format(d), function()
+      local fixed, moving, error_of = pair(d, wave)
+      local r = mw.register(fixed, moving)
+      assert.is_true(error_of(r) < 0.25 * voxel, error_of(r))
+      assert.same({ "ok", 0 }, { r.report.status, r.report.folding })
+      local points = mw.tensor({ { unpack({ 10, -20, 5 }, 1, d) } }, DOUBLE)
+      assert.close(wave(points), r:to_fixed(points), 0.5 * voxel)
+    end)
+  end
+
+  local function own_loss(fixed, warped, weight)
+    return (weight * ((warped - fixed):square() + 1e-4):sqrt()):mean()
+  end
+  for name, case in pairs({
+    ["the default, across contrasts"] = { "auto", folded_contrast },
+    ["mutual information"] = { "mi", folded_contrast },
+    ["self-similarity"] = { "mind", folded_contrast },
+    ["local correlation"] = { "lncc" },
+    ["squared differences"] = { "ssd" },
+    ["a user's loss"] = { own_loss },
+  }) do
+    it("removes most of a warp that an affine map cannot, with " .. name, function()
+      local fixed, moving, error_of = pair(2, wave, case[2])
+      local affine = error_of(mw.register(fixed, moving, { transform = "affine", metric = case[1] }))
+      local deformable = error_of(mw.register(fixed, moving, { metric = case[1] }))
+      assert.is_true(deformable < 0.6 * affine, ("%g against %g"):format(deformable, affine))
+    end)
+  end
+
+  it("gives the same bytes on any number of threads", function()
+    local fixed, moving = pair(3, wave)
+    local stages = {
+      mw.image.stages.start({ rotations = 20 }),
+      mw.image.stages.affine({ iterations = 4 }),
+      mw.image.stages.deformable({ iterations = { 4 } }),
+    }
+    target.same_on_any_threads(function()
+      return mw.register(fixed, moving, { stages = stages }):to_moving(mw.linspace(-30, 30, 60):reshape({ -1, 3 }))
+    end)
+  end)
+
+  it("takes scaled, shifted and coloured intensities alike", function()
+    local fixed, moving, error_of = pair(2, linear_map(turn(2, 20), 2))
+    local coloured = moving:with_data(((moving.data * { 100, 60, 90 }) + 30):astype("uint8"))
+    assert.is_true(
+      error_of(mw.register(fixed:with_data(fixed.data * 1e-6 - 2e-6), coloured, { transform = "rigid" })) < 0.1
+    )
+  end)
+
+  it("leaves out what a mask on another grid hides, and counts NaN voxels", function()
+    -- Most of the fixed image shows the specimen in another place; only the masked part is true.
+    local fixed, moving, error_of = pair(2, linear_map(turn(2, 0), 1))
+    local data = fixed.data:clone()
+    data:slice(1, 0, 70):assign(data:slice(1, 6, 76))
+    data:slice(0, 40, 43):slice(1, 80, 84):assign(0 / 0)
+    local mask =
+      mw.image.new(mw.full({ 1, 1, 1 }, 7, { dtype = "int16" }), { spacing = { 40, 100 }, origin = { 36, 0 } })
+    local r = mw.register(
+      fixed:with_data(data),
+      moving,
+      { transform = "rigid", fixed_mask = mask, initial = mw.transform.linear(mw.eye(3)) }
+    )
+    assert.is_true(error_of(r) < 0.2, error_of(r))
+    assert.equal(12, r.report.missing_voxels.fixed)
+    assert.is_true(error_of(mw.register(fixed:with_data(data), moving, { transform = "rigid" })) > 1)
+  end)
+
+  it("fits landmarks alone, or starts from them", function()
+    local function back(points)
+      return mw.matmul(wave(points), turn(2, 100))
+    end
+    local fixed, moving, error_of = pair(2, back)
+    local marks = 60 * (mw.rand({ 12, 2 }, DOUBLE) - 0.5)
+    local options = { fixed_landmarks = back(marks), moving_landmarks = marks, metric = "none" }
+    local alone = mw.register(fixed, moving, options)
+    assert.close(back(marks), alone:to_fixed(marks), 1e-6)
+    options.metric = nil
+    assert.is_true(error_of(mw.register(fixed, moving, options)) < math.min(0.3, error_of(alone)))
+
+    local rigid = linear_map(turn(2, 100), 5)
+    options = { fixed_landmarks = rigid(marks), moving_landmarks = marks, metric = "none", transform = "rigid" }
+    assert.close(rigid(-marks), mw.register(fixed, moving, options):to_fixed(-marks), 1e-8)
+  end)
+
+  it("runs stages in the order given, a user's own among them", function()
+    local fixed, moving, error_of = pair(2, wave)
+    local stages, seen = mw.image.stages, nil
+    local own = {
+      name = "look",
+      run = function(job)
+        seen = job.transform.kind
+      end,
+    }
+    local r = mw.register(fixed, moving, { stages = { stages.deformable(), own, stages.rigid() } })
+    assert.equal("chain", seen)
+    assert.is_true(error_of(r) < 0.3, error_of(r))
+    assert.is_number(r.report.timings.look)
+  end)
+
+  it("says in words that images with nothing in common have failed", function()
+    local fixed = pair(3, wave)
+    local r = mw.register(fixed, fixed:with_data(mw.rand(fixed.data.shape)), { transform = "affine" })
+    assert.equal("failed", r.report.status)
+    assert.matches("no better than by chance", table.concat(r.report.notes))
+  end)
+
+  it("names what is wrong with its input", function()
+    local flat, solid = pair(2, wave), pair(3, wave)
+    local function refuses(text, ...)
+      assert.raises(text, mw.register, ...)
+    end
+    refuses("the fixed image is 2-D and the moving image is 3-D", flat, solid)
+    refuses("the moving image is constant", flat, flat:with_data(flat.data * 0 + 3))
+    refuses("fixed_mask is empty", flat, flat, { fixed_mask = flat:with_data(flat.data * 0) })
+    refuses("give two images or two clouds", flat, mw.rand({ 9, 2 }))
+    refuses('unknown metric "ncc"; did you mean "lncc"?', flat, flat, { metric = "ncc" })
+    refuses("the metric must return a tensor of one element", flat, flat, { metric = mw.sub })
+    refuses("need both fixed_landmarks and moving_landmarks", flat, flat, { fixed_landmarks = { { 0, 0 } } })
+    refuses("do not overlap", flat, flat, { initial = mw.transform.linear({ { 1, 0, 900 }, { 0, 1, 0 } }) })
+    refuses("the job needs about", mw.image.new(mw.zeros({ 1 }):broadcast_to({ 9000, 9000, 9000, 1 })), solid)
+  end)
+
+  it("writes every result from the command line, and exits with 1 on a failure", function()
+    local folder, fixed, moving, error_of = shell.folder(), pair(3, wave)
+    finally(function()
+      shell.remove(folder)
+    end)
+    mw.image.write(folder .. "/fixed.nii.gz", fixed)
+    mw.image.write(folder .. "/moving.nrrd", moving)
+    mw.image.write(folder .. "/noise.mha", fixed:with_data(mw.rand(fixed.data.shape)))
+    local function register(name, ...)
+      return shell.moonwarp("register", folder .. "/fixed.nii.gz", folder .. name, "-o", folder .. "/out", ...)
+    end
+    local done = register("/moving.nrrd", "--jacobian")
+    assert.equal(0, done.status, done.err)
+    local listing = shell.run("ls -A " .. folder .. "/out").out:gsub("\n", " ")
+    assert.equal(
+      "affine.mat field.nii.gz inverse_field.nii.gz jacobian.nii.gz overview.png report.json warped.nii.gz ",
+      listing
+    )
+    local previous = mw.on_warning(function() end) -- NIfTI's qform cannot hold the moving grid's shear
+    assert.is_true(error_of(mw.read_registration(folder .. "/out")) < 0.75)
+    mw.on_warning(previous)
+    assert.is_true((mw.image.read(folder .. "/out/warped.nii.gz").data - fixed.data):abs():mean():item() < 0.02)
+    assert.equal(3, mw.image.read(folder .. "/out/overview.png").data:size(-1))
+    assert.equal(1, register("/noise.mha", "--transform", "rigid").status)
+  end)
+end)
+
+describe("the steps of image registration #device", function()
+  local C, call = require("moonwarp.c"), require("moonwarp.handle").call
+
+  local function random(shape, reach)
+    return target.uniform(shape, -reach, reach, "float32")
+  end
+
+  for _, size in ipairs({ { 5, 19 }, { 3, 4, 21 } }) do
+    local d = #size
+    local function shaped(planes, channels)
+      local shape = planes and { planes, unpack(size) } or { unpack(size) }
+      shape[#shape + 1] = channels
+      return shape
+    end
+
+    it(("give the local correlation and its gradient as tensor ops do, in %d-D"):format(d), function()
+      local fixed, weight = random(shaped(nil, 1), 1), random(shaped(nil, 1), 1):abs()
+      local warped = (fixed + random(shaped(nil, 1), 1)):requires_grad()
+      local function mean(x)
+        return mw.box_filter(x:astype("float64"), 3)
+      end
+      local function variance(x)
+        return mean(x * x) - mean(x):square() + 0.01
+      end
+      local want = (weight * (mean(fixed * warped) - mean(fixed) * mean(warped)):square() / variance(fixed) / variance(
+        warped
+      )):sum()
+      local means = mw.stack({ mean(fixed), mean(fixed * fixed) }, 0):astype("float32")
+      local got = call(C.mw_local_correlation, fixed, means, warped, weight, 3, 0.01)
+      assert.close(want, got, 0, 1e-5)
+      assert.close(mw.grad(3 * want, { warped })[1], mw.grad(3 * got, { warped })[1], 1e-4)
+    end)
+
+    it(("displace points, and take gradients by central differences, in %d-D"):format(d), function()
+      local displacement, matrix = random(shaped(d, 1), 2), random({ d, d + 1 }, 1)
+      local moved = mw.grid(size, target.options())
+        + displacement:reshape({ d, -1 }):transpose():reshape(shaped(nil, d))
+      local want = mw.matmul(moved, matrix:slice(1, 0, d):transpose()) + matrix:select(1, d)
+      assert.close(want, call(C.mw_displaced_points, displacement, matrix), 1e-5)
+
+      for channels = 1, 2 do
+        local warped, upstream = random(shaped(nil, channels), 1), random(shaped(nil, channels), 1)
+        local values, weights = warped:totable(), upstream:totable()
+        local slopes = array.build(shaped(d, 1), function(index)
+          local axis, sum = index[1] + 1, 0
+          for c = 0, channels - 1 do
+            local at = { unpack(index, 2) }
+            at[d + 1] = c
+            local weight, place = array.at(weights, at), at[axis]
+            for side = -1, 1, 2 do
+              at[axis] = math.min(math.max(place + side, 0), size[axis] - 1)
+              sum = sum + side * weight * array.at(values, at) / 2
+            end
+          end
+          return sum
+        end)
+        assert.close(slopes, call(C.mw_displacement_gradient, warped, upstream), 1e-6)
+      end
+    end)
+
+    it(("compose a step along one axis as resampling does, in %d-D"):format(d), function()
+      local displacement = random(shaped(d, 1), 2)
+      for axis = 0, d - 1 do
+        local step = mw.zeros_like(displacement)
+        step[axis] = random(shaped(nil, 1), 2)
+        local points = mw.grid(size, target.options()) - step:reshape({ d, -1 }):transpose():reshape(shaped(nil, d)) / 2
+        local want = mw.resample(displacement, points:unsqueeze(0), { boundary = "replicate" }) - step / 2
+        assert.close(want, call(C.mw_displacement_compose, displacement, step, target.tensor(-0.5)), 1e-5)
+      end
+    end)
+  end
+
+  it("register a small picture on this device #heavy", function()
+    local shade, stages = specimen(2), mw.image.stages
+    local function picture(shift)
+      return draw(function(points)
+        return shade(points + shift)
+      end, { 24, 28 }, { spacing = 4, origin = { -54, -46 } }):to(target.device)
+    end
+    local list = {
+      stages.start({ rotations = 0 }),
+      stages.rigid({ iterations = 3 }),
+      stages.deformable({ iterations = { 2 }, step = 0.1 }),
+    }
+    local r = mw.register(picture(0), picture(5), { stages = list })
+    assert.close({ { -5, -5 } }, r:to_moving(target.tensor({ { 0, 0 } })), 1)
+  end)
+end)
