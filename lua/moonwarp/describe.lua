@@ -152,6 +152,10 @@ local function array_rows(path, format)
     return { { "kind", "array" }, { "shape", shape }, { "type", tensor.dtype }, { "range", range_text(tensor) } }
   elseif format == "hdf5" then
     local rows, contents = { { "kind", "arrays, HDF5" } }, archive.load(path)
+    local as_transform = transforms.describe(path, contents)
+    if as_transform then
+      return as_transform
+    end
     add_entries(rows, "", contents, { [contents] = "/" })
     return rows
   end
@@ -176,9 +180,7 @@ function describe.file(path)
     return image_rows(path)
   end
   local format = archive.format(path)
-  local rows = format ~= "npz" and transforms.describe(path)
-    or format and array_rows(path, format)
-    or points.describe(path)
+  local rows = format and array_rows(path, format) or transforms.describe(path) or points.describe(path)
   if not rows then
     local file, problem = io.open(path)
     if file then

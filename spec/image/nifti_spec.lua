@@ -67,6 +67,13 @@ describe("NIfTI", function()
     assert.close(SIX, read(at("a.nii.gz", members)).data)
   end)
 
+  it("warns of vectors that only look like ITK's", function()
+    local field = nifti({ dim = { 5, 1, 1, 2, 1, 3 }, intent = { 1007 } })
+    for name, warning in pairs({ Mapping = "SPM's RAS positions", NREG_TRANS = "NiftyReg", other = "^$" }) do
+      assert.matches(warning, (files.warnings(read, at("a.nii", files.patch(field, 328, name)))))
+    end
+  end)
+
   it("is read from a pair by either name, and from Analyze", function()
     at("a.hdr", header({ offset = { 0 } }, 1, false, "ni1"))
     at("a.img.gz", files.gzip(pack("int16_t", files.count_to(6))))

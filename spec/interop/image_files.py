@@ -253,3 +253,10 @@ def check_dicom_refusals(folder):
     for name, words in {"gap": "missing", "cut": "cut short", "two": "2 DICOM series", "empty": "no DICOM"}.items():
         process = run(f'mw.image.read("{name}")', folder)
         assert process.returncode == 1 and name in process.stderr and words in process.stderr, process
+
+
+def check_names_that_begin_like_a_list(folder):
+    for name in ["LISTER.nhdr", "LISTER.mhd"]:
+        moonwarp(f'mw.image.write("{name}", mw.image.new(mw.ones({{ 2, 3, 1 }})))', folder)
+        assert SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(folder / name)).tolist() == [[1, 1, 1]] * 2
+        assert moonwarp(f'print(mw.image.read("{name}").data:sum():item())', folder) == "6\n"

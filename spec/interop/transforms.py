@@ -62,6 +62,7 @@ def linear_transforms(d, rng):
         transforms += [zyx, sitk.Euler3DTransform(), sitk.VersorTransform(), sitk.VersorRigid3DTransform()]
         transforms += [sitk.Similarity3DTransform(), sitk.ScaleVersor3DTransform(), sitk.ScaleSkewVersor3DTransform()]
         transforms += [sitk.ComposeScaleSkewVersor3DTransform(), sitk.Transform(3, sitk.sitkQuaternionRigid)]
+        transforms += [sitk.Transform(3, sitk.sitkScaleLogarithmic)]
     for transform in transforms:
         fixed = np.array(transform.GetFixedParameters())
         fixed[:d] = rng.uniform(-9, 9, len(fixed[:d]))

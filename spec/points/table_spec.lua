@@ -35,6 +35,8 @@ describe("a table of points", function()
     ["a row of units with dashes"] = "x,y,z,label\n-,-,-,\n" .. BARE,
     ["dates"] = "1.2.2024,1.5,-2,30\n2.2.2024,4,5.25,-6\n3.2.2024,0.5,8,9\n",
     ["longer names"] = "PosX,pos_y,Position Z\n" .. BARE,
+    ["joined names"] = "zcoord,posy,X1\n30,-2,1.5\n-6,5.25,4\n9,8,0.5\n",
+    ["an id of two words"] = "Point ID,a,b,c\n7,1.5,-2,30\n3,4,5.25,-6\n5,0.5,8,9\n",
     ["other names"] = "east,north,height\n" .. BARE,
     ["other names and an id"] = "id,a,b,c\n7,1.5,-2,30\n3,4,5.25,-6\n5,0.5,8,9\n",
     ["columns in any order"] = ",z,score,y,x\n1,30,1,-2,1.5\n2,-6,1,5.25,4\n3,9,1,8,0.5\n",
@@ -68,6 +70,8 @@ describe("a table of points", function()
     ["x,y,z\n1,5,2,5,3,5\n"] = 'line 2: "1,5,2,5,3,5" has more than the table\'s 3 cells',
     ["5,1,2,3\n2,4,5,6\n"] = "line 1: there are 4 columns of numbers",
     ["fixed_x,fixed_y,moving_x,moving_y\n1,2,3,4\n"] = "names a coordinate more than once",
+    ["x1,y1,x2,y2\n1,2,3,4\n"] = 'line 1: the header "x1,y1,x2,y2" names a coordinate more than once',
+    ["x,1,2,3\ny,4,5,6\nz,7,8,9\n"] = "line 1: x and y name rows",
     ["1,5;2\n1.234;3\n"] = "line 1 has a decimal comma and line 2 a decimal point",
     ['"1,234",5\n6,7\n'] = "line 1: a comma before three digits may be a decimal mark or group thousands",
     ["1,2\nx,y\n3,4\n"] = "line 1: this looks like a point, but the header comes later, on line 2",
@@ -103,8 +107,10 @@ describe("a table of points", function()
   it("warns where a point may be something else", function()
     assert.same({ 4, 3 }, read("1,0.5,2\n2,0.7,3\n3,0.1,4\n4,0.2,5\n").shape)
     assert.matches("counts the rows, but is taken for x", bench.warnings)
-    assert.same({ 3, 2 }, read("0,1\n0.5,0.7\n0.1,0.2\n").shape)
+    assert.same({ 3, 2 }, read("0,1\n0.5,0.7\n3,0.2\n").shape)
     assert.matches("line 1 numbers the columns", bench.warnings)
+    assert.same({ 1, 3 }, read("x,y,z-score\n1,2,3\n").shape)
+    assert.matches("column 2 %(from 0%) is taken for z", bench.warnings)
   end)
 
   it("leaves out sums and means at its end", function()
@@ -123,6 +129,11 @@ describe("a table of points", function()
 
   it("has its coordinates first in .xyz", function()
     assert.close({ { 1, 2, 3 }, { 2, 5, 6 } }, (mw.points.read(bench.file("a.XYZ", "1 2 3 255\n2 5 6 0\n"))))
+  end)
+
+  it("is held to the count that begins a .pts file", function()
+    assert.close({ { 1, 2, 3 } }, (mw.points.read(bench.file("a.pts", "1\n1 2 3 255\n"))))
+    assert.raises("promises 2 points, but it holds 1", mw.points.read, bench.file("a.pts", "2\n1 2 3 255\n"))
   end)
 
   it("rounds every number as the C library does", function()

@@ -130,11 +130,12 @@ end
 
 ---The transform in a file whose name may also stand for something else.
 ---@param path string
+---@param contents? table
 ---@return mw.Transform?
-local function read_if_transform(path)
+local function read_if_transform(path, contents)
   local extension, kept_as = extension_of(path), archive.format(path)
   if kept_as == "hdf5" then
-    local contents = archive.load(path)
+    contents = contents or archive.load(path) --[[@as table]]
     return contents.TransformGroup and itk.decode(path, itk_files.read_hdf5(path, contents), "ras")
   elseif kept_as == "npz" or BY_EXTENSION[extension] and (extension ~= "txt" or itk_files.has_text_header(path)) then
     return files.read(path)
@@ -144,9 +145,10 @@ end
 ---What `moonwarp info` shows, as pairs of a label and a text. nil for an image, and for text or HDF5 of another
 ---kind.
 ---@param path string
+---@param contents? table of an HDF5 file, if it has been loaded
 ---@return [string, string][]?
-function files.describe(path)
-  local t = read_if_transform(path)
+function files.describe(path, contents)
+  local t = read_if_transform(path, contents)
   if not t then
     return nil
   end

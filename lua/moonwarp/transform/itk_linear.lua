@@ -102,6 +102,9 @@ local function in_any_dimension(d)
     IdentityTransform = form(d, 0, nil, identity, { 0 }),
     TranslationTransform = form(d, d, 1, identity, { 0, d }),
     ScaleTransform = form(d, d, nil, diagonal, { d, 0 }),
+    ScaleLogarithmicTransform = form(d, d, nil, function(p)
+      return diagonal(ops.exp(tensor(p)):totable())
+    end),
   }
 end
 

@@ -35,6 +35,7 @@ static const struct {
     (to).xyzt_units = (uint8_t)(from).xyzt_units;                                                                      \
     (to).datatype = (from).datatype, (to).bitpix = (from).bitpix, (to).intent_code = (from).intent_code;               \
     (to).scl_slope = (from).scl_slope, (to).scl_inter = (from).scl_inter;                                              \
+    memcpy((to).intent_name, (from).intent_name, sizeof(to).intent_name);                                              \
     memcpy((to).descrip, (from).descrip, sizeof(to).descrip);                                                          \
   } while (0)
 
@@ -221,6 +222,16 @@ static mw_status apply_scaling(const nifti_2_header *header, mw_tensor **data) {
   return mw_rescale_voxels(data, slope, intercept);
 }
 
+/* Two programs use the intent code of ITK's fields for other things, and tell only by the intent's name. */
+static void warn_of_foreign_vectors(const char *path, const nifti_2_header *header) {
+  const char *meaning = strcmp(header->intent_name, "Mapping") == 0      ? "SPM's RAS positions"
+                        : strcmp(header->intent_name, "NREG_TRANS") == 0 ? "in NiftyReg's convention"
+                                                                         : NULL;
+  if (meaning && header->intent_code == NIFTI_INTENT_VECTOR)
+    mw_image_warn("%s: its vectors are %s, not ITK's LPS displacements; as a transform it will be wrong", path,
+                  meaning);
+}
+
 mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_image *image) {
   file_names names;
   MW_TRY(name_files(path, &names));
@@ -248,6 +259,7 @@ mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_im
   }
   MW_TRY(mw_inflater_finish(&inflater));
   parse_geometry(path, &header, options->prefer_qform, image);
+  warn_of_foreign_vectors(path, &header);
   image->intent = header.intent_code > 0 && header.intent_code <= INT16_MAX ? header.intent_code : 0;
   return apply_scaling(&header, &image->data);
 }

@@ -212,7 +212,8 @@ mw_status mw_write_detached(const char *path, mw_draft *header, const mw_tensor 
   const char *slash = strrchr(data_path, '/'), *name = slash ? slash + 1 : data_path;
   if (strpbrk(name, "\r\n%") || isspace((unsigned char)*name) || mw_is_file_list(name))
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: a header cannot name the data file \"%s\"", path, name);
-  mw_draft_add(header, "%s\n", name);
+  /* ITK takes any name that begins with LIST for a list of files. */
+  mw_draft_add(header, "%s%s\n", strncmp(name, "LIST", 4) == 0 ? "./" : "", name);
   MW_TRY(mw_output_write(&header_file, header->text, header->length));
   MW_TRY(mw_output_open(data_path, &data_file));
   MW_TRY(mw_output_write(&data_file, data->data, mw_bytes(data)));

@@ -59,6 +59,9 @@ mw_status mw_imagej_parse(const char *path, const char *description, int64_t pag
   if (stack->slice_spacing == 0)
     stack->slice_spacing = 1;
   stack->frame_seconds = number_of(description, "finterval", 0) * mw_seconds_in(value_of(description, "tunit").text);
+  if (value_of(description, "cf").text[0])
+    mw_image_warn("%s: its values are read as stored, without ImageJ's calibration (c0 = %g, c1 = %g)", path,
+                  number_of(description, "c0", 0), number_of(description, "c1", 1));
   return MW_OK;
 }
 

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tiffio.h>
 #include <unistd.h>
@@ -274,6 +275,28 @@ static void place_hyperstack(TIFF *tiff, const mw_hyperstack *stack, mw_image *i
   image->time_step = stack->frame_seconds;
 }
 
+/* tifffile notes an array's shape in JSON. It may list only the first page, and then says "truncated". */
+static void follow_noted_shape(const char *path, const char *description, page_form form, mw_hyperstack *stack) {
+  static const char start[] = "{\"shape\": [";
+  if (strncmp(description, start, strlen(start)) != 0)
+    return;
+  double values = 1, outermost = 1, page_values = (double)form.width * form.height * form.samples;
+  char *end;
+  for (const char *at = description + strlen(start);; at = end + 1) {
+    values *= strtod(at, &end);
+    outermost = outermost == 1 ? values : outermost;
+    if (*end != ',')
+      break;
+  }
+  double pages = values / page_values;
+  if (strstr(description, "\"truncated\": true") && pages > (double)stack->slices && pages <= INT32_MAX)
+    stack->slices = (int64_t)pages;
+  if (pages > outermost)
+    mw_image_warn("%s: the array has several axes before y and x, which are joined into z; an ImageJ hyperstack keeps "
+                  "them apart",
+                  path);
+}
+
 static mw_status read_tiff(const mw_input *input, mw_image *image) {
   TIFF_FILE file = {.path = input->source.name, .verb = "read", .bytes = input->source.remaining};
   MW_TRY(open_file(&file, input->descriptor, "rm"));
@@ -291,7 +314,11 @@ static mw_status read_tiff(const mw_input *input, mw_image *image) {
     place_hyperstack(file.tiff, &stack, image);
   } else if (strstr(description, "<OME")) {
     mw_image_warn("%s: its OME metadata is not read, so every page is a slice and the spacing is 1", file.path);
+  } else {
+    follow_noted_shape(file.path, description, form, &stack);
   }
+  if (short_tag(file.tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT) != ORIENTATION_TOPLEFT)
+    mw_image_warn("%s asks to be shown turned or mirrored, but its pixels are read as stored", file.path);
   int64_t pages = stack.channels * stack.slices * stack.frames;
   if (pages != listed && (listed > 1 || !may_have_unlisted_pages(file.tiff, form)))
     return mw_fail(MW_ERR_FORMAT, "%s is cut short or damaged: it has %" PRId64 " pages of %" PRId64, file.path, listed,

@@ -1,7 +1,6 @@
 /* 3D Slicer's .fcsv: comments of the form "# key = value", and then a row for each landmark. */
 #include "io/points/table.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 /* Slicer 5 adds a point's status after the columns that its header lists. */
@@ -25,7 +24,7 @@ static char separator_of(mw_span row) {
   return ',';
 }
 
-static mw_status read_comments(const mw_table *table, mw_table_layout *layout, int64_t *promised) {
+static mw_status read_comments(const mw_table *table, mw_table_layout *layout) {
   for (; layout->first_row < table->row_count; layout->first_row++) {
     mw_row row = table->rows[layout->first_row];
     mw_span value = comment_of(row.text);
@@ -43,7 +42,7 @@ static mw_status read_comments(const mw_table *table, mw_table_layout *layout, i
     } else if (mw_span_is(key, "columns") && mw_span_starts(value, "label")) { /* Slicer 3 */
       layout->label_column = 0;
     } else if (mw_span_is(key, "numpoints")) {
-      mw_parse_integer(value, promised);
+      mw_parse_integer(value, &layout->promised);
     }
   }
   return MW_OK;
@@ -56,16 +55,10 @@ mw_status mw_fcsv_read(const char *path, const mw_geometry_opts *opts, mw_geomet
                             .label_column = LABEL_COLUMN,
                             .status_column = STATUS_COLUMN,
                             .placed = PLACED};
-  int64_t promised = 0;
   MW_TABLE(table);
   MW_TRY(mw_table_open(path, &table));
-  MW_TRY(read_comments(&table, &layout, &promised));
-  MW_TRY(mw_table_read_points(&table, &layout, opts, geometry));
-  int64_t count = mw_part_rows(mw_geometry_find(geometry, "vertices"));
-  if (count < promised)
-    return mw_fail(MW_ERR_FORMAT, "%s is cut short: its header promises %" PRId64 " points, but it holds %" PRId64,
-                   path, promised, count);
-  return MW_OK;
+  MW_TRY(read_comments(&table, &layout));
+  return mw_table_read_points(&table, &layout, opts, geometry);
 }
 
 mw_status mw_fcsv_write(const char *path, mw_geometry *geometry) {

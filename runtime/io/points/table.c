@@ -221,6 +221,9 @@ mw_status mw_table_read_points(mw_table *table, const mw_table_layout *layout, c
     MW_TRY(mw_read_rows(&table->reader, table->rows, most_rows, &table->row_count));
   }
   MW_TRY(check_marks(&table->reader, seen));
+  if (points.count / layout->axes < layout->promised)
+    return mw_fail(MW_ERR_FORMAT, "%s is cut short: its header promises %" PRId64 " points, but it holds %" PRId64,
+                   table->reader.name, layout->promised, points.count / layout->axes);
   if (seen.totals && seen.totals * layout->axes < points.count) {
     points.count -= seen.totals * layout->axes;
     mw_geometry_warn(geometry,

@@ -17,7 +17,9 @@ typedef struct mw_table_layout {
   int label_column;
   int status_column; /* a point is missing unless this cell is empty or holds `placed` */
   double placed;
+  int64_t promised; /* the number of points that the file announces, or 0 */
   bool is_lps;
+  bool has_doubtful_z;  /* its name says more than that of x does, as "z-score" beside "x" */
   bool may_have_totals; /* last rows that are labelled like a sum or a mean are not points */
 } mw_table_layout;
 

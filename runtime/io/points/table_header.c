@@ -22,11 +22,6 @@ bool mw_is_unit(mw_span cell) {
   return opens_bracket(cell) || mw_span_is_any(cell, units);
 }
 
-bool mw_is_id_name(mw_span name) {
-  return name.at == name.end ||
-         mw_span_is_any(name, "# id index idx no no. nr nr. number row point landmark name label");
-}
-
 static bool is_word_character(const char *at, const char *end) {
   bool is_wide_space = mw_span_starts((mw_span){at, end}, "\u00A0") || (uint8_t)*at == 0xA0;
   return !is_wide_space && ((uint8_t)*at >= 0x80 || mw_is_digit(*at) || (mw_lower(*at) >= 'a' && mw_lower(*at) <= 'z'));
@@ -43,6 +38,24 @@ static mw_span next_name_word(mw_span *rest) {
   return (mw_span){start, rest->at};
 }
 
+/* The last word decides, as in "Point ID". */
+bool mw_is_id_name(mw_span name) {
+  if (name.at == name.end || mw_span_is_any(name, "# row point landmark"))
+    return true;
+  mw_span last = next_name_word(&name);
+  for (mw_span word; mw_span_length(word = next_name_word(&name)) > 0;)
+    last = word;
+  return mw_span_is_any(last, "id index idx no nr number name label");
+}
+
+/* "x1", "xcoord" and "posx" are x joined to something that does not change its meaning. */
+static bool is_joined_axis(mw_span word, char letter) {
+  static const char joined[] = "0 1 2 coord coords coordinate pos position loc";
+  return mw_span_length(word) > 1 &&
+         ((mw_lower(word.at[0]) == letter && mw_span_is_any((mw_span){word.at + 1, word.end}, joined)) ||
+          (mw_lower(word.end[-1]) == letter && mw_span_is_any((mw_span){word.at, word.end - 1}, "coord pos position")));
+}
+
 enum { NO_MATCH, AMONG_OTHER_WORDS, EXACT, MOST_OTHER_WORDS = 3 };
 
 /* "X" and "x (mm)" are exactly x, while "pos_x" only mentions it. */
@@ -52,6 +65,8 @@ static int match_axis(mw_span name, char letter) {
     mw_span word = next_name_word(&name);
     if (mw_span_length(word) == 1 && mw_lower(*word.at) == letter)
       hits++;
+    else if (is_joined_axis(word, letter))
+      hits++, others++;
     else if (mw_span_is_any(word, "x y z"))
       return NO_MATCH;
     else
@@ -101,6 +116,9 @@ static int find_name(const mw_cells *names, const char *words) {
 
 mw_header_match mw_match_header(const mw_cells *names, const char *const wanted[3], mw_table_layout *layout) {
   mw_header_match match = match_axes(names, wanted, "xyz", AMONG_OTHER_WORDS, layout);
+  layout->has_doubtful_z =
+      match && !wanted[0] && layout->axes == 3 &&
+      match_axis(names->at[layout->column[0]], 'x') > match_axis(names->at[layout->column[2]], 'z');
   layout->is_lps = false;
   layout->status_column = MW_NO_COLUMN;
   if (!match && !wanted[0]) { /* Slicer's tables */

@@ -308,12 +308,24 @@ static mw_status choose_columns(sample *s, int width, bool leading, mw_geometry 
   return MW_OK;
 }
 
+/* Whether `row` and the next begin with the names x and y. */
+static bool has_axes_in_rows(sample *s, int64_t row) {
+  if (split_row(s, row).width == 0 || !mw_span_is(s->cells.at[0], "x"))
+    return false;
+  return skip_empty_rows(s, row + 1) < s->end && mw_span_is(s->cells.at[0], "y");
+}
+
 static mw_status do_without_header(sample *s, bool leading, mw_geometry *geometry, mw_table_layout *layout) {
   int64_t top = skip_empty_rows(s, 0);
   if (top == s->end)
     return mw_fail(MW_ERR_FORMAT, "%s holds no points", s->table->reader.name);
   bool has_index_header = mw_span_length(s->cells.at[0]) == 0 && numbers_the_columns(s, 1);
   bool may_be_header = numbers_the_columns(s, 0);
+  if (leading && s->cells.count == 1) /* a scanner's .pts begins with its count */
+    mw_parse_integer(s->cells.at[0], &layout->promised);
+  if (layout->axes == 0 && has_axes_in_rows(s, top))
+    return mw_fail_at(&s->table->reader, s->table->rows[top].line,
+                      "x and y name rows, but each point must have a row of its own; transpose the table");
   int width = survey_columns(s, top + has_index_header);
   if (has_index_header)
     s->columns[0] = (column_facts){0};
@@ -326,7 +338,7 @@ static mw_status do_without_header(sample *s, bool leading, mw_geometry *geometr
   layout->first_row = has_index_header ? top + 1 : find_first_point(s, layout, width);
   if (layout->first_row == s->end)
     return mw_fail(MW_ERR_FORMAT, "%s holds no numbers in the chosen columns", s->table->reader.name);
-  if (may_be_header && s->columns[0].fractions > 0 && s->columns[0].fractions == s->columns[0].numbers - 1)
+  if (may_be_header && s->columns[0].fractions > 0)
     mw_geometry_warn(geometry,
                      "line %" PRId64 " numbers the columns, but is taken for a point; if it is a header, remove it",
                      s->table->rows[top].line);
@@ -365,6 +377,9 @@ mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *op
         &table->reader, table->rows[layout->first_row - 1].line,
         "the header %s names a coordinate more than once; keep one x, y and z, or give the option columns",
         mw_quoted(mw_trim(table->rows[layout->first_row - 1].text)).text);
+  if (match && layout->has_doubtful_z)
+    mw_geometry_warn(geometry, "column %d (from 0) is taken for z; if it is something else, give the option columns",
+                     layout->column[2]);
   if (match)
     return follow_header(s, layout);
   if (s->wanted[0])
