@@ -3,6 +3,7 @@
 #include "block.cuh"
 #include "resample.cuh"
 
+#include <cmath>
 #include <cstring>
 
 namespace mw {
@@ -53,17 +54,39 @@ __global__ void plain_point_gradients(const __grid_constant__ mw_resample_plan p
   }
 }
 
-/** Leaves the bits of the greatest finite magnitude, as a double, in `*largest`. They order as the numbers do. */
+__device__ bool is_finite_point(const mw_resample_plan &plan, int64_t item, int64_t point) {
+  for (int d = 0; d < plan.grid.rank; d++) {
+    if (!std::isfinite(mw_resample_coordinate(&plan, item, point, d)))
+      return false;
+  }
+  return true;
+}
+
+constexpr int run_terms = 64 * warp_threads;
+
+/**
+ * Leaves in `largest` the bits of each item's greatest finite upstream, as a double; they order as the numbers do. A
+ * warp takes one run of an item. Points that are not finite add nothing, so they must not coarsen the others' sums.
+ */
 template <typename Real>
-__global__ void find_largest_upstream(const Real *upstream, int64_t count, Word *largest) {
-  Real size = 0;
-  for (int64_t i = first_item(); i < count; i += item_step())
-    size = upstream[i] - upstream[i] == 0 ? Greatest()(size, Real(fabs(upstream[i]))) : size;
-  double of_block = block_reduce(size, Greatest());
-  Word bits;
-  memcpy(&bits, &of_block, sizeof bits);
-  if (threadIdx.x == 0)
-    atomicMax(largest, bits);
+__global__ void find_largest_upstream(const __grid_constant__ mw_resample_plan plan, int64_t runs, Word *largest) {
+  const int64_t terms = plan.count * plan.grid.channels;
+  const int lane = int(threadIdx.x) % warp_threads;
+  for (int64_t run = first_item() / warp_threads; run < plan.batch * runs; run += item_step() / warp_threads) {
+    int64_t item = run / runs, first = run % runs * run_terms, end = mw_min(first + run_terms, terms);
+    const Real *upstream = static_cast<const Real *>(plan.upstream) + item * terms;
+    Real size = 0;
+    for (int64_t i = first + lane; i < end; i += warp_threads) {
+      Real magnitude = fabs(upstream[i]);
+      if (magnitude > size && std::isfinite(magnitude) && is_finite_point(plan, item, i / plan.grid.channels))
+        size = magnitude;
+    }
+    double of_run = warp_reduce(size, Greatest());
+    Word bits;
+    memcpy(&bits, &of_run, sizeof bits);
+    if (lane == 0)
+      atomicMax(largest + item, bits);
+  }
 }
 
 /**
@@ -75,7 +98,8 @@ template <typename Real>
 struct FixedSums {
   static constexpr int words = sizeof(Real) / sizeof(float);
 
-  Word *largest, *sums;
+  Word *largest; // for each item
+  Word *sums;
   Real *result;
   int bits;
 
@@ -86,13 +110,13 @@ struct FixedSums {
     return value;
   }
 
-  /** The exponent of the scale. */
-  __device__ int shift() const {
-    return int(mw_min(bits + 1022 - int(*largest >> 52), 1022));
+  /** The exponent of an item's scale. */
+  __device__ int shift(int64_t item) const {
+    return int(mw_min(bits + 1022 - int(largest[item] >> 52), 1022));
   }
 
   __device__ void add(int64_t at, Real term, double scale) const {
-    if (term - term != 0) {
+    if (!std::isfinite(term)) {
       atomicAdd(result + at, term);
     } else if (term != 0) {
       double scaled = term * scale, whole = rint(scaled);
@@ -102,9 +126,9 @@ struct FixedSums {
     }
   }
 
-  __device__ Real total(int64_t at) const {
+  __device__ Real total(int64_t item, int64_t at) const {
     double rest = words > 1 ? double(int64_t(sums[at * words + 1])) * power_of_two(-bits) : 0;
-    return result[at] + Real((double(int64_t(sums[at * words])) + rest) * power_of_two(-shift()));
+    return result[at] + Real((double(int64_t(sums[at * words])) + rest) * power_of_two(-shift(item)));
   }
 };
 
@@ -112,10 +136,10 @@ template <typename Real, int Rank>
 __global__ void scatter_boxes(const __grid_constant__ Resampling job, FixedSums<Real> sums) {
   const mw_resample_plan &plan = job.plan;
   const auto channels = int32_t(plan.grid.channels);
-  const double scale = sums.power_of_two(sums.shift());
   for (int64_t thread = first_item(); thread < job.threads(); thread += item_step()) {
     int64_t point = thread >> job.team_bits;
     Box<Real, Rank> box(job, point);
+    double scale = sums.power_of_two(sums.shift(box.item));
     for (auto c = int32_t(thread & (job.team - 1)); c < channels; c += job.team) {
       Real upstream = static_cast<const Real *>(plan.upstream)[point * channels + c];
 #pragma unroll
@@ -130,7 +154,6 @@ __global__ void scatter_boxes(const __grid_constant__ Resampling job, FixedSums<
 template <typename Real>
 __global__ void scatter_plainly(const __grid_constant__ mw_resample_plan plan, FixedSums<Real> sums) {
   const mw_grid *grid = &plan.grid;
-  const double scale = sums.power_of_two(sums.shift());
   for (int64_t point = first_item(); point < plan.batch * plan.count; point += item_step()) {
     int64_t item = point / plan.count;
     const Real *upstream = static_cast<const Real *>(plan.upstream) + point * grid->channels;
@@ -138,6 +161,7 @@ __global__ void scatter_plainly(const __grid_constant__ mw_resample_plan plan, F
     mw_corner corner;
     if (!mw_find_taps(&plan, item, point % plan.count, taps))
       continue;
+    double scale = sums.power_of_two(sums.shift(item));
     bool more = mw_first_corner(grid, taps, grid->rank, &corner);
     for (; more; more = mw_next_corner(grid, taps, &corner)) {
       for (int64_t c = 0; c < grid->channels; c++)
@@ -147,9 +171,9 @@ __global__ void scatter_plainly(const __grid_constant__ mw_resample_plan plan, F
 }
 
 template <typename Real>
-__global__ void unscale_sums(FixedSums<Real> sums, int64_t count) {
+__global__ void unscale_sums(FixedSums<Real> sums, int64_t count, Divisor<int64_t> per_item) {
   for (int64_t i = first_item(); i < count; i += item_step())
-    sums.result[i] = sums.total(i);
+    sums.result[i] = sums.total(per_item.quotient(i), i);
 }
 
 template <typename Real>
@@ -166,15 +190,15 @@ template <typename Real>
 mw_status data_gradient(const mw_resample_plan &plan) {
   int64_t points = plan.batch * plan.count, elements = plan.batch * plan.grid.elements;
   Scratch<Word> words;
-  MW_TRY(words.allocate_zeros(1 + elements * FixedSums<Real>::words));
+  MW_TRY(words.allocate_zeros(plan.batch + elements * FixedSums<Real>::words));
   MW_TRY(fill_bytes(plan.grad_data, 0, elements * int64_t(sizeof(Real))));
 
   // A point reads a cell at most twice along each axis; the sizes of a cubic's weights there sum to less than 2.
   int room = 64 - __builtin_clzll(plan.count) + plan.grid.rank;
-  FixedSums<Real> sums = {words.data(), words.data() + 1, static_cast<Real *>(plan.grad_data), 62 - room};
-  int64_t terms = points * plan.grid.channels;
-  MW_TRY(queue(find_largest_upstream<Real>, blocks_for(terms, 8 * block_threads), block_threads, 0,
-               static_cast<const Real *>(plan.upstream), terms, sums.largest));
+  FixedSums<Real> sums = {words.data(), words.data() + plan.batch, static_cast<Real *>(plan.grad_data), 62 - room};
+  int64_t runs = mw_ceil_div(plan.count * plan.grid.channels, run_terms);
+  MW_TRY(queue(find_largest_upstream<Real>, blocks_for(plan.batch * runs * warp_threads), block_threads, 0, plan, runs,
+               sums.largest));
 
   if (has_fast_path(plan)) {
     Resampling job(plan);
@@ -184,7 +208,8 @@ mw_status data_gradient(const mw_resample_plan &plan) {
   } else {
     MW_TRY(queue(scatter_plainly<Real>, blocks_for(points), block_threads, 0, plan, sums));
   }
-  return queue(unscale_sums<Real>, blocks_for(elements), block_threads, 0, sums, elements);
+  return queue(unscale_sums<Real>, blocks_for(elements), block_threads, 0, sums, elements,
+               Divisor<int64_t>(plan.grid.elements));
 }
 
 template <typename Real>

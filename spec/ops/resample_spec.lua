@@ -220,6 +220,16 @@ describe("resample #device", function()
     assert.close(both[3], mw.grad(mw.resample(data, points:requires_grad()), { points }, upstream)[1])
   end)
 
+  for _, interpolation in ipairs(INTERPOLATIONS) do
+    it(("keeps a %s gradient beside the huge upstream of another item or a NaN"):format(interpolation), function()
+      local data, options = target.uniform({ 2, 3, 1 }, -1, 1, "float32"), { interpolation = interpolation }
+      local points = target.tensor({ { { 0.25 }, { 1 } }, { { 0.25 }, { NAN } } })
+      local upstream = target.tensor({ { { 1e20 }, { 1 } }, { { 1 }, { 1e30 } } })
+      local _, want = reference(data["1:"], points["1:"], upstream["1:"], options)
+      assert.close(want, evaluate(data, points, upstream, options)[2][1]:reshape({ -1 }), 1e-6)
+    end)
+  end
+
   it("gives empty results, and gradients of zeros", function()
     for _, case in ipairs({
       { { 1, 3, 2 }, { 1, 0, 1 }, { 1, 0, 2 } },
