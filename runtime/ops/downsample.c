@@ -5,6 +5,7 @@
 #include "core/pool.h"
 #include "moonwarp/points.h"
 #include "ops/copy.h"
+#include "ops/dead_end.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -199,5 +200,14 @@ mw_status mw_points_downsample(const mw_tensor *points, const mw_tensor *weights
   MW_TRY(MW_NEW(&entries, mw_size(points, 0)));
   MW_TRY(list_rows(&g, entries, &count));
   MW_TRY(sort_by_cell(&g, &entries, count, &key_axis));
-  return average_cells(&g, entries, count, key_axis, out);
+
+  mw_tensor *cells[2];
+  MW_TRY(average_cells(&g, entries, count, key_axis, cells));
+  MW_OWNED mw_tensor *means = cells[0], *masses = cells[1];
+  MW_TRY(mw_record_dead_end("points.downsample", MW_TENSORS(points, weights ? weights : points), means));
+  if (weights)
+    MW_TRY(mw_record_dead_end("points.downsample", MW_TENSORS(weights), masses));
+  out[0] = mw_take(&means);
+  out[1] = mw_take(&masses);
+  return MW_OK;
 }

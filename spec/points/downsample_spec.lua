@@ -78,6 +78,13 @@ describe("points.downsample", function()
     assert.same({ 0, 3 }, mw.points.downsample(mw.zeros({ 0, 3 }), 1).shape)
   end)
 
+  it("refuses a gradient, which would otherwise be zeros", function()
+    local points, weights = mw.rand({ 5, 2 }):requires_grad(), mw.ones({ 5 }):requires_grad()
+    local means, masses = mw.points.downsample(points, 0.5, { weights = weights })
+    assert.raises("no gradient through points.downsample", mw.grad, means, { points })
+    assert.raises("no gradient through points.downsample", mw.grad, masses, { weights })
+  end)
+
   it("names what is wrong", function()
     local downsample = mw.points.downsample
     assert.raises("row 1 holds NaN", downsample, { { 0, 0 }, { 1, 0 / 0 } }, 1)

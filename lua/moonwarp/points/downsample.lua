@@ -12,7 +12,7 @@ local M = {}
 
 ---One point for each occupied cell `floor(p / voxel_size)`: the mean of its points. Cells are ordered with the first axis
 ---fastest. With `weights` the means are weighted, and each cell's total weight is returned too. It runs on the CPU only,
----and records no gradient.
+---and a gradient through it is an error.
 ---
 ---    mw.points.downsample(mw.rand({ 1000, 3 }), 0.25)
 ---@param points mw.TensorLike [n, 2] or [n, 3]
