@@ -110,6 +110,7 @@ end
 ---@field values any[]
 ---@field kind? "bool"|"int"|"float"|"complex" the widest among the values; nil if there are none
 ---@field boxed? boolean some are 64-bit cdata
+---@field tracked? { place: integer, tensor: mw.Tensor }[] the values that were given as tracked tensors of rank 0
 
 local WIDTH = { bool = 1, int = 2, float = 3, complex = 4 }
 
@@ -130,6 +131,11 @@ local function add_element(fn, name, literal, value)
   elseif ffi.istype("complex", value) then
     kind, value = "complex", { re = value.re, im = value.im }
   elseif handle.is_tensor(value) and value.rank == 0 then
+    if C.mw_is_tracked(handle.pointer(value)) then
+      literal.tracked = literal.tracked or {}
+      table.insert(literal.tracked, { place = #literal.values, tensor = value })
+      literal.kind = literal.kind == "complex" and "complex" or "float" -- even if it happens to be whole
+    end
     return add_element(fn, name, literal, value:item())
   elseif #literal.shape == 0 then
     args.refuse(fn, name, "a tensor, a number or a nested list of numbers", value)
@@ -217,6 +223,18 @@ local function stage(literal, facts)
   return array, C.MW_FLOAT64
 end
 
+---Writes the literal's tracked values again, as tensors, so that gradients reach them.
+---@param tensor mw.Tensor
+---@param literal mw.Literal
+---@param device_id integer
+local function link_tracked(tensor, literal, device_id)
+  local flat = handle.call(C.mw_reshape, tensor, Shape(1, { #literal.values }))
+  for _, entry in ipairs(literal.tracked) do
+    local element = handle.call(C.mw_select, flat, 0, entry.place)
+    handle.run(C.mw_assign, element, handle.call(C.mw_to, entry.tensor, device_id))
+  end
+end
+
 ---@param fn string
 ---@param name string
 ---@param literal mw.Literal
@@ -232,12 +250,16 @@ function convert.from_literal(fn, name, literal, dtype, device)
     errors.raise("%s: %s holds %s, which does not fit %s", fn, name, errors.describe(overflow), facts.name)
   end
   local shape, device_id = convert.shape(fn, literal.shape), convert.device(fn, device or "cpu")
-  if #literal.values == 1 and type(literal.values[1]) == "number" then
+  if #literal.values == 1 and type(literal.values[1]) == "number" and not literal.tracked then
     return handle.call(C.mw_full, shape, literal.values[1], facts.id, device_id)
   end
   local array, staged_dtype = stage(literal, facts)
   local staged = handle.call(C.mw_from_host, array, shape, staged_dtype, C.MW_CPU)
-  return handle.call(C.mw_to, handle.call(C.mw_astype, staged, facts.id), device_id)
+  local tensor = handle.call(C.mw_to, handle.call(C.mw_astype, staged, facts.id), device_id)
+  if literal.tracked then
+    link_tracked(tensor, literal, device_id)
+  end
+  return tensor
 end
 
 ---A tensor argument. `dtype` and `device` apply only if it is given as a number or a list.

@@ -45,6 +45,18 @@ describe("mw.grad #device", function()
     assert.is_false(x:gt(0):is_tracked())
   end)
 
+  it("reaches the tracked numbers in a list", function()
+    local angle = marked(0.3, "float64")
+    local turn = target.tensor({ { angle:cos(), -angle:sin() }, { angle:sin(), 1 } }, "float64")
+    assert.close(-math.sin(0.3) + math.cos(0.3), mw.grad(turn, angle, { { 1, 2 }, { 3, 4 } })[1], 1e-12)
+
+    local shift = marked(2)
+    assert.close(3, mw.grad(mw.zeros({ 3, 2 }, target.options()) + { 1, shift }, shift)[1])
+    assert.close(7, mw.grad(target.tensor({ 3, 4 }, "int32") * { shift }, shift)[1])
+    assert.close(1, mw.grad(mw.tensor({ shift }), shift)[1])
+    assert.is_false(mw.no_grad(mw.tensor, { shift }):is_tracked())
+  end)
+
   it("says what it cannot do", function()
     local x, plain = marked({ 1, 2 }), target.tensor({ 1, 2 })
     assert.raises("input 2 is not tracked", mw.grad, x * plain, { x, plain })
