@@ -116,6 +116,7 @@ describe("a table of points", function()
   it("leaves out sums and means at its end", function()
     assert.close({ { 1, 2 }, { 3, 4 } }, (read("Mean,1,2\nMax,3,4\nb,,\nMean,2,3\nSD,1,1\n\n")))
     assert.matches("left out the rows from line 4 on", bench.warnings)
+    assert.close({ { 1, 2 }, { 3, 4 } }, (read("id,x,y\n7,1,2\n8,3,4\nTotal,4,6\n")))
   end)
 
   it("takes the columns that the user chooses", function()

@@ -160,8 +160,9 @@ static mw_status check_marks(const mw_reader *reader, findings seen) {
   return MW_OK;
 }
 
+/* Without a column of labels, the word stands in the first, among the ids. */
 static void note_totals(findings *seen, const mw_table_layout *layout, mw_row row) {
-  mw_span label = cell_at(row.text, layout->separator, layout->label_column);
+  mw_span label = cell_at(row.text, layout->separator, layout->label_column == MW_NO_COLUMN ? 0 : layout->label_column);
   if (mw_span_is_any(label, "total totals sum mean average") || (seen->totals && mw_span_is_any(label, "sd min max")))
     seen->totals_line = seen->totals++ ? seen->totals_line : row.line;
   else
@@ -188,7 +189,7 @@ static mw_status gather_batch(const mw_reader *reader, const batch *job, int64_t
     if (job->outcomes[i].kind != ROW_POINT)
       return refuse_row(reader, layout, job->rows[i], job->outcomes[i]);
     note_marks(seen, job->outcomes[i].marks, job->rows[i].line);
-    if (layout->may_have_totals && layout->label_column != MW_NO_COLUMN && count - i <= MOST_TOTALS)
+    if (layout->may_have_totals && count - i <= MOST_TOTALS)
       note_totals(seen, layout, job->rows[i]);
     else
       seen->totals = 0;
