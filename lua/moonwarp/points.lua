@@ -4,10 +4,12 @@ local each = require("moonwarp.each")
 ---@class mw.points
 local points = {}
 
-for _, module in ipairs({ "downsample", "files" }) do
+for _, module in ipairs({ "downsample", "files", "neighbours" }) do
   for name, value in each(require("moonwarp.points." .. module)) do
     points[name] = value
   end
 end
+
+points.stages = require("moonwarp.register.clouds.stages")
 
 return points

@@ -7,6 +7,7 @@ local spline = require("moonwarp.transform.spline")
 local tps = {}
 
 tps.fit = require("moonwarp.tps.fit")
+tps.rpm = require("moonwarp.register.clouds.tps_rpm").pair
 tps.new = spline.new
 tps.apply = spline.apply
 tps.library = library.new

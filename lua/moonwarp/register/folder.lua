@@ -1,4 +1,5 @@
 -- A registration as a folder of files. docs/registration.md lists them.
+local archive = require("moonwarp.io.archive")
 local args = require("moonwarp.args")
 local chain = require("moonwarp.transform.chain")
 local each = require("moonwarp.each")
@@ -20,7 +21,7 @@ local REPORT = "report.json"
 
 -- What an earlier result may have left, and a new one must not be mixed with.
 local OWN_FILES = "field.nii.gz inverse_field.nii.gz jacobian.nii.gz warped.nii.gz affine.mat overview.png"
-  .. " to_fixed.npz to_moving.npz overview.svg"
+  .. " to_fixed.npz to_moving.npz matches.npy overview.svg"
 
 ---Each writes one file, whose path it is given.
 ---@alias mw.Writers table<string, fun(path: string)>
@@ -115,11 +116,16 @@ function folder.write(registration, path, with_jacobian, extras)
   for name, writer in each(extras) do
     writers[name] = writer
   end
+  local matches = registration.report.matches
+  writers["matches.npy"] = matches and function(file)
+    archive.save(file, matches:to("cpu"))
+  end
   writers[REPORT] = function(file)
     local report = { moonwarp = ("%s %d"):format(KIND, VERSION), of = grids.fixed and "images" or "points" }
     for key, value in each(registration.report) do
       report[key] = report[key] or value
     end
+    report.matches = nil
     json.write(file, report)
   end
   write_together(path, writers)
@@ -185,6 +191,7 @@ function folder.read(path, opts)
   if report.of == "images" then
     return read_of_images(path, report, device)
   end
+  report.matches = report.inlier_share and archive.load(path .. "/matches.npy"):to(device)
   local to_moving = transform_files.read(path .. "/to_moving.npz"):to(device)
   return result.new(
     { to_moving = to_moving, to_fixed = transform_files.read(path .. "/to_fixed.npz"):to(device), report = report },

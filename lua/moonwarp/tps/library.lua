@@ -235,7 +235,7 @@ function Library:register(scene, opts)
   local cloud = take_cloud("register", "the scene", scene, library.check("register", self).device, opts)
   local native = ffi.new("mw_match *[1]")
   run("register", C.mw_library_register, self._native, cloud, native)
-  return match.new(ffi.gc(native[0], C.mw_match_release), self._list, self._by_name)
+  return match.new(ffi.gc(native[0], C.mw_match_release), self._list, self._by_name, cloud)
 end
 
 ---@param self mw.Library

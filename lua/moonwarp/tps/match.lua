@@ -2,9 +2,11 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
+local clouds = require("moonwarp.register.clouds")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
+local result = require("moonwarp.register.result")
 local spline = require("moonwarp.transform.spline")
 
 local match = {}
@@ -13,6 +15,7 @@ local match = {}
 ---@field ranking string[] the names, best first
 ---@field scores mw.Tensor [N], in the order added: what the ranking sorts by
 ---@field costs mw.Tensor [N, 3], lfd's terms: mapping, bending of f, bending of g
+---@field _scene mw.Tensor
 ---@field _native ffi.cdata*
 ---@field _count integer how many demonstrations the library had
 ---@field _list mw.Demonstration[]
@@ -29,8 +32,9 @@ local MOST_DISTANCES = 2 ^ 22
 ---@param native ffi.cdata* an mw_match
 ---@param list mw.Demonstration[]
 ---@param by_name table<string, mw.Demonstration>
+---@param scene mw.Tensor
 ---@return mw.Match
-function match.new(native, list, by_name)
+function match.new(native, list, by_name, scene)
   local function part(which)
     return handle.keep(handle.call(C.mw_match_get, native, which))
   end
@@ -42,6 +46,7 @@ function match.new(native, list, by_name)
     ranking = ranking,
     scores = scores,
     costs = part(C.MW_MATCH_COSTS),
+    _scene = handle.keep(scene:clone()),
     _native = native,
     _count = #list,
     _list = list,
@@ -53,13 +58,20 @@ end
 
 ---@param fn string
 ---@param self any
----@param name any
----@return mw.Demonstration
-local function find(fn, self, name)
+---@return mw.Match
+local function check(fn, self)
   if not rawequal(getmetatable(self), metatable) then
     args.refuse(fn, "the object (call it with a colon)", "a match", self)
   end
-  local demonstration = args.choice(fn, "demonstration", name, self._by_name)
+  return self
+end
+
+---@param fn string
+---@param self any
+---@param name any
+---@return mw.Demonstration
+local function find(fn, self, name)
+  local demonstration = args.choice(fn, "demonstration", name, check(fn, self)._by_name)
   if demonstration.index >= self._count then
     errors.raise("%s: %s was added after this scene was registered", fn, errors.describe(name))
   end
@@ -103,6 +115,23 @@ function Match:trajectory(name, trajectory, opts)
     return self:transform(name):apply_poses(path.given:astype("float64"), opts):astype(self._steps.dtype)
   end
   return rows_of(self._steps, path)
+end
+
+---Registers the best few demonstrations again with a slower, more exact method, each from the warp that it has. In the
+---results the scene is "fixed", so `:transform("fixed"):apply_poses(poses)` carries a trajectory into it.
+---@param count integer
+---@param opts? { method?: "cpd"|"tps-rpm" }
+---@return { name: string, registration: mw.Registration }[] # in the order of the ranking
+function Match:refine(count, opts)
+  local method = args.options("refine", opts, { method = "cpd" }).method
+  local stages, refined = { args.choice("refine", "method", method, clouds.METHODS) }, {}
+  for place = 1, math.min(#check("refine", self).ranking, args.integer("refine", "count", count, 1)) do
+    local name = self.ranking[place]
+    local options = { initial = self:transform(name):inverse(), stages = stages }
+    local outcome = clouds.run(self._scene, self._by_name[name].cloud, options)
+    refined[place] = { name = name, registration = result.new(outcome, {}) }
+  end
+  return refined
 end
 
 ---The running sum, from 0, of the distance from each of `steps` to the nearest step of `path`.

@@ -10,6 +10,7 @@
 
 #include "moonwarp/alignment.h"
 #include "moonwarp/archive.h"
+#include "moonwarp/cloud.h"
 #include "moonwarp/field.h"
 #include "moonwarp/geometry.h"
 #include "moonwarp/glimpse.h"

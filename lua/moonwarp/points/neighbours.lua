@@ -1,0 +1,88 @@
+-- Nearest neighbours, and the normals that they give.
+local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
+local errors = require("moonwarp.errors")
+local ops = require("moonwarp.ops")
+local tree = require("moonwarp.points.tree")
+
+---@class mw.points
+local M = {}
+
+-- Normals are found for as many points at once as have this many neighbours in all.
+local MOST_NEIGHBOURS = 2 ^ 20
+
+---@param fn string
+---@param points any
+---@param device? string
+---@return mw.Tensor
+local function check_cloud(fn, points, device)
+  local cloud = base.finite(fn, "points", points, device):detach()
+  if cloud.rank ~= 2 or (cloud:size(1) ~= 2 and cloud:size(1) ~= 3) then
+    errors.raise("%s: points must be [n, 2] or [n, 3], got %s", fn, base.shape_text(cloud))
+  end
+  return cloud
+end
+
+---@class mw.NearestOpts
+---@field k? integer how many neighbours, nearest first; it adds a last axis to the results
+---@field radius? number how far to look
+
+---For each query, the row of the nearest of `points` and the distance to it. Where there is none, as beyond `radius` or
+---for a query that is not finite, they are -1 and infinity. The search is exact, and records no gradient.
+---
+---    local rows, distances = mw.points.nearest(mw.rand({ 1000, 3 }), mw.rand({ 5, 3 }), { k = 2 })
+---@param points mw.TensorLike [n, d], with d = 2 or 3
+---@param queries mw.TensorLike [..., d]
+---@param opts? mw.NearestOpts
+---@return mw.Tensor rows int64 [...] or [..., k]
+---@return mw.Tensor distances of that shape
+function M.nearest(points, queries, opts)
+  local fn = "points.nearest"
+  local options = args.options(fn, opts, { k = args.NONE, radius = args.NONE })
+  local cloud = check_cloud(fn, points, base.device_among(points, queries))
+  local asked, d = base.real(fn, "queries", queries, cloud.device):detach(), cloud:size(1)
+  if asked.rank == 0 or asked:size(-1) ~= d then
+    errors.raise("%s: queries must be [..., %d] like points, got %s", fn, d, base.shape_text(asked))
+  end
+  local k = options.k ~= nil and args.integer(fn, "k", options.k, 1) or nil
+  local radius = options.radius ~= nil and args.number(fn, "radius", options.radius, 0) or nil
+  local rows, distances = tree.nearest(tree.new(cloud), asked:reshape({ asked:size() / d, d }), k or 1, radius)
+  local shape = asked.shape
+  shape[#shape] = k
+  return rows:reshape(shape), distances:reshape(shape):astype(cloud.dtype == asked.dtype and cloud.dtype or "float64")
+end
+
+---@class mw.NormalsOpts
+---@field k? integer how many neighbours each plane is fitted to, the point among them; 16 by default
+---@field viewpoint? mw.TensorLike [d]: where the normals should face. By default they face away from the mean point
+
+---The unit normal at each point of a surface, or in 2-D of a curve. It records no gradient.
+---
+---    mw.points.normals(mw.rand({ 100, 3 }) * { 1, 1, 0 }, { viewpoint = { 0, 0, 5 } })
+---@param points mw.TensorLike [n, d], with d = 2 or 3
+---@param opts? mw.NormalsOpts
+---@return mw.Tensor # [n, d]
+function M.normals(points, opts)
+  local fn = "points.normals"
+  local options = args.options(fn, opts, { k = 16, viewpoint = args.NONE })
+  local given = check_cloud(fn, points)
+  local cloud, d = given:astype("float64"), given:size(1)
+  local k = args.integer(fn, "k", options.k, d)
+  local viewpoint = options.viewpoint ~= nil and base.finite(fn, "viewpoint", options.viewpoint, cloud.device):detach()
+  if viewpoint and (viewpoint.rank ~= 1 or #viewpoint ~= d) then
+    errors.raise("%s: viewpoint must be [%d], got %s", fn, d, base.shape_text(viewpoint))
+  elseif #cloud < d then
+    errors.raise("%s: a normal in %d-D needs at least %d points, got %d", fn, d, d, #cloud)
+  end
+
+  local index, normals, rows = tree.new(cloud), ops.zeros_like(cloud), math.ceil(MOST_NEIGHBOURS / k)
+  for first = 0, #cloud - 1, rows do
+    ops.scope(function()
+      normals:slice(0, first, first + rows):assign((tree.planes(index, cloud:slice(0, first, first + rows), k)))
+    end)
+  end
+  local outward = viewpoint and viewpoint - cloud or cloud - cloud:mean(0)
+  return ops.where((normals * outward):sum(1, { keepdims = true }):lt(0), -normals, normals):astype(given.dtype)
+end
+
+return M

@@ -1,0 +1,127 @@
+-- A weighted cloud in the unit frame, and its thinner copies.
+local downsample = require("moonwarp.points.downsample").downsample
+local ops = require("moonwarp.ops")
+local tree = require("moonwarp.points.tree")
+
+local cloud = {}
+
+---@class mw.Cloud
+---@field points mw.Tensor float64 [n, d]
+---@field weights mw.Tensor float64 [n], above 0 and with mean 1
+---@field voxel number the cell that it was thinned with, or 0
+---@field _tree? mw.Tree
+---@field _spacing? number
+---@field _surfels table<integer, mw.Surfels>
+---@field _thinned table<integer, mw.Cloud>
+
+-- Keeps the walls of the cells away from round coordinates, where rounding would choose the side.
+local OFF_GRID = 0.3183098861837907
+
+---@param points mw.Tensor
+---@param weights mw.Tensor
+---@param voxel? number
+---@return mw.Cloud
+function cloud.new(points, weights, voxel)
+  return { points = points, weights = weights / weights:mean(), voxel = voxel or 0, _surfels = {}, _thinned = {} }
+end
+
+---@param c mw.Cloud
+---@return mw.Tree
+function cloud.tree(c)
+  c._tree = c._tree or tree.new(c.points)
+  return c._tree
+end
+
+---The mean point, and the root of the mean squared distance from it.
+---@param points mw.Tensor [n, d]
+---@param weights mw.Tensor [n]
+---@return mw.Tensor centre [d]
+---@return number radius
+function cloud.extent(points, weights)
+  local shares = weights / weights:sum()
+  local centre = points[0] + ops.matmul(shares, points - points[0])
+  return centre, math.sqrt(ops.matmul(shares, ops.square(points - centre)):sum():item())
+end
+
+---At most `count` of the points themselves. Steps of the golden ratio spread them evenly and meet no period of a scan.
+---@param c mw.Cloud
+---@param count integer
+---@return mw.Cloud
+function cloud.sample(c, count)
+  local n = #c.points
+  if n <= count then
+    return c
+  end
+  local steps = ops.arange(count, { dtype = "float64", device = c.points.device })
+  local rows = ((steps + steps * 0.6180339887498949 % 1) * (n / count)):astype("int64")
+  return cloud.new(c.points:gather(rows, 0), c.weights:gather(rows, 0))
+end
+
+---The mean of each occupied cell, with the cell's weight. The host does this for every device.
+---@param c mw.Cloud
+---@param voxel number
+---@return mw.Cloud
+function cloud.voxels(c, voxel)
+  local means, weights = downsample(c.points:to("cpu") + OFF_GRID, voxel, { weights = c.weights:to("cpu") })
+  return cloud.new((means - OFF_GRID):to(c.points.device), assert(weights):to(c.points.device), voxel)
+end
+
+---The cell size that leaves about `count` points. Their number falls as a power of it, which each try measures anew.
+---@param c mw.Cloud
+---@param count integer
+---@return number
+function cloud.voxel_for(c, count)
+  local probe, power = cloud.sample(c, 5 * count), 2
+  local voxel = 3 * select(2, cloud.extent(probe.points, probe.weights)) / math.sqrt(count)
+  local excess = math.log(#cloud.voxels(probe, voxel).points / count)
+  for _ = 1, 8 do
+    if math.abs(excess) < 0.12 then
+      break
+    end
+    local step, before = math.min(math.max(excess / power, -1), 1), excess
+    voxel = voxel * math.exp(step)
+    excess = math.log(#cloud.voxels(probe, voxel).points / count)
+    power = math.max((before - excess) / step, 0.7)
+  end
+  return voxel
+end
+
+---Whether a cloud of `size` points is left whole when `count` are asked for.
+---@param size integer
+---@param count integer
+---@return boolean
+function cloud.is_whole(size, count)
+  return size <= 1.3 * count
+end
+
+---About `count` points that stand for the cloud, with neighbours close together in the array.
+---@param c mw.Cloud
+---@param count integer
+---@return mw.Cloud
+function cloud.thinned(c, count)
+  local key = cloud.is_whole(#c.points, count) and 0 or count
+  if not c._thinned[key] then
+    local thin = key == 0 and c or cloud.voxels(cloud.sample(c, 50 * count), cloud.voxel_for(c, count))
+    local order = tree.order(cloud.tree(thin))
+    c._thinned[key] = cloud.new(thin.points:gather(order, 0), thin.weights:gather(order, 0), thin.voxel)
+  end
+  return c._thinned[key]
+end
+
+---The usual distance from a point to the next. Repeats of a point do not count.
+---@param c mw.Cloud
+---@return number
+function cloud.spacing(c)
+  for _, k in ipairs({ 4, 64, 1024 }) do
+    if c._spacing then
+      break
+    end
+    local _, distances = tree.nearest(cloud.tree(c), cloud.sample(c, 300).points, k)
+    local gaps = ops.where(distances:gt(1e-7), distances, math.huge):min(1):sort()
+    local median = gaps[math.floor(#gaps / 2)]:item()
+    c._spacing = median < math.huge and median or nil
+  end
+  return c._spacing or 0.01
+end
+
+return cloud

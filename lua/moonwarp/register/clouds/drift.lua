@@ -1,0 +1,204 @@
+-- The deformable method "cpd": which starts the mixture is given, and how it goes from coarse to fine.
+local chain = require("moonwarp.transform.chain")
+local cloud = require("moonwarp.register.clouds.cloud")
+local fit = require("moonwarp.tps.fit")
+local linear = require("moonwarp.transform.linear")
+local mixture = require("moonwarp.register.clouds.mixture")
+local modes = require("moonwarp.register.clouds.modes")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
+local progress = require("moonwarp.progress")
+
+local drift = {}
+
+local FIRST_VARIANCE, FIRST_CLUTTER = T.var or 0.15, 0.1
+
+-- A variance that falls faster than this, for each step, freezes the matches before they have slid into place.
+local COOLING = T.cool or 0.85
+
+-- Whole shapes match best if every point keeps its share (near 1), partial ones if shares follow the matches (below 0).
+local BALANCES = T.bals or { 0.9, -0.5, -2 }
+
+-- The evidence, for each point, by which a pose that is turned by a right angle or more must beat the given one.
+local MARGIN = T.margin or 0.7
+
+local SEARCH_POINTS, SPLINE_CENTRES = 120, 700
+
+-- A level is used if the clouds have more points than the one before took.
+local LEVELS = T.levels or {
+  { points = 500, rank = 80, steps = 30 },
+  { points = 2500, rank = 160, steps = 30 },
+  { points = 10000, rank = 300, steps = 25 },
+}
+
+---What the search leaves for the finer levels.
+---@class mw.Drift
+---@field modes mw.Modes
+---@field start mw.Starts a batch of one
+---@field pose mw.Tensor the job's pose when it was made
+
+---How far each map is turned from the job's pose: 0 for not at all, and 1 from a right angle on.
+---@param job mw.CloudJob
+---@param maps mw.Tensor [b, d, d]
+---@return mw.Tensor # [b]
+function drift.turn(job, maps)
+  local turns = poses.nearest_rotations(ops.matmul(maps, poses.split(job.pose):transpose()))
+  return (ops.square(turns - ops.eye(maps:size(1), poses.like(maps))):sum({ 1, 2 }) / 4):minimum(1)
+end
+
+---The job's pose with each of `balances`, and if `anywhere` also that pose centred, and then turned every way.
+---@param job mw.CloudJob
+---@param balances number[]
+---@param anywhere boolean
+---@return mw.Starts
+function drift.starts(job, balances, anywhere)
+  local like, d = poses.like(job.pose), #job.pose - 1
+  local given, given_shift = poses.split(job.pose)
+  if job.kind == "deformable" then
+    given = (poses.scales(given:unsqueeze(0)) * poses.nearest_rotations(given:unsqueeze(0)))[0]
+  end
+
+  -- Clutter and gaps change a cloud's radius too, so a deformable map keeps its size unless the radii are far apart.
+  local ratio = job.fixed_radius / poses.scales(given:unsqueeze(0)):item()
+  local keeps_size = job.kind == "rigid" or (job.kind == "deformable" and math.abs(math.log(ratio)) < (T.keep or 0.4))
+  local size = keeps_size and 1 or ratio
+  local rotations, rows = poses.rotations(d), {}
+  local function add(rotation, scale, shift, balance)
+    rows[#rows + 1] = { rotation = rotations[rotation], scale = scale, shift = shift, balance = balance }
+  end
+  for _, balance in ipairs(balances) do
+    add(1, 1, 1, balance)
+    if anywhere then
+      add(1, size, 0, balance)
+    end
+  end
+  for rotation = 2, anywhere and #rotations or 0 do
+    add(rotation, size, 0, 0)
+  end
+
+  local function column(name)
+    local values = {}
+    for i, row in ipairs(rows) do
+      values[i] = name == "rotation" and row[name] or { { row[name] } }
+    end
+    return ops.tensor(values, like)
+  end
+  local scales, shift = column("scale"), column("shift") * given_shift
+  return {
+    linear = scales * ops.matmul(column("rotation"), given),
+    shift = shift,
+    variance = FIRST_VARIANCE * ops.square(scales * poses.scales(given:unsqueeze(0)))
+      + ops.square(shift):sum(1, { keepdims = true }) * (anywhere and 1 / d or 0),
+    clutter = ops.full_like(scales, FIRST_CLUTTER),
+    balance = column("balance"),
+  }
+end
+
+---The `count` best starts, best first.
+---@param job mw.CloudJob
+---@param model mw.Mixture
+---@param starts mw.Starts
+---@param count integer
+---@param margin? number the evidence that a turned start forfeits
+---@return mw.Starts
+function drift.best(job, model, starts, count, margin)
+  local costs = (margin or 0) * drift.turn(job, starts.linear) - mixture.evidence(model, starts)
+  return mixture.pick(starts, costs:argsort():slice(0, 0, count))
+end
+
+---@param job mw.CloudJob
+---@param basis mw.Modes
+---@param points integer
+---@param rank integer
+---@return mw.Mixture
+local function model_of(job, basis, points, rank)
+  local model = mixture.new(cloud.thinned(job.fixed, points), cloud.thinned(job.moving, points), job.landmarks)
+  model.modes = modes.at(basis, model.moving:transpose(), rank, model.is_large and "float32" or "float64")
+  return model
+end
+
+---Melts a fit and lets it set again with each balance, which frees points that were caught by the wrong partners.
+---@param job mw.CloudJob
+---@param model mw.Mixture
+---@param start mw.Starts
+---@return mw.Starts # the best, which may be `start`
+local function temper(job, model, start)
+  local melted = mixture.pick(start, ops.zeros(#BALANCES, { dtype = "int64", device = job.pose.device }))
+  melted.balance = ops.tensor(BALANCES, poses.like(job.pose)):reshape({ -1, 1, 1 })
+  melted.variance = melted.variance:maximum((T.melt or 0.01) * ops.square(poses.scales(melted.linear)))
+  melted.boosts = ops.ones_like(melted.boosts)
+  mixture.improve(model, melted, "rigid", 24, T.s3 or 16, COOLING)
+  mixture.improve(model, melted, "rigid", 40, T.s4 or 10, 0.4)
+  return drift.best(job, model, mixture.joined(start, melted), 1)
+end
+
+---Finds the coarse warp, and leaves its linear part as the job's pose.
+---@param job mw.CloudJob
+---@param anywhere boolean whether to try other poses than the job's
+function drift.search(job, anywhere)
+  local count = #job.moving.points
+  local basis = modes.new(cloud.thinned(job.moving, count <= 200 and 60 or count <= 3000 and 200 or T.anchors or 500).points)
+  local model, starts = model_of(job, basis, SEARCH_POINTS, 40), drift.starts(job, BALANCES, anywhere)
+  mixture.improve(model, starts, "rigid", T.r1 or 8, T.s1 or 16, COOLING)
+
+  -- The starts from the given pose go on whatever the evidence so far.
+  local given = #BALANCES * (anywhere and 2 or 1)
+  local rows = ops.arange(#starts.linear, { dtype = "int64", device = job.pose.device })
+  local kept = drift.best(job, model, mixture.pick(starts, rows:slice(0, 0, given)), T.k1 or 4)
+  if anywhere then
+    kept = mixture.joined(kept, drift.best(job, model, mixture.pick(starts, rows:slice(0, given)), T.k2 or 3))
+  end
+  mixture.improve(model, kept, "rigid", 20, T.s2 or 16, COOLING)
+  kept = drift.best(job, model, kept, 3, MARGIN)
+  mixture.improve(model, kept, "rigid", 40, 10, 0.4)
+
+  local start = drift.best(job, model, kept, 1, MARGIN)
+  for _ = 1, T.tempers or 1 do
+    start = temper(job, model, start)
+  end
+  job.pose = poses.join(start.linear, start.shift)[0]
+  job._drift = { modes = basis, start = start, pose = job.pose }
+end
+
+---The warp as a linear map and then a thin-plate spline, which passes through it at up to some hundred points.
+---@param job mw.CloudJob
+---@param basis mw.Modes
+---@param start mw.Starts
+---@return mw.Transform
+local function as_transform(job, basis, start)
+  local centres, amounts = cloud.thinned(job.moving, SPLINE_CENTRES).points, assert(start.amounts)[0]
+  if job.landmarks then
+    centres = ops.concatenate({ centres, job.landmarks.moving:slice(0, 0, SPLINE_CENTRES) })
+  end
+  local pose = linear.wrap(poses.join(start.linear, start.shift)[0])
+  local bent = centres + ops.matmul(amounts, modes.at(basis, centres, amounts:size(1), "float64")):transpose()
+  -- The ratio of the two costs leaves an axis as it is if the cloud is very thin along it.
+  return chain.new({ fit(centres, bent, { bend = 1e-6, rot = 5e-8 }), pose })
+end
+
+---@param job mw.CloudJob
+function drift.run(job)
+  if not job._drift or not rawequal(job._drift.pose, job.pose) then
+    drift.search(job, false)
+  end
+  local basis, start = job._drift.modes, job._drift.start
+  local most, covered = math.max(#job.fixed.points, #job.moving.points), SEARCH_POINTS
+  for index, level in ipairs(LEVELS) do
+    if index > 1 and cloud.is_whole(most, covered) then
+      break
+    end
+    local is_small = cloud.is_whole(most, SEARCH_POINTS)
+    local model = model_of(job, basis, level.points, level.rank)
+    start.boosts = is_small and start.boosts or nil
+    if T.lbal and not is_small then start.balance = ops.full_like(start.balance, T.lbal) end
+    progress.update("cpd", (index / #LEVELS) ^ 3 / 2)
+    mixture.improve(model, start, "rigid", level.rank, is_small and 5 or level.steps, is_small and 0.2 or T.lcool or 0.8)
+    if T.log then print(index, #model.counts[0], start.variance:item()^.5*job.unit, start.clutter:item(), start.balance:item(), os.clock()) end
+    covered = level.points
+  end
+  job.warp = as_transform(job, basis, start)
+  job.figures.sigma = math.sqrt(start.variance:item()) * job.unit
+  job.figures.outlier_share = start.clutter:item()
+end
+
+return drift

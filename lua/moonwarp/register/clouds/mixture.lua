@@ -1,0 +1,262 @@
+-- Coherent point drift, for a batch of starts at once.
+--
+-- The fixed points are taken as drawn from Gaussians round the warped moving points, or else from uniform clutter. A
+-- moving point y goes to linear (y + amounts modes(y)) + shift, where the amounts have a Gaussian prior. Each step is one
+-- round of expectation and maximisation, which also estimates the variance and the clutter's share.
+--
+-- Points are columns here, so that every broadcast runs along the long axis.
+local C = require("moonwarp.c")
+local cloud = require("moonwarp.register.clouds.cloud")
+local each = require("moonwarp.each")
+local handle = require("moonwarp.handle")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
+
+local mixture = {}
+
+local matmul, transposed = ops.matmul, poses.transposed
+
+T = T or {}
+local KEEP = { keepdims = true }
+local LEAST_VARIANCE, LEAST_CLUTTER, MOST_CLUTTER, MOST_BOOST = 1e-8, 1e-3, 0.9, 20
+
+-- A large mixture reuses its curvature, which is most of a step's cost, and hurries on with momentum.
+local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, T.mom or 0.7
+
+---What a batch is fitted to. The landmarks are the last columns of `moving`, with a share of 0.
+---@class mw.Mixture
+---@field fixed mw.Tensor [d, m]
+---@field counts mw.Tensor [1, m]: the fixed weights
+---@field moving mw.Tensor [d, n]
+---@field shares mw.Tensor [1, n]: the moving weights, which sum to 1
+---@field landmarks? { targets: mw.Tensor, masses: mw.Tensor } [d, n] and [1, n]; 0 in the other columns
+---@field widths mw.Tensor [d, 1]: the squared sides of the clutter's box, over 2 pi
+---@field modes? mw.Tensor [k, n], the broadest first
+---@field least_variance number
+---@field is_large boolean
+
+---Every field has the batch as its first axis.
+---@class mw.Starts
+---@field linear mw.Tensor [b, d, d]
+---@field shift mw.Tensor [b, d, 1]
+---@field variance mw.Tensor [b, 1, 1]
+---@field clutter mw.Tensor [b, 1, 1]
+---@field balance mw.Tensor [b, 1, 1]: up to 1, how firmly each moving point is held to its share of the matches. Below
+---0 its share follows them instead
+---@field amounts? mw.Tensor [b, d, k]
+---@field boosts? mw.Tensor [b, 1, n]: the factors on the shares that keep that balance
+
+---@param fixed mw.Cloud
+---@param moving mw.Cloud
+---@param landmarks? mw.Landmarks
+---@return mw.Mixture
+function mixture.new(fixed, moving, landmarks)
+  local centred = fixed.points - cloud.extent(fixed.points, fixed.weights)
+  local spreads = ops.eigh(matmul(centred:transpose() * fixed.weights, centred) / #centred)
+  local self = {
+    fixed = fixed.points:transpose():astype("float32"):contiguous(),
+    counts = fixed.weights:unsqueeze(0),
+    moving = moving.points:transpose():contiguous(),
+    shares = (moving.weights / #moving.points):unsqueeze(0),
+    widths = (spreads:maximum(0) * (12 / (2 * math.pi))):unsqueeze(1),
+    is_large = #moving.points > LARGE,
+    least_variance = math.max(LEAST_VARIANCE, (fixed.voxel ^ 2 + moving.voxel ^ 2) / (T.floor or 24)),
+  }
+  if landmarks then
+    local before, count = { { 0, 0 }, { #moving.points, 0 } }, #landmarks.moving
+    self.moving = ops.concatenate({ self.moving, landmarks.moving:transpose() }, 1)
+    self.shares = ops.pad(self.shares, { { 0, 0 }, { 0, count } })
+    self.landmarks = {
+      targets = ops.pad(landmarks.fixed:transpose(), before),
+      masses = ops.pad((landmarks.shares * #centred):unsqueeze(0), before),
+    }
+  end
+  return self
+end
+
+---The starts at `rows` of a batch.
+---@param starts mw.Starts
+---@param rows mw.TensorLike
+---@return mw.Starts
+function mixture.pick(starts, rows)
+  local picked = {}
+  for name, column in each(starts) do
+    picked[name] = column:gather(rows, 0)
+  end
+  return picked
+end
+
+---@param first mw.Starts
+---@param second mw.Starts with the same fields and rank
+---@return mw.Starts
+function mixture.joined(first, second)
+  local both = {}
+  for name, column in each(first) do
+    both[name] = ops.concatenate({ column, second[name] })
+  end
+  return both
+end
+
+---The moving points before the linear map.
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@return mw.Tensor # [b, d, n] or [d, n]
+local function bent(self, starts)
+  local amounts = starts.amounts
+  return amounts and self.moving + matmul(amounts:astype(self.modes.dtype), self.modes:slice(0, 0, amounts:size(2))) or self.moving
+end
+
+---The density at each fixed point, in units of one Gaussian's peak times the inliers' share.
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@param warped mw.Tensor [b, d, n]
+---@param shares mw.Tensor
+---@return mw.Tensor # [b, 1, m]
+local function densities(self, starts, warped, shares)
+  local volume = ops.sqrt((1 + self.widths / starts.variance):prod(1, KEEP))
+  local clutter = starts.clutter / ((1 - starts.clutter) * volume)
+  return handle.call(C.mw_gauss_sum, self.fixed, warped, shares, starts.variance, false) + clutter
+end
+
+---For each warped point, the mass of its matches [b, 1, n], and their summed ways [b, d, n] and squares [b, 1, n].
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@param warped mw.Tensor
+---@return mw.Tensor mass, mw.Tensor pull, mw.Tensor squares
+local function expect(self, starts, warped)
+  local shares = starts.boosts and self.shares * starts.boosts or self.shares
+  local claims = self.counts / densities(self, starts, warped, shares)
+  local sums = handle.call(C.mw_gauss_sum, warped, self.fixed, claims, starts.variance, true) * shares
+  return sums:slice(1, 0, 1), sums:slice(1, 1, -1), sums:slice(1, -1)
+end
+
+---One round of Sinkhorn's balancing, which goes on from step to step.
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@param mass mw.Tensor [b, 1, n]
+---@param total mw.Tensor [b, 1, 1]
+local function rebalance(self, starts, mass, total)
+  local lack = (self.shares * total + 1e-9) / (mass + 1e-9)
+  local boosts = ops.exp(starts.balance * ops.log(starts.boosts and starts.boosts * lack or lack))
+  boosts = boosts:clip(1 / MOST_BOOST, MOST_BOOST)
+  starts.boosts = boosts / (boosts * self.shares):sum(2, KEEP)
+end
+
+---Sets the linear map that best takes `points` to their targets. What they leave open stays as it was.
+---@param starts mw.Starts
+---@param kind "rigid"|"similarity"|"affine" "rigid" keeps each start's scale
+---@param points mw.Tensor [b, d, n] or [d, n]
+---@param mass mw.Tensor [b, 1, n]
+---@param targets mw.Tensor [b, d, n], times the mass
+local function fit_linear(starts, kind, points, mass, targets)
+  local total = mass:sum(2, KEEP)
+  local centre = (points * mass):sum(2, KEEP) / total
+  local centred = points - centre
+  local hold = kind == "affine" and 1e-6 * total + 10 * starts.variance or 1e-9 * total
+  local agreement = matmul(targets, transposed(centred)) + hold * starts.linear
+  if kind == "affine" then
+    local spread = matmul(centred * mass, transposed(centred)) + hold * ops.eye(points:size(-2), poses.like(mass))
+    starts.linear = transposed(ops.solve(spread, transposed(agreement)))
+  else
+    local rotations, scales = poses.nearest_rotations(agreement), poses.scales(starts.linear)
+    if kind == "similarity" then
+      local spread = (ops.square(centred) * mass):sum({ 1, 2 }, KEEP) + hold * points:size(-2)
+      scales = ((agreement * rotations):sum({ 1, 2 }, KEEP) / spread):maximum(1e-3 * scales)
+    end
+    starts.linear = scales * rotations
+  end
+  starts.shift = targets:sum(2, KEEP) / total - matmul(starts.linear, centre)
+end
+
+---The curvature [b, k, k] of the misfit in the amounts of the first `rank` modes.
+---@param self mw.Mixture
+---@param rank integer
+---@param mass mw.Tensor [b, 1, n]
+---@return mw.Tensor
+local function curvature_of(self, rank, mass)
+  local modes = self.modes:slice(0, 0, rank)
+  return matmul(modes * mass:astype(modes.dtype), modes:transpose()):astype("float64")
+end
+
+---Takes Newton's step towards the most probable amounts. The linear maps must be similarities.
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@param curvature mw.Tensor [b, k, k]
+---@param pull mw.Tensor [b, d, n]
+local function fit_amounts(self, starts, curvature, pull)
+  local rank, stretch = curvature:size(1), ops.square(poses.scales(starts.linear))
+  local modes, stiffness = self.modes:slice(0, 0, rank), starts.variance / stretch
+  local amounts = starts.amounts or ops.zeros({ #pull, #self.moving, 0 }, poses.like(pull))
+  if amounts:size(2) < rank then
+    amounts = ops.pad(amounts, { { 0, 0 }, { 0, 0 }, { 0, rank - amounts:size(2) } })
+  end
+  local slope = matmul(transposed(starts.linear) / stretch, matmul(pull:astype(modes.dtype), modes:transpose()))
+  local normal = curvature + stiffness * ops.eye(rank, poses.like(pull))
+  starts.amounts = amounts + transposed(ops.solve(normal, transposed(slope - stiffness * amounts)))
+end
+
+---Improves every start, in place.
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@param kind "rigid"|"similarity"|"affine"
+---@param rank integer how many modes to use; 0 for a linear map
+---@param steps integer
+---@param cooling number the least share of its variance that a start keeps at each step
+function mixture.improve(self, starts, kind, rank, steps, cooling)
+  starts.amounts = starts.amounts and starts.amounts:slice(2, 0, rank)
+  local points, d = bent(self, starts), #self.moving
+  local warped = matmul(starts.linear, points) + starts.shift
+  local curvature, last_plain
+  for step = 1, steps do
+    local mass, pull, squares = expect(self, starts, warped)
+    local total = mass:sum(2, KEEP) + 1e-9
+    starts.clutter = (1 - total / self.counts:size(1)):clip(LEAST_CLUTTER, MOST_CLUTTER)
+    rebalance(self, starts, mass, total)
+
+    -- A trace of mass keeps a start that has lost every match where it is.
+    local held = mass + 1e-12
+    local targets = held * warped + pull
+    if self.landmarks then
+      held, targets = held + self.landmarks.masses, targets + self.landmarks.masses * self.landmarks.targets
+    end
+    fit_linear(starts, kind, points, held, targets)
+    if rank > 0 then
+      if not self.is_large then
+        curvature = curvature_of(self, rank, held)
+      elseif step % STEPS_PER_CURVATURE == 1 then -- the extra mass keeps the later steps safe
+        curvature = curvature_of(self, rank, held + (T.extra or 0.1) * total * self.shares)
+      end
+      fit_amounts(self, starts, curvature, targets - held * (matmul(starts.linear, points) + starts.shift))
+      if self.is_large then
+        local plain = starts.amounts
+        starts.amounts, last_plain = last_plain and plain + MOMENTUM * (plain - last_plain) or plain, plain
+      end
+      points = bent(self, starts)
+    end
+
+    local before = warped
+    warped = matmul(starts.linear, points) + starts.shift
+    local move = warped - before
+    local misfit = squares:sum(2, KEEP) + (move * (mass * move - 2 * pull)):sum({ 1, 2 }, KEEP)
+    starts.variance = (misfit / (d * total)):maximum(cooling * starts.variance):maximum(self.least_variance)
+  end
+end
+
+---The log of each start's posterior probability, for one fixed point, up to a constant.
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@return mw.Tensor # [b]
+function mixture.evidence(self, starts)
+  local warped, m = matmul(starts.linear, bent(self, starts)) + starts.shift, self.counts:size(1)
+  local logs = (ops.log(densities(self, starts, warped, self.shares)) * self.counts):sum(2, KEEP)
+  if starts.amounts then
+    logs = logs - ops.square(starts.amounts):sum({ 1, 2 }, KEEP) / 2
+  end
+  if self.landmarks then
+    local misses = (ops.square(warped - self.landmarks.targets) * self.landmarks.masses):sum({ 1, 2 }, KEEP)
+    logs = logs - m * ops.log1p(misses / (m * 0.01))
+  end
+  return (logs / m + ops.log(1 - starts.clutter) - #self.moving / 2 * ops.log(starts.variance)):reshape(-1)
+end
+
+return mixture

@@ -1,0 +1,49 @@
+-- The smooth displacements that a warp is built from: the leading eigenfunctions of a prior covariance.
+local ops = require("moonwarp.ops")
+
+local modes = {}
+
+-- The prior is a sum of Gaussians, in the unit frame: broad bends may be large, and narrow ones only small.
+T = T or {}
+local BENDS = T.bends or { { width = 1.4, size = 0.5 }, { width = 0.5, size = 0.03 }, { width = 0.2, size = 0.005 } }
+
+---@class mw.Modes
+---@field anchors mw.Tensor [c, d]
+---@field mixing mw.Tensor [k, c]: each mode, as a sum of the covariances with the anchors
+
+---@param a mw.Tensor [n, d]
+---@param b mw.Tensor [m, d]
+---@return mw.Tensor # [n, m]
+local function covariance(a, b)
+  local squares, sum = ops.distances(a, b, { squared = true }), nil
+  for _, bend in ipairs(BENDS) do
+    local term = ops.exp(squares * (-0.5 / bend.width ^ 2)) * bend.size ^ 2
+    sum = sum and sum + term or term
+  end
+  return sum
+end
+
+---@param anchors mw.Tensor [c, d], spread over the moving cloud
+---@return mw.Modes
+function modes.new(anchors)
+  local energies, vectors = ops.eigh(covariance(anchors, anchors))
+  local first = energies:le(1e-11 * energies[-1]:item()):sum():item()
+  local mixing = (vectors:slice(1, first) / ops.sqrt(energies:slice(0, first))):transpose():flip(0):contiguous()
+  return { anchors = anchors, mixing = mixing }
+end
+
+---Up to `rank` modes at `points` [n, d], as [k, n]. With amounts of variance 1 they have the prior covariance.
+---@param self mw.Modes
+---@param points mw.Tensor
+---@param rank integer
+---@param dtype mw.Dtype
+---@return mw.Tensor
+function modes.at(self, points, rank, dtype)
+  local mixing, pieces, rows = self.mixing:slice(0, 0, rank), {}, math.ceil(2 ^ 17 / #self.anchors)
+  for first = 0, #points - 1, rows do
+    pieces[#pieces + 1] = ops.matmul(mixing, covariance(self.anchors, points:slice(0, first, first + rows))):astype(dtype)
+  end
+  return ops.concatenate(pieces, 1)
+end
+
+return modes

@@ -1,0 +1,91 @@
+-- What a registration of clouds achieved, and whether to believe it.
+local cloud = require("moonwarp.register.clouds.cloud")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
+local tree = require("moonwarp.points.tree")
+
+local report = {}
+
+-- A point is matched if a fixed one is within this many spacings, or this share of the moving cloud's radius.
+local MATCH_SPACINGS, MATCH_SHARE = 3, 0.01
+
+local FAILED_BELOW, DOUBTFUL_BELOW, LEAST_OVER_CHANCE, MOST_FOLDED = 0.05, 0.2, 1.5, 0.01
+
+---How close `points` [n, d] lie to the fixed cloud, over how close they lie when pushed a little way along an axis.
+---@param fixed mw.Cloud
+---@param points mw.Tensor
+---@return number
+local function over_chance(fixed, points)
+  local d, spacing = points:size(1), cloud.spacing(fixed)
+  local push = math.max(3 * spacing, 0.1 * select(2, cloud.extent(points, ops.ones(#points, poses.like(points)))))
+  local axes = push * ops.eye(d, poses.like(points))
+  local pushed = points + ops.concatenate({ 0 * axes:slice(0, 0, 1), axes, -axes }):unsqueeze(1)
+  local _, distances = tree.nearest(cloud.tree(fixed), pushed:reshape({ -1, d }), 1, 2 * spacing)
+  local closeness = ops.exp(-2 * ops.square(distances / spacing)):reshape({ 2 * d + 1, -1 }):mean(1)
+  return closeness[0]:item() / (closeness:slice(0, 1):mean():item() + 1e-9)
+end
+
+---@param job mw.CloudJob
+---@param partners mw.Tensor [n]: rows of the job's fixed cloud, or -1
+---@return mw.Tensor # in the caller's rows
+local function in_given_rows(job, partners)
+  local rows = job._rows
+  if rows.fixed then
+    partners = ops.where(partners:ge(0), rows.fixed:gather(partners:maximum(0), 0), -1)
+  end
+  if not rows.moving then
+    return partners
+  end
+  local all = ops.full(job._moving_count, -1, { dtype = "int64", device = partners.device })
+  all[rows.moving] = partners
+  return all
+end
+
+---@param job mw.CloudJob
+---@param map mw.Transform from moving to fixed, in the unit frame
+---@param share number of the moving cloud that is matched
+---@return "ok"|"doubtful"|"failed", string[]
+local function verdict(job, map, share)
+  -- A large cloud cannot all be matched with a small one.
+  local sample = cloud.sample(job.moving, 500).points
+  local warped = map:apply(sample)
+  local size = select(2, cloud.extent(warped, ops.ones(#warped, poses.like(warped))))
+  local possible, notes = math.min(1, (job.fixed_radius / size) ^ 2), {}
+  if share < DOUBTFUL_BELOW * possible then
+    notes[1] = ("Only %.0f%% of the moving points lie near a fixed one."):format(100 * share)
+  elseif over_chance(job.fixed, warped) < LEAST_OVER_CHANCE then
+    notes[1] = "The clouds fit hardly better than by chance: they share no detail, or are too noisy to show it."
+  end
+  local folded = ops.det(map:jacobian(sample)):le(0):astype("float64"):mean():item()
+  if folded > MOST_FOLDED then
+    notes[#notes + 1] = ("The map folds or mirrors space at %.0f%% of the moving points."):format(100 * folded)
+  end
+  if size < 0.2 * math.min(1, job.fixed_radius) then
+    notes[#notes + 1] = "The moving cloud has shrunk to a small part of the fixed one."
+  end
+  return share < FAILED_BELOW * possible and "failed" or notes[1] and "doubtful" or "ok", notes
+end
+
+---@param job mw.CloudJob
+---@param map mw.Transform from moving to fixed, in the unit frame
+---@return table
+function report.of(job, map)
+  local radius = math.max(MATCH_SPACINGS * cloud.spacing(job.fixed), MATCH_SHARE * math.min(1, job.fixed_radius))
+  local partners, distances = tree.nearest(cloud.tree(job.fixed), map:apply(job.moving.points), 1, radius)
+  partners = partners:reshape(-1)
+  local weights = job.moving.weights * partners:ge(0)
+  local share = weights:mean():item()
+  local squares = (weights * ops.square(distances:reshape(-1):minimum(radius))):mean():item()
+
+  local figures = job.figures
+  figures.status, figures.notes = verdict(job, map, share)
+  figures.inlier_share, figures.inlier_radius = math.min(share, 1), radius * job.unit
+  figures.residual = share > 0 and math.sqrt(squares / share) * job.unit or nil
+  figures.matches = in_given_rows(job, partners)
+  if job.landmarks then
+    figures.landmark_residual = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item() * job.unit
+  end
+  return figures
+end
+
+return report

@@ -1,0 +1,55 @@
+local mw = require("moonwarp")
+local target = require("spec.support.target")
+
+describe("points.nearest #device", function()
+  for d = 2, 3 do
+    it(("agrees with a full table of distances in %d-D"):format(d), function()
+      mw.seed(d)
+      local points, queries = target.uniform({ 333, d }, 0, 1), target.uniform({ 40, d }, -0.5, 1.5)
+      local all = mw.distances(queries, points):to("cpu")
+      local rows, distances = mw.points.nearest(points, queries, { k = 5 })
+      assert.close(all:argsort(1):slice(1, 0, 5), rows:to("cpu"))
+      assert.close(all:sort(1):slice(1, 0, 5), distances:to("cpu"), 1e-14)
+      assert.close(all:argmin(1), (mw.points.nearest(points, queries)):to("cpu"))
+    end)
+  end
+
+  it("gives -1 and infinity where there is no neighbour", function()
+    local points = target.tensor({ { 0, 0 }, { 3, 4 }, { 9, 9 } }, "float64")
+    local rows, distances = mw.points.nearest(points, { { 0, 0 }, { 0 / 0, 0 } }, { k = 4, radius = 5 })
+    assert.same({ { 0, 1, -1, -1 }, { -1, -1, -1, -1 } }, rows:totable())
+    assert.same({ 0, 5, math.huge, math.huge }, distances[0]:totable())
+    assert.same({ -1 }, mw.points.nearest(points:slice(0, 0, 0), { { 1, 2 } }):totable())
+    assert.same({ 0 }, mw.points.nearest(points, points:slice(0, 0, 0)).shape)
+  end)
+
+  it("takes repeated points and a far origin", function()
+    local points = mw.zeros({ 100, 3 }, target.options("float64")) + 4e6
+    points[77] = { 4e6, 4e6, 4e6 + 0.001 }
+    local row, distance = mw.points.nearest(points, { 4e6, 4e6, 4e6 + 0.003 })
+    assert.equal(77, row:item())
+    assert.near(0.002, distance:item(), 1e-8)
+  end)
+
+  it("names what is wrong", function()
+    assert.raises("points must be [n, 2] or [n, 3], got [1,4]", mw.points.nearest, { { 1, 2, 3, 4 } }, { 1 })
+    assert.raises("queries must be [..., 2] like points", mw.points.nearest, { { 1, 2 } }, { 1, 2, 3 })
+    assert.raises("first in row 1", mw.points.nearest, { { 1, 2 }, { 1 / 0, 2 } }, { 1, 2 })
+    assert.raises("k must be a whole number", mw.points.nearest, { { 1, 2 } }, { 1, 2 }, { k = 0 })
+  end)
+end)
+
+describe("points.normals #device", function()
+  it("points out of a circle, or at a viewpoint", function()
+    local angles = mw.arange(60, target.options("float64")) * (math.pi / 30)
+    local circle = mw.stack({ mw.cos(angles), mw.sin(angles) }, 1)
+    assert.close(circle, mw.points.normals(circle, { k = 5 }), 1e-9)
+    assert.close(-circle, mw.points.normals(circle, { k = 5, viewpoint = { 0, 0 } }), 1e-9)
+  end)
+
+  it("finds a tilted plane", function()
+    local plane = mw.matmul(target.uniform({ 50, 2 }, 0, 1), target.tensor({ { 1, 0, 0 }, { 0, 4, -3 } }, "float64"))
+    local want = target.tensor({ 0, 0.6, 0.8 }, "float64"):broadcast_to({ 50, 3 })
+    assert.close(want, mw.points.normals(plane, { viewpoint = { 0, 60, 80 } }), 1e-9)
+  end)
+end)
