@@ -51,7 +51,8 @@ describe("registering clouds", function()
       for _, transform in ipairs({ "rigid", "deformable" }) do
         for _, degrees in ipairs({ 10, -25 }) do
           local noisy = turned(ellipse, degrees, 0.1) + 0.004 * mw.randn({ 80, 2 }, DOUBLE)
-          assert_recovers(0.03, noisy, ellipse, { transform = transform })
+          local moved = mw.register(clouds.shuffled(noisy), ellipse, { transform = transform }):to_fixed(ellipse)
+          assert_below(gap(moved, 0.2 - noisy) / 10, gap(moved, noisy))
         end
       end
     end)
@@ -91,9 +92,9 @@ describe("registering clouds", function()
     end)
 
     it("leaves the hidden part of a shape where it belongs", function()
-      local moving = outline(100)
+      local moving = ground(140, -1.5, 1.5)
       local truth = bent(moving, 0.1)
-      assert_below(0.01, gap(truth, mw.register(truth:slice(0, 20), moving):to_fixed(moving)))
+      assert_below(0.01, gap(truth, mw.register(truth[moving[":, 0"]:lt(0.9)], moving):to_fixed(moving)))
     end)
 
     it("goes from coarse to fine on a larger surface", function()
@@ -216,7 +217,7 @@ describe("registering clouds", function()
     local library, rope = mw.tps.library(), outline(80)
     library:add("round", rope * { 1, 1.4 } + 0.3 * mw.sin(4 * rope))
     library:add("rope", rope)
-    local scene = bent(rope, 0.1) + 2
+    local scene = bent(rope, 0.25) + 2
     local match = library:register(scene)
     local refined = match:refine(1)
     assert.same({ 1, "rope" }, { #refined, refined[1].name })

@@ -11,21 +11,30 @@ local progress = require("moonwarp.progress")
 
 local drift = {}
 
-local FIRST_VARIANCE, FIRST_CLUTTER = T.var or 0.15, 0.1
+local FIRST_VARIANCE, FIRST_CLUTTER = 0.15, 0.1
 
 -- A variance that falls faster than this, for each step, freezes the matches before they have slid into place.
-local COOLING = T.cool or 0.85
+local COOLING = 0.85
 
 -- Whole shapes match best if every point keeps its share (near 1), partial ones if shares follow the matches (below 0).
-local BALANCES = T.bals or { 0.9, -0.5, -2 }
+local BALANCES = { 0.9, -0.5, -2 }
 
--- The evidence, for each point, by which a pose that is turned by a right angle or more must beat the given one.
-local MARGIN = T.margin or 0.7
+-- The evidence, for each point, by which a pose that is turned end over end must beat the given one.
+local MARGIN = 0.8
+
+-- The finer levels take the clouds for whole shapes if no more than this share is without matches.
+local MOST_HIDDEN = 0.05
+
+-- Clutter and gaps change a cloud's radius too, so a warp starts at its own size unless the radii differ by more.
+local SAME_SIZE = 1.5
+
+-- The variance at which a fit is tried again.
+local MELTED = 0.01
 
 local SEARCH_POINTS, SPLINE_CENTRES = 120, 700
 
 -- A level is used if the clouds have more points than the one before took.
-local LEVELS = T.levels or {
+local LEVELS = {
   { points = 500, rank = 80, steps = 30 },
   { points = 2500, rank = 160, steps = 30 },
   { points = 10000, rank = 300, steps = 25 },
@@ -37,13 +46,17 @@ local LEVELS = T.levels or {
 ---@field start mw.Starts a batch of one
 ---@field pose mw.Tensor the job's pose when it was made
 
----How far each map is turned from the job's pose: 0 for not at all, and 1 from a right angle on.
+---How far each result is from the job's pose, apart from place and size: from 0 to 1, which is end over end.
 ---@param job mw.CloudJob
----@param maps mw.Tensor [b, d, d]
+---@param points mw.Tensor [d, n] of the moving cloud
+---@param warped mw.Tensor [b, d, n]
 ---@return mw.Tensor # [b]
-function drift.turn(job, maps)
-  local turns = poses.nearest_rotations(ops.matmul(maps, poses.split(job.pose):transpose()))
-  return (ops.square(turns - ops.eye(maps:size(1), poses.like(maps))):sum({ 1, 2 }) / 4):minimum(1)
+function drift.turn(job, points, warped)
+  local function shape(columns)
+    local centred = columns - columns:mean(-1, { keepdims = true })
+    return centred / (ops.norm(centred, { -2, -1 }, { keepdims = true }) + 1e-30)
+  end
+  return ops.square(shape(warped) - shape(ops.matmul(poses.split(job.pose), points))):sum({ 1, 2 }) / 4
 end
 
 ---The job's pose with each of `balances`, and if `anywhere` also that pose centred, and then turned every way.
@@ -58,9 +71,8 @@ function drift.starts(job, balances, anywhere)
     given = (poses.scales(given:unsqueeze(0)) * poses.nearest_rotations(given:unsqueeze(0)))[0]
   end
 
-  -- Clutter and gaps change a cloud's radius too, so a deformable map keeps its size unless the radii are far apart.
   local ratio = job.fixed_radius / poses.scales(given:unsqueeze(0)):item()
-  local keeps_size = job.kind == "rigid" or (job.kind == "deformable" and math.abs(math.log(ratio)) < (T.keep or 0.4))
+  local keeps_size = job.kind == "rigid" or (job.kind == "deformable" and math.max(ratio, 1 / ratio) < SAME_SIZE)
   local size = keeps_size and 1 or ratio
   local rotations, rows = poses.rotations(d), {}
   local function add(rotation, scale, shift, balance)
@@ -102,7 +114,7 @@ end
 ---@param margin? number the evidence that a turned start forfeits
 ---@return mw.Starts
 function drift.best(job, model, starts, count, margin)
-  local costs = (margin or 0) * drift.turn(job, starts.linear) - mixture.evidence(model, starts)
+  local costs = (margin or 0) * drift.turn(job, model.moving, mixture.warped(model, starts)) - mixture.evidence(model, starts)
   return mixture.pick(starts, costs:argsort():slice(0, 0, count))
 end
 
@@ -125,10 +137,10 @@ end
 local function temper(job, model, start)
   local melted = mixture.pick(start, ops.zeros(#BALANCES, { dtype = "int64", device = job.pose.device }))
   melted.balance = ops.tensor(BALANCES, poses.like(job.pose)):reshape({ -1, 1, 1 })
-  melted.variance = melted.variance:maximum((T.melt or 0.01) * ops.square(poses.scales(melted.linear)))
+  melted.variance = melted.variance:maximum(MELTED * ops.square(poses.scales(melted.linear)))
   melted.boosts = ops.ones_like(melted.boosts)
-  mixture.improve(model, melted, "rigid", 24, T.s3 or 16, COOLING)
-  mixture.improve(model, melted, "rigid", 40, T.s4 or 10, 0.4)
+  mixture.improve(model, melted, "rigid", 24, 16, COOLING)
+  mixture.improve(model, melted, "rigid", 40, 10, 0.4)
   return drift.best(job, model, mixture.joined(start, melted), 1)
 end
 
@@ -137,25 +149,23 @@ end
 ---@param anywhere boolean whether to try other poses than the job's
 function drift.search(job, anywhere)
   local count = #job.moving.points
-  local basis = modes.new(cloud.thinned(job.moving, count <= 200 and 60 or count <= 3000 and 200 or T.anchors or 500).points)
+  local anchors = count <= 200 and 60 or count <= 3000 and 200 or 500
+  local basis = modes.new(cloud.thinned(job.moving, anchors).points)
   local model, starts = model_of(job, basis, SEARCH_POINTS, 40), drift.starts(job, BALANCES, anywhere)
-  mixture.improve(model, starts, "rigid", T.r1 or 8, T.s1 or 16, COOLING)
+  mixture.improve(model, starts, "rigid", 8, 16, COOLING)
 
   -- The starts from the given pose go on whatever the evidence so far.
   local given = #BALANCES * (anywhere and 2 or 1)
   local rows = ops.arange(#starts.linear, { dtype = "int64", device = job.pose.device })
-  local kept = drift.best(job, model, mixture.pick(starts, rows:slice(0, 0, given)), T.k1 or 4)
+  local kept = drift.best(job, model, mixture.pick(starts, rows:slice(0, 0, given)), 4)
   if anywhere then
-    kept = mixture.joined(kept, drift.best(job, model, mixture.pick(starts, rows:slice(0, given)), T.k2 or 3))
+    kept = mixture.joined(kept, drift.best(job, model, mixture.pick(starts, rows:slice(0, given)), 3, MARGIN / 8))
   end
-  mixture.improve(model, kept, "rigid", 20, T.s2 or 16, COOLING)
-  kept = drift.best(job, model, kept, 3, MARGIN)
+  mixture.improve(model, kept, "rigid", 20, 16, COOLING)
+  kept = mixture.joined(drift.best(job, model, kept, 1, MARGIN), drift.best(job, model, kept, 2))
   mixture.improve(model, kept, "rigid", 40, 10, 0.4)
 
-  local start = drift.best(job, model, kept, 1, MARGIN)
-  for _ = 1, T.tempers or 1 do
-    start = temper(job, model, start)
-  end
+  local start = temper(job, model, drift.best(job, model, kept, 1, MARGIN))
   job.pose = poses.join(start.linear, start.shift)[0]
   job._drift = { modes = basis, start = start, pose = job.pose }
 end
@@ -183,17 +193,20 @@ function drift.run(job)
   end
   local basis, start = job._drift.modes, job._drift.start
   local most, covered = math.max(#job.fixed.points, #job.moving.points), SEARCH_POINTS
+  if cloud.is_whole(most, covered) then
+    mixture.improve(model_of(job, basis, covered, LEVELS[1].rank), start, "rigid", LEVELS[1].rank, 5, 0.2)
+  end
   for index, level in ipairs(LEVELS) do
-    if index > 1 and cloud.is_whole(most, covered) then
+    if cloud.is_whole(most, covered) then
       break
     end
-    local is_small = cloud.is_whole(most, SEARCH_POINTS)
-    local model = model_of(job, basis, level.points, level.rank)
-    start.boosts = is_small and start.boosts or nil
-    if T.lbal and not is_small then start.balance = ops.full_like(start.balance, T.lbal) end
     progress.update("cpd", (index / #LEVELS) ^ 3 / 2)
-    mixture.improve(model, start, "rigid", level.rank, is_small and 5 or level.steps, is_small and 0.2 or T.lcool or 0.8)
-    if T.log then print(index, #model.counts[0], start.variance:item()^.5*job.unit, start.clutter:item(), start.balance:item(), os.clock()) end
+    local model = model_of(job, basis, level.points, level.rank)
+    start.boosts = nil
+    if index == 1 then
+      start.balance = ops.full_like(start.balance, mixture.hidden_share(model, start) < MOST_HIDDEN and BALANCES[1] or 0)
+    end
+    mixture.improve(model, start, "rigid", level.rank, level.steps, 0.8)
     covered = level.points
   end
   job.warp = as_transform(job, basis, start)

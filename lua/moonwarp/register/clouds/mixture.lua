@@ -16,12 +16,11 @@ local mixture = {}
 
 local matmul, transposed = ops.matmul, poses.transposed
 
-T = T or {}
 local KEEP = { keepdims = true }
-local LEAST_VARIANCE, LEAST_CLUTTER, MOST_CLUTTER, MOST_BOOST = 1e-8, 1e-3, 0.9, 20
+local LEAST_VARIANCE, LEAST_CLUTTER, MOST_CLUTTER, MOST_LOG_BOOST = 1e-8, 1e-3, 0.9, 3
 
 -- A large mixture reuses its curvature, which is most of a step's cost, and hurries on with momentum.
-local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, T.mom or 0.7
+local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, 0.7
 
 ---What a batch is fitted to. The landmarks are the last columns of `moving`, with a share of 0.
 ---@class mw.Mixture
@@ -60,7 +59,7 @@ function mixture.new(fixed, moving, landmarks)
     shares = (moving.weights / #moving.points):unsqueeze(0),
     widths = (spreads:maximum(0) * (12 / (2 * math.pi))):unsqueeze(1),
     is_large = #moving.points > LARGE,
-    least_variance = math.max(LEAST_VARIANCE, (fixed.voxel ^ 2 + moving.voxel ^ 2) / (T.floor or 24)),
+    least_variance = math.max(LEAST_VARIANCE, (fixed.voxel ^ 2 + moving.voxel ^ 2) / 24),
   }
   if landmarks then
     local before, count = { { 0, 0 }, { #moving.points, 0 } }, #landmarks.moving
@@ -106,6 +105,13 @@ local function bent(self, starts)
   return amounts and self.moving + matmul(amounts:astype(self.modes.dtype), self.modes:slice(0, 0, amounts:size(2))) or self.moving
 end
 
+---@param self mw.Mixture
+---@param starts mw.Starts
+---@return mw.Tensor # [b, d, n]
+function mixture.warped(self, starts)
+  return matmul(starts.linear, bent(self, starts)) + starts.shift
+end
+
 ---The density at each fixed point, in units of one Gaussian's peak times the inliers' share.
 ---@param self mw.Mixture
 ---@param starts mw.Starts
@@ -137,9 +143,8 @@ end
 ---@param total mw.Tensor [b, 1, 1]
 local function rebalance(self, starts, mass, total)
   local lack = (self.shares * total + 1e-9) / (mass + 1e-9)
-  local boosts = ops.exp(starts.balance * ops.log(starts.boosts and starts.boosts * lack or lack))
-  boosts = boosts:clip(1 / MOST_BOOST, MOST_BOOST)
-  starts.boosts = boosts / (boosts * self.shares):sum(2, KEEP)
+  local logs = (starts.balance * ops.log(starts.boosts and starts.boosts * lack or lack)):clip(-MOST_LOG_BOOST, MOST_LOG_BOOST)
+  starts.boosts = ops.exp(logs - (logs * mass):sum(2, KEEP) / total) -- the matched points stay level with the clutter
 end
 
 ---Sets the linear map that best takes `points` to their targets. What they leave open stays as it was.
@@ -203,6 +208,7 @@ end
 ---@param steps integer
 ---@param cooling number the least share of its variance that a start keeps at each step
 function mixture.improve(self, starts, kind, rank, steps, cooling)
+  rank = self.modes and math.min(rank, #self.modes) or 0
   starts.amounts = starts.amounts and starts.amounts:slice(2, 0, rank)
   local points, d = bent(self, starts), #self.moving
   local warped = matmul(starts.linear, points) + starts.shift
@@ -224,7 +230,7 @@ function mixture.improve(self, starts, kind, rank, steps, cooling)
       if not self.is_large then
         curvature = curvature_of(self, rank, held)
       elseif step % STEPS_PER_CURVATURE == 1 then -- the extra mass keeps the later steps safe
-        curvature = curvature_of(self, rank, held + (T.extra or 0.1) * total * self.shares)
+        curvature = curvature_of(self, rank, held + 0.1 * total * self.shares)
       end
       fit_amounts(self, starts, curvature, targets - held * (matmul(starts.linear, points) + starts.shift))
       if self.is_large then
@@ -242,12 +248,21 @@ function mixture.improve(self, starts, kind, rank, steps, cooling)
   end
 end
 
+---The share of the moving cloud that has hardly any matches.
+---@param self mw.Mixture
+---@param start mw.Starts a batch of one, without boosts
+---@return number
+function mixture.hidden_share(self, start)
+  local mass = expect(self, start, mixture.warped(self, start))
+  return (self.shares * mass:lt(0.15 * self.shares * mass:sum())):sum():item()
+end
+
 ---The log of each start's posterior probability, for one fixed point, up to a constant.
 ---@param self mw.Mixture
 ---@param starts mw.Starts
 ---@return mw.Tensor # [b]
 function mixture.evidence(self, starts)
-  local warped, m = matmul(starts.linear, bent(self, starts)) + starts.shift, self.counts:size(1)
+  local warped, m = mixture.warped(self, starts), self.counts:size(1)
   local logs = (ops.log(densities(self, starts, warped, self.shares)) * self.counts):sum(2, KEEP)
   if starts.amounts then
     logs = logs - ops.square(starts.amounts):sum({ 1, 2 }, KEEP) / 2

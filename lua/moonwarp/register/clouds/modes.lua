@@ -4,8 +4,7 @@ local ops = require("moonwarp.ops")
 local modes = {}
 
 -- The prior is a sum of Gaussians, in the unit frame: broad bends may be large, and narrow ones only small.
-T = T or {}
-local BENDS = T.bends or { { width = 1.4, size = 0.5 }, { width = 0.5, size = 0.03 }, { width = 0.2, size = 0.005 } }
+local BENDS = { { width = 1.4, size = 0.5 }, { width = 0.5, size = 0.06 }, { width = 0.2, size = 0.015 } }
 
 ---@class mw.Modes
 ---@field anchors mw.Tensor [c, d]

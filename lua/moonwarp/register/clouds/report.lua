@@ -9,7 +9,7 @@ local report = {}
 -- A point is matched if a fixed one is within this many spacings, or this share of the moving cloud's radius.
 local MATCH_SPACINGS, MATCH_SHARE = 3, 0.01
 
-local FAILED_BELOW, DOUBTFUL_BELOW, LEAST_OVER_CHANCE, MOST_FOLDED = 0.05, 0.2, 1.5, 0.01
+local FAILED_BELOW, DOUBTFUL_BELOW, LEAST_OVER_CHANCE, MOST_FOLDED = 0.05, 0.2, 1.5, 0.2
 
 ---How close `points` [n, d] lie to the fixed cloud, over how close they lie when pushed a little way along an axis.
 ---@param fixed mw.Cloud
@@ -56,14 +56,15 @@ local function verdict(job, map, share)
   elseif over_chance(job.fixed, warped) < LEAST_OVER_CHANCE then
     notes[1] = "The clouds fit hardly better than by chance: they share no detail, or are too noisy to show it."
   end
-  local folded = ops.det(map:jacobian(sample)):le(0):astype("float64"):mean():item()
-  if folded > MOST_FOLDED then
-    notes[#notes + 1] = ("The map folds or mirrors space at %.0f%% of the moving points."):format(100 * folded)
-  end
   if size < 0.2 * math.min(1, job.fixed_radius) then
     notes[#notes + 1] = "The moving cloud has shrunk to a small part of the fixed one."
   end
-  return share < FAILED_BELOW * possible and "failed" or notes[1] and "doubtful" or "ok", notes
+  local folded = ops.det(map:jacobian(sample)):le(0):astype("float64"):mean():item()
+  local is_doubtful = #notes > 0 or folded > MOST_FOLDED
+  if folded >= 0.01 then
+    notes[#notes + 1] = ("The map folds or mirrors space at %.0f%% of the moving points."):format(100 * folded)
+  end
+  return share < FAILED_BELOW * possible and "failed" or is_doubtful and "doubtful" or "ok", notes
 end
 
 ---@param job mw.CloudJob

@@ -64,7 +64,8 @@ local function for_linear(job)
 
   level.radius = radius
   local candidates = icp.improve(job.fixed, surfels, ops.concatenate(found), level)
-  local turned = drift.turn(job, (poses.split(candidates)))
+  local points = cloud.sample(job.moving, 250).points:transpose()
+  local turned = drift.turn(job, points, ops.matmul(poses.split(candidates), points))
   local not_given = ops.arange(#candidates, poses.like(given)):ge(2)
   job.pose = candidates[(merits(job, candidates) * (1 - (1 - EVEN) * (turned + not_given) / 2)):argmax():item()]
 end
