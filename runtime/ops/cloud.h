@@ -54,7 +54,8 @@ MW_SHARED double mw_count_neighbour(const mw_cloud_plan *plan, const mw_tree_rec
     way[axis] = (other->at[axis] - point->at[axis]) * inverse;
   mw_cross_product(normal, way, across);
   double side = mw_dot3(normal, facing) < 0 ? -1 : 1;
-  double *shell = histogram + mw_min((int64_t)(MW_SHELLS * distance / plan->radius), MW_SHELLS - 1) * MW_ANGLES * MW_BINS;
+  double *shell =
+      histogram + mw_min((int64_t)(MW_SHELLS * distance / plan->radius), MW_SHELLS - 1) * MW_ANGLES * MW_BINS;
   mw_vote(shell, mw_dot3(normal, way));
   mw_vote(shell + MW_BINS, side * mw_dot3(facing, way));
   mw_vote(shell + (ptrdiff_t)2 * MW_BINS, side * mw_dot3(facing, across));

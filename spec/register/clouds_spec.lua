@@ -103,7 +103,8 @@ describe("registering clouds", function()
     end)
 
     it("has TPS-RPM as a second method", function()
-      local r = assert_recovers(20, 1000 * turned(bent(outline(70), 0.1), 90, 3), 1000 * outline(70), { method = "tps-rpm" })
+      local r =
+        assert_recovers(20, 1000 * turned(bent(outline(70), 0.1), 90, 3), 1000 * outline(70), { method = "tps-rpm" })
       assert.same({ "search", "tps_rpm" }, r.report.options.stages)
     end)
   end)
@@ -156,7 +157,11 @@ describe("registering clouds", function()
     local noise = 0.1 * mw.randn({ 30, 2 }, DOUBLE)
     local fixed = mw.concatenate({ shape:slice(0, 0, 1), (shape + noise)[order] })
     local moving = mw.concatenate({ shape:slice(0, 0, 2), shape, mw.full({ 1, 2 }, 300, DOUBLE) })
-    local options = { transform = "rigid", fixed_weights = mw.arange(31):minimum(1), moving_weights = mw.arange(33):ge(2):astype("float32") }
+    local options = {
+      transform = "rigid",
+      fixed_weights = mw.arange(31):minimum(1),
+      moving_weights = mw.arange(33):ge(2):astype("float32"),
+    }
     local r = mw.register(fixed, moving, options)
     assert.close(mw.pad(order:argsort() + 2, { { 2, 1 } }) - 1, r.report.matches)
     assert.near(30 / 31, r.report.inlier_share, 1e-12)

@@ -15,7 +15,9 @@ end
 ---Random points of one hilly ground, with x from `from` to `to` and y from -1 to 1.
 function clouds.ground(count, from, to)
   local x, y = mw.rand(count, DOUBLE) * (to - from) + from, mw.rand(count, DOUBLE) * 2 - 1
-  local z = 0.2 * mw.sin(3 * x + y * y) * mw.cos(4 * y + x) + 0.08 * mw.sin(7 * x * y + 2 * x) + 0.05 * mw.cos(9 * y + 5 * x * x)
+  local z = 0.2 * mw.sin(3 * x + y * y) * mw.cos(4 * y + x)
+    + 0.08 * mw.sin(7 * x * y + 2 * x)
+    + 0.05 * mw.cos(9 * y + 5 * x * x)
   return mw.stack({ x, y, z }, 1)
 end
 

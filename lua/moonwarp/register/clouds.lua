@@ -41,7 +41,8 @@ local function pipeline(options)
   end
   local list = {}
   for i, stage in ipairs(options.stages == nil and { "search", last } or args.list(FN, "stages", options.stages)) do
-    list[i] = { name = "stage " .. i, run = type(stage) == "function" and stage or args.choice(FN, "stage", stage, stages) }
+    list[i] =
+      { name = "stage " .. i, run = type(stage) == "function" and stage or args.choice(FN, "stage", stage, stages) }
     for name, known in each(stages) do
       list[i].name = known == list[i].run and name or list[i].name
     end

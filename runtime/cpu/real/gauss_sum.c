@@ -20,7 +20,8 @@ typedef struct problem {
 
 /* 2^x for x from the least exponent to 0, within 4e-6 of its value. */
 MW_INLINE mw_vec rough_exp2(mw_vec x) {
-  mw_vec shifted = x + (MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS), f = x - (shifted - (MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS));
+  mw_vec shifted = x + (MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS),
+         f = x - (shifted - (MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS));
   mw_vec series = (((0.00957010F * f + 0.05591786F) * f + 0.24024745F) * f + 0.69312181F) * f + 0.99999926F;
   return series * (mw_vec)(((mw_mask)shifted & (2 * MW_EXPONENT_BIAS + 1)) << MW_FRACTION_BITS);
 }

@@ -36,8 +36,8 @@ mw_status mw_cloud_pair(const mw_tree *tree, const mw_tensor *weights, const mw_
                         const mw_tensor *softness, double radius, mw_tensor **out);
 
 /** For each of `queries` [b, d, n], the sum over `sources` [b, d, m] of weights [b, 1, m] times
- * exp(-|r|^2 / 2 variances[b]), where r leads from query to source. With `moments` the result [b, d + 2, n] also has the
- * sums of that times r and times |r|^2; else it is [b, 1, n]. Points and weights broadcast along b. The work is in
+ * exp(-|r|^2 / 2 variances[b]), where r leads from query to source. With `moments` the result [b, d + 2, n] also has
+ * the sums of that times r and times |r|^2; else it is [b, 1, n]. Points and weights broadcast along b. The work is in
  * float32, terms below 2^-20 are left out, and it is fastest when neighbours are close together in the arrays. */
 mw_status mw_gauss_sum(const mw_tensor *queries, const mw_tensor *sources, const mw_tensor *weights,
                        const mw_tensor *variances, bool moments, mw_tensor **out);

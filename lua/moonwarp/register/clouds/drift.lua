@@ -114,7 +114,8 @@ end
 ---@param margin? number the evidence that a turned start forfeits
 ---@return mw.Starts
 function drift.best(job, model, starts, count, margin)
-  local costs = (margin or 0) * drift.turn(job, model.moving, mixture.warped(model, starts)) - mixture.evidence(model, starts)
+  local costs = (margin or 0) * drift.turn(job, model.moving, mixture.warped(model, starts))
+    - mixture.evidence(model, starts)
   return mixture.pick(starts, costs:argsort():slice(0, 0, count))
 end
 
@@ -204,7 +205,8 @@ function drift.run(job)
     local model = model_of(job, basis, level.points, level.rank)
     start.boosts = nil
     if index == 1 then
-      start.balance = ops.full_like(start.balance, mixture.hidden_share(model, start) < MOST_HIDDEN and BALANCES[1] or 0)
+      start.balance =
+        ops.full_like(start.balance, mixture.hidden_share(model, start) < MOST_HIDDEN and BALANCES[1] or 0)
     end
     mixture.improve(model, start, "rigid", level.rank, level.steps, 0.8)
     covered = level.points

@@ -55,7 +55,8 @@ end
 function features.propose(fixed, moving, count)
   -- The smaller cloud sets the cell, as far as the larger one then still has few enough points.
   local a, b = cloud.voxel_for(fixed, KEY_POINTS), cloud.voxel_for(moving, KEY_POINTS)
-  local voxel = math.max(math.sqrt(a * b), math.max(a, b) / 1.5, 1.2 * cloud.spacing(fixed), 1.2 * cloud.spacing(moving))
+  local voxel =
+    math.max(math.sqrt(a * b), math.max(a, b) / 1.5, 1.2 * cloud.spacing(fixed), 1.2 * cloud.spacing(moving))
   local function keys(c)
     return cloud.sample(cloud.voxels(cloud.sample(c, 20 * KEY_POINTS), voxel), 4 * KEY_POINTS)
   end

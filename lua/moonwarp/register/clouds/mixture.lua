@@ -102,7 +102,8 @@ end
 ---@return mw.Tensor # [b, d, n] or [d, n]
 local function bent(self, starts)
   local amounts = starts.amounts
-  return amounts and self.moving + matmul(amounts:astype(self.modes.dtype), self.modes:slice(0, 0, amounts:size(2))) or self.moving
+  return amounts and self.moving + matmul(amounts:astype(self.modes.dtype), self.modes:slice(0, 0, amounts:size(2)))
+    or self.moving
 end
 
 ---@param self mw.Mixture
@@ -143,7 +144,10 @@ end
 ---@param total mw.Tensor [b, 1, 1]
 local function rebalance(self, starts, mass, total)
   local lack = (self.shares * total + 1e-9) / (mass + 1e-9)
-  local logs = (starts.balance * ops.log(starts.boosts and starts.boosts * lack or lack)):clip(-MOST_LOG_BOOST, MOST_LOG_BOOST)
+  local logs = (starts.balance * ops.log(starts.boosts and starts.boosts * lack or lack)):clip(
+    -MOST_LOG_BOOST,
+    MOST_LOG_BOOST
+  )
   starts.boosts = ops.exp(logs - (logs * mass):sum(2, KEEP) / total) -- the matched points stay level with the clutter
 end
 

@@ -40,7 +40,8 @@ end
 function modes.at(self, points, rank, dtype)
   local mixing, pieces, rows = self.mixing:slice(0, 0, rank), {}, math.ceil(2 ^ 17 / #self.anchors)
   for first = 0, #points - 1, rows do
-    pieces[#pieces + 1] = ops.matmul(mixing, covariance(self.anchors, points:slice(0, first, first + rows))):astype(dtype)
+    pieces[#pieces + 1] =
+      ops.matmul(mixing, covariance(self.anchors, points:slice(0, first, first + rows))):astype(dtype)
   end
   return ops.concatenate(pieces, 1)
 end

@@ -84,7 +84,8 @@ function report.of(job, map)
   figures.residual = share > 0 and math.sqrt(squares / share) * job.unit or nil
   figures.matches = in_given_rows(job, partners)
   if job.landmarks then
-    figures.landmark_residual = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item() * job.unit
+    figures.landmark_residual = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item()
+      * job.unit
   end
   return figures
 end

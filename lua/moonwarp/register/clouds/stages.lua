@@ -26,7 +26,8 @@ end
 function stages.icp(job)
   local kind = jobs.check("icp", job).kind == "deformable" and "rigid" or job.kind
   local matrices, last = job.pose:unsqueeze(0), 3 * cloud.spacing(job.fixed)
-  local level = { kind = kind, radius = 0.2 * job.fixed_radius, steps = 10, tolerance = 1e-4, landmarks = job.landmarks }
+  local level =
+    { kind = kind, radius = 0.2 * job.fixed_radius, steps = 10, tolerance = 1e-4, landmarks = job.landmarks }
   while level.radius > 1.5 * last do
     matrices = icp.improve(job.fixed, icp.surfels(job.moving, 1000), matrices, level)
     level.radius = level.radius / 2.5
