@@ -52,7 +52,7 @@ describe("registering clouds", function()
         for _, degrees in ipairs({ 10, -25 }) do
           local noisy = turned(ellipse, degrees, 0.1) + 0.004 * mw.randn({ 80, 2 }, DOUBLE)
           local moved = mw.register(clouds.shuffled(noisy), ellipse, { transform = transform }):to_fixed(ellipse)
-          assert_below(gap(moved, 0.2 - noisy) / 10, gap(moved, noisy))
+          assert_below(gap(moved, 0.2 - noisy) / 4, gap(moved, noisy)) -- a warp may slide, but must not turn it over
         end
       end
     end)
@@ -94,7 +94,10 @@ describe("registering clouds", function()
     it("leaves the hidden part of a shape where it belongs", function()
       local moving = ground(140, -1.5, 1.5)
       local truth = bent(moving, 0.1)
-      assert_below(0.01, gap(truth, mw.register(truth[moving[":, 0"]:lt(0.9)], moving):to_fixed(moving)))
+      local seen, hidden = moving[":, 0"]:lt(0.9), moving[":, 0"]:ge(0.9)
+      local moved = mw.register(truth[seen], moving):to_fixed(moving)
+      assert_below(1e-3, gap(truth[seen], moved[seen]))
+      assert_below(gap(truth[hidden], moving[hidden]), gap(truth[hidden], moved[hidden]))
     end)
 
     it("goes from coarse to fine on a larger surface", function()

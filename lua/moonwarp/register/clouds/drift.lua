@@ -13,14 +13,20 @@ local drift = {}
 
 local FIRST_VARIANCE, FIRST_CLUTTER = 0.15, 0.1
 
+-- One start trusts the given pose, with this share of that variance, so that it is not drawn into a partial cloud.
+local COLD = 0.15
+
 -- A variance that falls faster than this, for each step, freezes the matches before they have slid into place.
 local COOLING = 0.85
 
 -- Whole shapes match best if every point keeps its share (near 1), partial ones if shares follow the matches (below 0).
 local BALANCES = { 0.9, -0.5, -2 }
 
--- The evidence, for each point, by which a pose that is turned end over end must beat the given one.
-local MARGIN = 0.8
+-- In evidence for each point: the gap that counts as even, and what turning end over end then costs.
+local EVEN, TURN_COST = 0.4, 5
+
+-- Up to about 35 degrees, a turn is no change of pose.
+local FREE_TURN = 0.09
 
 -- The finer levels take the clouds for whole shapes if no more than this share is without matches.
 local MOST_HIDDEN = 0.05
@@ -56,7 +62,8 @@ function drift.turn(job, points, warped)
     local centred = columns - columns:mean(-1, { keepdims = true })
     return centred / (ops.norm(centred, { -2, -1 }, { keepdims = true }) + 1e-30)
   end
-  return ops.square(shape(warped) - shape(ops.matmul(poses.split(job.pose), points))):sum({ 1, 2 }) / 4
+  local change = ops.square(shape(warped) - shape(ops.matmul(poses.split(job.pose), points))):sum({ 1, 2 }) / 4
+  return (change - FREE_TURN):maximum(0) / (1 - FREE_TURN)
 end
 
 ---The job's pose with each of `balances`, and if `anywhere` also that pose centred, and then turned every way.
@@ -75,9 +82,10 @@ function drift.starts(job, balances, anywhere)
   local keeps_size = job.kind == "rigid" or (job.kind == "deformable" and math.max(ratio, 1 / ratio) < SAME_SIZE)
   local size = keeps_size and 1 or ratio
   local rotations, rows = poses.rotations(d), {}
-  local function add(rotation, scale, shift, balance)
-    rows[#rows + 1] = { rotation = rotations[rotation], scale = scale, shift = shift, balance = balance }
+  local function add(rotation, scale, shift, balance, heat)
+    rows[#rows + 1] = { rotation = rotations[rotation], scale = scale, shift = shift, balance = balance, heat = heat or 1 }
   end
+  add(1, 1, 1, -0.5, COLD)
   for _, balance in ipairs(balances) do
     add(1, 1, 1, balance)
     if anywhere then
@@ -96,27 +104,35 @@ function drift.starts(job, balances, anywhere)
     return ops.tensor(values, like)
   end
   local scales, shift = column("scale"), column("shift") * given_shift
+  local variance = FIRST_VARIANCE * ops.square(scales * poses.scales(given:unsqueeze(0)))
+    + ops.square(shift):sum(1, { keepdims = true }) * (anywhere and 1 / d or 0)
   return {
     linear = scales * ops.matmul(column("rotation"), given),
     shift = shift,
-    variance = FIRST_VARIANCE * ops.square(scales * poses.scales(given:unsqueeze(0)))
-      + ops.square(shift):sum(1, { keepdims = true }) * (anywhere and 1 / d or 0),
+    variance = column("heat") * variance,
     clutter = ops.full_like(scales, FIRST_CLUTTER),
     balance = column("balance"),
   }
 end
 
----The `count` best starts, best first.
----@param job mw.CloudJob
+---The `count` starts with the most evidence, best first.
 ---@param model mw.Mixture
 ---@param starts mw.Starts
 ---@param count integer
----@param margin? number the evidence that a turned start forfeits
 ---@return mw.Starts
-function drift.best(job, model, starts, count, margin)
-  local costs = (margin or 0) * drift.turn(job, model.moving, mixture.warped(model, starts))
-    - mixture.evidence(model, starts)
-  return mixture.pick(starts, costs:argsort():slice(0, 0, count))
+function drift.best(model, starts, count)
+  return mixture.pick(starts, (-mixture.evidence(model, starts)):argsort():slice(0, 0, count))
+end
+
+---The best start. Among those whose evidence is about even, it is the one that turns least.
+---@param job mw.CloudJob
+---@param model mw.Mixture
+---@param starts mw.Starts
+---@return mw.Starts
+local function likeliest(job, model, starts)
+  local evidence = mixture.evidence(model, starts)
+  local merits = evidence - TURN_COST * drift.turn(job, model.moving, mixture.warped(model, starts))
+  return mixture.pick(starts, ops.where(evidence:ge(evidence:max() - EVEN), merits, -math.huge):argmax():reshape(1))
 end
 
 ---@param job mw.CloudJob
@@ -142,7 +158,7 @@ local function temper(job, model, start)
   melted.boosts = ops.ones_like(melted.boosts)
   mixture.improve(model, melted, "rigid", 24, 16, COOLING)
   mixture.improve(model, melted, "rigid", 40, 10, 0.4)
-  return drift.best(job, model, mixture.joined(start, melted), 1)
+  return drift.best(model, mixture.joined(start, melted), 1)
 end
 
 ---Finds the coarse warp, and leaves its linear part as the job's pose.
@@ -155,18 +171,18 @@ function drift.search(job, anywhere)
   local model, starts = model_of(job, basis, SEARCH_POINTS, 40), drift.starts(job, BALANCES, anywhere)
   mixture.improve(model, starts, "rigid", 8, 16, COOLING)
 
-  -- The starts from the given pose go on whatever the evidence so far.
-  local given = #BALANCES * (anywhere and 2 or 1)
+  -- Some starts from the given pose go on, however well the turned ones do.
+  local given = 1 + #BALANCES * (anywhere and 2 or 1)
   local rows = ops.arange(#starts.linear, { dtype = "int64", device = job.pose.device })
-  local kept = drift.best(job, model, mixture.pick(starts, rows:slice(0, 0, given)), 4)
+  local kept = drift.best(model, mixture.pick(starts, rows:slice(0, 0, given)), 5)
   if anywhere then
-    kept = mixture.joined(kept, drift.best(job, model, mixture.pick(starts, rows:slice(0, given)), 3, MARGIN / 8))
+    kept = mixture.joined(kept, drift.best(model, mixture.pick(starts, rows:slice(0, given)), 4))
   end
   mixture.improve(model, kept, "rigid", 20, 16, COOLING)
-  kept = mixture.joined(drift.best(job, model, kept, 1, MARGIN), drift.best(job, model, kept, 2))
+  kept = mixture.joined(likeliest(job, model, kept), drift.best(model, kept, 2))
   mixture.improve(model, kept, "rigid", 40, 10, 0.4)
 
-  local start = temper(job, model, drift.best(job, model, kept, 1, MARGIN))
+  local start = temper(job, model, likeliest(job, model, kept))
   job.pose = poses.join(start.linear, start.shift)[0]
   job._drift = { modes = basis, start = start, pose = job.pose }
 end

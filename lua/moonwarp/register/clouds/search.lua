@@ -23,7 +23,7 @@ local function by_mixture(job)
   local coarse = mixture.new(cloud.thinned(job.fixed, 70), cloud.thinned(job.moving, 70), job.landmarks)
   local starts = drift.starts(job, { 0 }, true)
   mixture.improve(coarse, starts, kind, 0, 16, 0.75)
-  starts = drift.best(job, coarse, starts, 4)
+  starts = drift.best(coarse, starts, 4)
   starts.boosts = nil
   local fine = mixture.new(cloud.thinned(job.fixed, 200), cloud.thinned(job.moving, 200), job.landmarks)
   mixture.improve(fine, starts, kind, 0, kind == "rigid" and 12 or 30, 0.75)
