@@ -86,6 +86,16 @@ function image.check(fn, name, value)
   return value
 end
 
+---A volume of one slice as a 2-D image. Any other image stays as it is.
+---@param source mw.Image
+---@return mw.Image
+function image.flattened(source)
+  if source.data.rank ~= 4 or #source.data > 1 then
+    return source
+  end
+  return image.new(source.data[0], { affine = source.affine, space = source.space, intent = source.intent })
+end
+
 ---The inverse of the first three rows and columns, or nil if there is none.
 ---@param m number[][]
 ---@return number[][]?

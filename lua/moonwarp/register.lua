@@ -13,6 +13,15 @@ local function points_of(thing)
   return mesh.is_mesh(thing) and thing.vertices or thing
 end
 
+---Volumes of one slice are registered in 2-D, unless the other image is a true volume.
+---@param fixed mw.Image
+---@param moving mw.Image
+---@return { fixed: mw.Image, moving: mw.Image }
+local function grids_of(fixed, moving)
+  local flat = { fixed = image.flattened(fixed), moving = image.flattened(moving) }
+  return flat.fixed.dimensions == flat.moving.dimensions and flat or { fixed = fixed, moving = moving }
+end
+
 ---Finds the transform between two images, or between two clouds or meshes. docs/registration.md has the options.
 ---
 ---    local cloud = mw.rand({ 200, 3 }) * { 3, 2, 1 }
@@ -34,7 +43,7 @@ function register.register(fixed, moving, opts)
       errors.describe(other)
     )
   elseif image.is_image(fixed) then
-    local grids = { fixed = fixed, moving = moving } --[[@as table]]
+    local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
     return result.new(require("moonwarp.register.images").run(grids.fixed, grids.moving, opts), grids)
   end
   return result.new(require("moonwarp.register.clouds").run(points_of(fixed), points_of(moving), opts), {})

@@ -72,6 +72,11 @@ describe("a registration #device", function()
     assert.equal("float32", shift:resample(labels:with_data(labels.data:astype("uint8")), labels).data.dtype)
   end)
 
+  it("refuses an image of another space", function()
+    local r, _, moving = registration_of("affine", target.device)
+    assert.raises('space is "pixels"', r.to_fixed, r, mw.image.new(moving.data, { space = "pixels" }))
+  end)
+
   it("carries points both ways", function()
     local r, fixed = registration_of("affine", target.device)
     local points = world_of(fixed)
@@ -138,6 +143,32 @@ describe("a registration's folder", function()
     assert.same({ before, report }, { listing(folder), shell.read(folder .. "/report.json") })
   end)
 
+  it("spares files that no earlier result wrote, and drops all that one did", function()
+    local r = registration_of("affine", "cpu")
+    shell.write(folder .. "/warped.nii.gz", "mine")
+    require("moonwarp.register.folder").write(r, folder, false, {
+      ["warped.ply"] = function(path)
+        shell.write(path, "")
+      end,
+    })
+    r:save(folder)
+    assert.equal("affine.mat field.nii.gz inverse_field.nii.gz report.json warped.nii.gz ", (listing(folder)))
+  end)
+
+  it("is finished if Ctrl-C comes while its files are moved into place", function()
+    local rename, calls = os.rename, 0
+    finally(function()
+      rawset(os, "rename", rename)
+    end)
+    rawset(os, "rename", function(from, to)
+      calls = calls + 1
+      return calls == 2 and error("interrupted", 0) or rename(from, to)
+    end)
+    local r = registration_of("affine", "cpu")
+    assert.is_false(pcall(r.save, r, folder))
+    assert.equal("affine.mat field.nii.gz inverse_field.nii.gz report.json ", (listing(folder)))
+  end)
+
   it("is refused when unfinished or of a newer version", function()
     assert.raises("holds no finished registration", mw.read_registration, folder)
     registration_of("affine", "cpu"):save(folder)
@@ -157,6 +188,7 @@ describe("a registration's folder", function()
       mw.image.write(folder .. "/labels.nrrd", moving:with_data(mw.full(moving.data.shape, 300, { dtype = "uint16" })))
       assert.equal(0, apply("/out", "/labels.nrrd", "/moved.nii", "--to", "fixed", "--labels").status)
       local labels = mw.image.read(folder .. "/moved.nii")
+      assert.matches("would replace the input", apply("/out", "/labels.nrrd", "/labels.nrrd", "--to", "fixed").err)
       assert.same({ "uint16", 300, fixed.size }, { labels.data.dtype, labels.data:min():item(), labels.size })
 
       local points = mw.tensor({ { 1, 2, 3 }, { 4, 5, 6 }, { 0, 1, 0 } }, { dtype = "float64" })

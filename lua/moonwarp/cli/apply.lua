@@ -1,7 +1,9 @@
 -- moonwarp apply
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
 local image = require("moonwarp.image")
+local images = require("moonwarp.io.images")
 local mw = require("moonwarp")
 local result = require("moonwarp.register.result")
 local things = require("moonwarp.cli.things")
@@ -14,7 +16,9 @@ local function declare(parser)
   parser:option("--to", "The space to go to."):choices({ "fixed", "moving" }):count(1)
   parser:flag("--labels", "Keep the image's type and exact values.")
   parser:option("--interpolation", "For images; linear by default."):choices({ "linear", "cubic", "nearest" })
-  parser:option("--grid", "An image whose grid the result is to have."):argname("FILE")
+  parser
+    :option("--grid", "An image whose grid the result is to have. A picture also tells that points are in pixels.")
+    :argname("FILE")
   parser:option("--then", "A further transform file, as in ANTs' list: Warp --then Affine."):count("*"):argname("FILE")
 end
 
@@ -27,6 +31,7 @@ local function from_transform_files(paths, space, device)
   local steps = {}
   for i, path in ipairs(paths) do
     steps[i] = mw.transform.read(path, { space = space }):to(device)
+    space = steps[i].kind == "field" and steps[i].space or space
   end
   local to_moving = mw.transform.chain(steps)
   local report = { status = "ok", notes = {}, transform = "deformable", options = {}, timings = {} }
@@ -38,37 +43,49 @@ end
 ---@param thing any
 ---@return any
 local function carry(flags, thing)
-  local is_image = image.is_image(thing)
+  local is_image, grid = image.is_image(thing), flags.grid and mw.image.read(flags.grid)
   local registration
-  local inside = io.open(flags.registration .. "/.")
-  if not inside then
-    local space = is_image and thing.space or "ras"
+  if not files.exists(flags.registration) then
+    errors.raise("there is no folder or file %s", errors.printable(flags.registration))
+  elseif not files.is_folder(flags.registration) then
+    local space = is_image and thing.space or grid and grid.space or "ras"
     registration = from_transform_files({ flags.registration, unpack(flags["then"]) }, space, flags.device)
-    if is_image and not flags.grid and not registration._grids[flags.to] then
+    if is_image and not grid and not registration._grids[flags.to] then
       errors.raise(
         "a transform file does not say what grid the result is to have; give --grid with the %s image",
         flags.to
       )
     end
-  elseif inside:close() and #flags["then"] > 0 then
+  elseif #flags["then"] > 0 then
     errors.raise("--then goes with a transform file, not with a registration's folder")
   else
     registration = mw.read_registration(flags.registration, { device = flags.device })
   end
-  local options =
-    { labels = flags.labels, interpolation = flags.interpolation, grid = flags.grid and mw.image.read(flags.grid) }
+  local options = { labels = flags.labels, interpolation = flags.interpolation, grid = is_image and grid or nil }
   return registration["to_" .. flags.to](registration, thing, options)
 end
 
+-- The formats that hold only whole numbers, and the greatest value of the types they take.
+local WHOLE_FORMATS, GREATEST = { PNG = true, JPEG = true }, { uint8 = 255, uint16 = 65535 }
+
 ---@param flags table
 local function run(flags)
+  for _, input in ipairs({ flags.input, flags.registration, flags.grid or flags.input, unpack(flags["then"]) }) do
+    if files.are_same(input, flags.output) then
+      errors.raise("the result would replace the input %s; choose another name", errors.printable(input))
+    end
+  end
   local thing, labels = things.read(flags.input)
   if image.is_image(thing) or mw.is_tensor(thing) then
     thing = thing:to(flags.device)
   else
     flags.device = "cpu" -- a mesh is carried where it was read
   end
-  things.write(flags.output, carry(flags, thing), labels)
+  local carried, dtype = carry(flags, thing), image.is_image(thing) and thing.data.dtype
+  if GREATEST[dtype] and carried.data.dtype ~= dtype and WHOLE_FORMATS[images.format(flags.output)] then
+    carried = carried:with_data(carried.data:round():clip(0, GREATEST[dtype]):astype(dtype))
+  end
+  things.write(flags.output, carried, labels)
 end
 
 ---@type mw.Command

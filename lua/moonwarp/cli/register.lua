@@ -15,10 +15,14 @@ local function declare(parser)
   parser
     :option("--transform", "The kind of transform.", "deformable")
     :choices({ "rigid", "similarity", "affine", "deformable" })
-  parser:option("--initial", "A transform file to start from, which takes fixed points to moving ones."):argname("FILE")
+  parser
+    :option("--initial", "Where to start: an earlier result's folder, or a transform from fixed points to moving ones.")
+    :argname("FILE")
   parser:option("--fixed-landmarks", "A point file, paired row by row with --moving-landmarks."):argname("FILE")
   parser:option("--moving-landmarks", "The same points in the moving space."):argname("FILE")
-  parser:option("--metric", "For images: how they are compared."):choices({ "auto", "lncc", "mi", "mind", "ssd" })
+  parser
+    :option("--metric", 'For images: how they are compared; "none" fits the landmarks alone.')
+    :choices({ "auto", "lncc", "mi", "mind", "ssd", "none" })
   parser:option("--fixed-mask", "For images: only its non-zero voxels count."):argname("FILE")
   parser:option("--moving-mask", "Likewise for the moving image."):argname("FILE")
   parser:flag("--jacobian", "For images: write the Jacobian's determinant too.")
@@ -46,7 +50,11 @@ end
 local function read_options(flags, space)
   local device = flags.device
   local options = { transform = flags.transform, metric = flags.metric, method = flags.method }
-  options.initial = flags.initial and mw.transform.read(flags.initial, { space = space }):to(device)
+  if flags.initial and files.is_folder(flags.initial) then
+    options.initial = mw.read_registration(flags.initial, { device = device }):transform("moving")
+  elseif flags.initial then
+    options.initial = mw.transform.read(flags.initial, { space = space }):to(device)
+  end
   options.fixed_mask = flags.fixed_mask and mw.image.read(flags.fixed_mask):to(device)
   options.moving_mask = flags.moving_mask and mw.image.read(flags.moving_mask):to(device)
   if flags.fixed_landmarks and flags.moving_landmarks then
@@ -59,17 +67,30 @@ local function read_options(flags, space)
 end
 
 ---@param flags table
+---@param extras string[]
+local function check_output(flags, extras)
+  local inputs = {}
+  for name in ("fixed moving initial fixed_mask moving_mask fixed_landmarks moving_landmarks"):gmatch("%S+") do
+    inputs[#inputs + 1] = flags[name]
+  end
+  folder.check_output(flags.output, extras, inputs)
+end
+
+---@param flags table
 ---@return mw.Registration, mw.Writers
 local function register_images(flags)
+  local warped_name, picture_name = "warped.nii.gz", "overview.png"
+  check_output(flags, { warped_name, picture_name })
   local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
   local registration = mw.register(fixed, moving, read_options(flags, fixed.space))
+  local grids = registration._grids --[[@as table]]
   return registration,
     {
-      ["warped.nii.gz"] = function(path)
+      [warped_name] = function(path)
         mw.image.write(path, registration:to_fixed(moving))
       end,
-      ["overview.png"] = function(path)
-        mw.image.write(path, overview.of_images(fixed, moving, registration._outcome))
+      [picture_name] = function(path)
+        mw.image.write(path, overview.of_images(grids.fixed, grids.moving, registration._outcome))
       end,
     }
 end
@@ -77,15 +98,17 @@ end
 ---@param flags table
 ---@return mw.Registration, mw.Writers
 local function register_points(flags)
+  local warped_name, picture_name = "warped" .. things.ending(flags.moving), "overview.svg"
+  check_output(flags, { warped_name, picture_name })
   local fixed, moving = mw.points.read(flags.fixed):to(flags.device), mw.points.read(flags.moving):to(flags.device)
   local registration = mw.register(fixed, moving, read_options(flags, "ras"))
   return registration,
     {
-      ["warped" .. things.ending(flags.moving)] = function(path)
+      [warped_name] = function(path)
         local thing, labels = things.read(flags.moving)
         things.write(path, registration:to("cpu"):to_fixed(thing), labels)
       end,
-      ["overview.svg"] = function(path)
+      [picture_name] = function(path)
         files.write(path, overview.of_clouds(fixed, moving, registration:to_fixed(moving)))
       end,
     }

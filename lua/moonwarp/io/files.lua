@@ -63,6 +63,18 @@ function files.are_same(a, b)
   return real ~= nil and real == real_path(b)
 end
 
+---@param path string
+---@return boolean
+function files.exists(path)
+  return real_path(path) ~= nil
+end
+
+---@param path string
+---@return boolean
+function files.is_folder(path)
+  return files.exists(path .. "/")
+end
+
 ---Creates a folder and its missing parents.
 ---@param path string
 function files.make_folder(path)

@@ -19,47 +19,104 @@ local KIND, VERSION = "registration", 1
 -- The report is moved into place last, so it marks a folder as whole.
 local REPORT = "report.json"
 
--- What an earlier result may have left, and a new one must not be mixed with.
-local OWN_FILES = "field.nii.gz inverse_field.nii.gz jacobian.nii.gz warped.nii.gz affine.mat overview.png"
-  .. " to_fixed.npz to_moving.npz matches.npy overview.svg"
+-- What `folder.write` may write by itself.
+local OWN_FILES = "report.json field.nii.gz inverse_field.nii.gz jacobian.nii.gz affine.mat"
+  .. " to_fixed.npz to_moving.npz matches.npy"
 
 ---Each writes one file, whose path it is given.
 ---@alias mw.Writers table<string, fun(path: string)>
 
----Writes every file beside `path` first, so that a failure or Ctrl-C leaves the folder as it was.
+---The files of the result that a folder holds. A new result must not be mixed with them; all else there is the user's.
 ---@param path string
+---@return string[]
+local function earlier_files(path)
+  local ok, report = pcall(json.read, path .. "/" .. REPORT)
+  if not ok and errors.is_interrupt(report) then
+    error(report, 0)
+  end
+  local names = {}
+  for _, name in ipairs(ok and report.moonwarp and type(report.files) == "table" and report.files or {}) do
+    names[#names + 1] = type(name) == "string" and name:match("^%w[%w_.]*$") or nil
+  end
+  return names
+end
+
+---Refuses a folder that cannot take a result, or in which one would replace an input.
+---@param path string
+---@param extras string[] the names of the files that are to be written besides the registration's own
+---@param inputs string[] paths
+function folder.check_output(path, extras, inputs)
+  if files.exists(path) and not files.is_folder(path) then
+    errors.raise("%s is a file, but the results need a folder", errors.printable(path))
+  end
+  for name in table.concat({ OWN_FILES, table.concat(extras, " "), unpack(earlier_files(path)) }, " "):gmatch("%S+") do
+    for _, input in ipairs(inputs) do
+      if files.are_same(input, path .. "/" .. name) then
+        errors.raise("the results would replace the input %s; choose another folder", errors.printable(input))
+      end
+    end
+  end
+end
+
 ---@param writers mw.Writers
-local function write_together(path, writers)
-  local staging, names = path .. "/.unfinished/", {}
+---@return string[] # sorted, but with the report last
+local function names_of(writers)
+  local names = {}
   for name in each(writers) do
     names[#names + 1] = name ~= REPORT and name or nil
   end
   table.sort(names)
   names[#names + 1] = REPORT
+  return names
+end
 
-  local existed = io.open(path)
-  files.make_folder(staging)
+---Writes every file into a hidden folder first, so that a failure or Ctrl-C leaves `path` as it was.
+---@param path string
+---@param writers mw.Writers
+local function write_together(path, writers)
+  local staging, names = path .. "/.unfinished/", names_of(writers)
+  local existed, outdated, is_written = files.exists(path), earlier_files(path), false
+
+  -- It can be called again, to go on where Ctrl-C stopped it.
+  local function move_into_place()
+    for _, name in ipairs(outdated) do
+      if not writers[name] or name == REPORT and files.exists(staging .. REPORT) then
+        os.remove(path .. "/" .. name)
+      end
+    end
+    for _, name in ipairs(names) do
+      if files.exists(staging .. name) then
+        local moved, reason = os.rename(staging .. name, path .. "/" .. name)
+        if not moved then
+          errors.raise(
+            "cannot write %s: %s",
+            errors.printable(path .. "/" .. name),
+            tostring(reason):match("[^:]*$"):sub(2)
+          )
+        end
+      end
+    end
+  end
+
   local ok, problem = pcall(function()
+    files.make_folder(staging)
     for _, name in ipairs(names) do
       ops.scope(writers[name], staging .. name)
     end
-    for name in (REPORT .. " " .. OWN_FILES):gmatch("%S+") do
-      os.remove(path .. "/" .. name)
-    end
-    for _, name in ipairs(names) do
-      assert(os.rename(staging .. name, path .. "/" .. name))
-    end
+    is_written = true
+    move_into_place()
   end)
+  if is_written and errors.is_interrupt(problem) then
+    move_into_place()
+  end
   for _, name in ipairs(names) do
     os.remove(staging .. name)
   end
   os.remove(staging)
-  if existed then
-    existed:close()
-  elseif not ok then
-    os.remove(path)
-  end
   if not ok then
+    if not existed then
+      os.remove(path)
+    end
     error(problem, 0)
   end
 end
@@ -122,6 +179,7 @@ function folder.write(registration, path, with_jacobian, extras)
   end
   writers[REPORT] = function(file)
     local report = { moonwarp = ("%s %d"):format(KIND, VERSION), of = grids.fixed and "images" or "points" }
+    report.files = names_of(writers)
     for key, value in each(registration.report) do
       report[key] = report[key] or value
     end
@@ -142,14 +200,6 @@ function Registration:save(path, opts)
   folder.write(result.check("save", self), args.string("save", "path", path), with_jacobian, {})
 end
 
----A total field is 0 outside its grid. Splitting its linear part off makes that go on instead.
----@param total mw.Field
----@param linear mw.Transform
----@return mw.Transform
-local function extended(total, linear)
-  return chain.new({ chain.new({ total, linear:inverse() }):to_field(total.displacements), linear })
-end
-
 ---@param path string
 ---@param report mw.Report
 ---@param device string
@@ -160,7 +210,8 @@ local function read_of_images(path, report, device)
   local linear = transform_files.read(path .. "/affine.mat", { space = forward.space }):to(device)
   local outcome = { to_moving = linear, to_fixed = linear:inverse(), linear = linear, report = report }
   if report.transform == "deformable" then
-    outcome.to_moving, outcome.to_fixed = extended(forward, outcome.to_moving), extended(back, outcome.to_fixed)
+    outcome.to_moving = chain.extended(forward, outcome.to_moving)
+    outcome.to_fixed = chain.extended(back, outcome.to_fixed)
   end
   return result.new(outcome, { fixed = forward.displacements, moving = back.displacements })
 end
@@ -173,11 +224,8 @@ function folder.read(path, opts)
   local fn = "read_registration"
   local device = args.options(fn, opts, { device = "cpu" }).device
   local report_path = args.string(fn, "path", path) .. "/" .. REPORT
-  local probe = io.open(report_path)
-  if not probe then
+  if not files.exists(report_path) then
     errors.raise("%s holds no finished registration: it has no %s", errors.printable(path), REPORT)
-  else
-    probe:close()
   end
   local report = json.read(report_path)
   local version = tonumber(tostring(report.moonwarp):match("^" .. KIND .. " (%d+)$"))

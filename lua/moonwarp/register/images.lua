@@ -2,11 +2,13 @@
 local args = require("moonwarp.args")
 local assess = require("moonwarp.register.images.assess")
 local deformable = require("moonwarp.register.images.deformable")
+local errors = require("moonwarp.errors")
 local job_module = require("moonwarp.register.images.job")
 local landmarks = require("moonwarp.register.images.landmarks")
 local linear = require("moonwarp.register.images.linear")
 local ops = require("moonwarp.ops")
 local start = require("moonwarp.register.images.start")
+local volume = require("moonwarp.register.images.volume")
 
 local images = {}
 
@@ -43,10 +45,20 @@ local stages = {
 images.stages = stages
 
 ---@param options mw.ImageRegistrationOptions
+---@return boolean # also if some of them are missing, which their stage reports
+local function has_landmarks(options)
+  local given = options.fixed_landmarks or options.moving_landmarks or options.landmark_weights
+  return given ~= nil or options.metric == "none"
+end
+
+---@param options mw.ImageRegistrationOptions
 ---@return mw.ImageStage[]
 local function default_stages(options)
   local kind = options.transform
-  if options.fixed_landmarks ~= nil or options.metric == "none" then
+  if has_landmarks(options) then
+    if options.initial then
+      errors.raise("register: give either initial or landmarks, since each says where to start")
+    end
     return { stages.landmarks({ transform = kind }), options.metric ~= "none" and stages[kind]() or nil }
   end
   local rough = { most_voxels = 250000 }
@@ -79,6 +91,13 @@ function images.run(fixed, moving, opts)
 
   local began = ops.clock()
   local job = job_module.new(fixed, moving, options)
+
+  -- The deformable stage takes steps of a set length, so it would wander off even from a perfect match.
+  local is_unguided = not (options.stages or options.initial or has_landmarks(options))
+  if is_unguided and volume.are_same(job.fixed, job.moving) then
+    job:note("ok", "The images are the same, so the transform is the identity.")
+    list = {}
+  end
   for _, stage in ipairs(list) do
     job:run(stage, 0.85 * (stage.share or 1) / total)
   end

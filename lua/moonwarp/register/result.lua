@@ -84,7 +84,11 @@ local function carry(self, space, thing, opts)
   local outcome = result.check(fn, self)._outcome
   local options = args.options(fn, opts, { grid = none, labels = none, interpolation = none, outside = none })
   if image.is_image(thing) then
-    local grid = options.grid or self._grids[space] or thing
+    local registered = self._grids[space]
+    if registered and registered.space ~= thing.space then
+      errors.raise('%s: the image\'s space is "%s", but the registration\'s is "%s"', fn, thing.space, registered.space)
+    end
+    local grid = options.grid or registered or thing
     options.grid = nil
     return outcome[space == "fixed" and "to_moving" or "to_fixed"]:resample(thing, grid, options)
   elseif next(options) then

@@ -45,6 +45,14 @@ function chain.new(transforms)
   return base.new({ kind = "chain", dimension = first.dimension, device = first.device, space = space, steps = steps })
 end
 
+---A total field is 0 outside its grid. Splitting its linear part off makes that go on instead.
+---@param total mw.Field
+---@param linear mw.Transform
+---@return mw.Transform
+function chain.extended(total, linear)
+  return chain.new({ chain.new({ total, linear:inverse() }):to_field(total.displacements), linear })
+end
+
 kinds.chain = {
   apply = function(t, points)
     local moved = points:astype("float64")

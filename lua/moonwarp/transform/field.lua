@@ -59,7 +59,7 @@ end
 ---@param name string
 ---@param value any
 ---@return mw.Image
-local function check_grid(fn, name, value)
+function field.check_grid(fn, name, value)
   local grid = image.check(fn, name, value)
   if ops.det(field.to_world(grid)):abs():item() <= 1e-9 * ops.prod(grid.spacing):item() then
     errors.raise(
@@ -77,7 +77,7 @@ end
 ---@param device? string
 ---@return mw.Image # with vectors in its own world
 local function check_displacements(fn, name, value, device)
-  local given = check_grid(fn, name, value)
+  local given = field.check_grid(fn, name, value)
   local data = base.finite(fn, name, given.data, device)
   if data.rank > 4 or data:size(-1) ~= given.dimensions then
     errors.raise("%s: %s must be [y, x, 2] or [z, y, x, 3], got %s", fn, name, base.shape_text(data))
@@ -171,7 +171,7 @@ kinds.field = {
 ---@param grid any
 ---@return integer[]
 function field.shape_of(fn, t, grid)
-  if check_grid(fn, "grid", grid).dimensions ~= t.dimension then
+  if field.check_grid(fn, "grid", grid).dimensions ~= t.dimension then
     errors.raise("%s: grid is %d-D, but the transform is %d-D", fn, grid.dimensions, t.dimension)
   end
   return { unpack(grid.data.shape, grid.data.rank - t.dimension, grid.data.rank - 1) }

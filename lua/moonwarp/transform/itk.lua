@@ -192,6 +192,7 @@ function itk.decode_image(stored, space)
     local problem = "it holds an image of %s [%s], and a displacement field has a float for each axis in every voxel"
     error(problem:format(data.dtype, table.concat(data.shape, ",")), 0)
   end
+  space = stored.space == "pixels" and "pixels" or space -- our own files say so
   local is_ras = stored.intent == field.RAS_VECTORS
   if space == "pixels" and stored.space == "ras" then
     -- The image reader has turned ITK's world into RAS. A picture's world is ITK's own.

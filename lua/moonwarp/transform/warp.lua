@@ -49,7 +49,11 @@ function Transform:resample(source, grid, opts)
   local fn = "resample"
   local d, kind = base.check(fn, base.SELF, self).dimension, base.kinds[self.kind]
   local options = args.options(fn, opts, { labels = args.NONE, interpolation = args.NONE, outside = 0 })
-  local data = image.check(fn, "the image", source).data:detach()
+  source, grid = image.check(fn, "the image", source), image.check(fn, "grid", grid)
+  if d == 2 then
+    source, grid = image.flattened(source), image.flattened(grid)
+  end
+  local data = source.data:detach()
   if source.dimensions ~= d then
     errors.raise("%s: the image is %d-D, but the transform is %d-D", fn, source.dimensions, d)
   elseif data.device ~= self.device then
@@ -68,7 +72,7 @@ function Transform:resample(source, grid, opts)
   if interpolation == "nearest" then
     sample = nearest_sampler(source, convert.tensor(fn, "outside", options.outside, data.dtype, data.device))
   else
-    data = data.dtype:find("int") and data:astype("float32") or data.dtype == "bool" and data:astype("float32") or data
+    data = (data.dtype:find("int") or data.dtype == "bool") and data:astype("float32") or data
     local real = source:with_data(data:contiguous())
     sample = function(points)
       return real:sample(points, { interpolation = interpolation, outside = options.outside })
@@ -85,8 +89,6 @@ function Transform:resample(source, grid, opts)
   field.each_piece(self, grid, interpolation == "cubic", function(first, world)
     rows:slice(-2, first, first + #world):assign(sample(kind.apply(self, world)))
   end)
-  return image.new(
-    result,
-    { affine = grid.affine, space = grid.space, intent = source.intent, time_step = source.time_step }
-  )
+  local intent = (source.intent ~= LABEL_INTENT or interpolation == "nearest") and source.intent or 0
+  return image.new(result, { affine = grid.affine, space = grid.space, intent = intent, time_step = source.time_step })
 end

@@ -1,6 +1,7 @@
 -- Judges a finished job, and turns it into an outcome.
 local chain = require("moonwarp.transform.chain")
 local field = require("moonwarp.transform.field")
+local job_module = require("moonwarp.register.images.job")
 local linear = require("moonwarp.transform.linear")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
@@ -14,7 +15,9 @@ local CELLS = { [2] = 256, [3] = 48 } -- voxels along a side of the level that s
 
 -- The share of the fixed image's entropy that the warped one explains: below the first it is chance.
 local FAILED_BELOW, DOUBTFUL_BELOW = 0.02, 0.08
-local LEAST_OVERLAP, MOST_FOLDING, MOST_STRETCH = 0.2, 0.001, 2.5
+local LEAST_OVERLAP, MOST_FOLDING, MOST_LOST, MOST_STRETCH = 0.2, 0.001, 0.05, 2.5
+
+local ROUNDING = 1e-6 -- of a matrix that was stored as float32
 
 ---Of the places where the images clearly correlate, the share where one is bright and the other dark.
 ---@param fixed mw.Tensor
@@ -95,29 +98,46 @@ local function judge(job, stretches)
   end
 end
 
+---The narrowest kind of linear map with these singular values.
+---@param stretches mw.Tensor
+---@return "rigid"|"similarity"|"affine"
+local function kind_of(stretches)
+  local least, most = stretches:min():item(), stretches:max():item()
+  return most - least > ROUNDING * most and "affine" or math.abs(most - 1) > ROUNDING and "similarity" or "rigid"
+end
+
 ---@param job mw.ImageJob
 ---@return mw.Outcome
 function assess.finish(job)
-  local began, report, d, to_moving = ops.clock(), job.report, job.dimension, job.transform
+  local began, report, d = ops.clock(), job.report, job.dimension
+  local identity = linear.wrap(ops.eye(d + 1, { dtype = "float64", device = job.device }), job.space)
+  local to_moving = job_module.simplest({ job.transform, identity }) -- so that the last step is linear
   local steps = chain.steps(to_moving)
   local outcome = { to_moving = to_moving, to_fixed = to_moving:inverse(), linear = steps[#steps], report = report }
-  local identity = linear.wrap(ops.eye(d + 1, { dtype = "float64", device = job.device }), job.space)
   report.similarity =
     { before = ops.scope(assess.similarity, job, identity), after = ops.scope(assess.similarity, job, to_moving) }
   report.folding, report.round_trip_error = 0, 0
 
   local matrix = linear.parts(outcome.linear)
+  local _, stretches = ops.svd(matrix)
   if to_moving.kind ~= "linear" then
     report.transform = "deformable"
     report.folding = folding(job, ops.det(matrix):sign():item())
     local indices = poses.spread(SAMPLES, d) * (ops.tensor(job.fixed.size) - 1)
     local points = linear.wrap(job.fixed.to_world):apply(indices):to(job.device)
-    report.round_trip_error = (outcome.to_fixed:apply(to_moving:apply(points)) - points):norm(1):max():item()
+    local misses = (outcome.to_fixed:apply(to_moving:apply(points)) - points):norm(1)
+    local lost = misses:gt(volume.voxel(job.fixed)):sum():item() / SAMPLES
+    report.round_trip_error = misses:max():item()
+    if lost > MOST_LOST then
+      job:note("doubtful", "The inverse fails to bring %.0f%% of the points back to within a voxel.", 100 * lost)
+    end
     if report.folding > MOST_FOLDING then
       job:note("doubtful", "The warp folds at %.2g%% of the voxels.", 100 * report.folding)
     end
+  elseif job.options.stages or job.options.initial then
+    report.transform = kind_of(stretches)
   end
-  judge(job, (select(2, ops.svd(matrix))))
+  judge(job, stretches)
   report.timings.assessment = ops.clock() - began
   return outcome
 end

@@ -205,7 +205,7 @@ end
 ---@return mw.Tensor faded
 ---@return integer[] margins
 local function with_margin(displacement)
-  local d, widths, margins, fades = #displacement, { 0 }, {}, {}
+  local d, widths, margins = #displacement, { 0 }, {}
   for axis = 1, d do
     local outward = displacement[axis - 1]:gather({ 0, -1 }, axis - 1):abs():max():item()
     margins[axis] = math.ceil(1.5 * outward) + 1
@@ -216,9 +216,10 @@ local function with_margin(displacement)
   for axis = 1, d do
     local size, shape = faded:size(axis), { unpack({ 1, 1, 1, 1 }, axis, d + 1) }
     shape[1] = margins[axis]
-    fades[axis] = (ops.arange(margins[axis], { device = faded.device }) / margins[axis]):reshape(shape)
-    for _, side in ipairs({ faded:slice(axis, 0, margins[axis]), faded:slice(axis, -1, size - 1 - margins[axis], -1) }) do
-      side:assign(side * fades[axis])
+    local fade = (ops.arange(margins[axis], { device = faded.device }) / margins[axis]):reshape(shape)
+    local near, far = faded:slice(axis, 0, margins[axis]), faded:slice(axis, -1, size - 1 - margins[axis], -1)
+    for _, side in ipairs({ near, far }) do
+      side:assign(side * fade)
     end
   end
   return faded, margins

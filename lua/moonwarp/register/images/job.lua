@@ -9,6 +9,7 @@ local handle = require("moonwarp.handle")
 local linear = require("moonwarp.transform.linear")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.images.poses")
 local progress = require("moonwarp.progress")
 local volume = require("moonwarp.register.images.volume")
 
@@ -21,7 +22,7 @@ local job_module = {}
 ---@field device string
 ---@field space "ras"|"pixels"
 ---@field options mw.ImageRegistrationOptions
----@field transform mw.Transform|mw.Linear from fixed points to moving ones
+---@field transform mw.Transform|mw.LinearTransform from fixed points to moving ones
 ---@field report mw.Report
 ---@field _done number the share of the job that is over
 ---@field _stage { name: string, share: number }
@@ -29,6 +30,8 @@ local Job = {}
 
 -- Measured peaks, in bytes for each voxel of the fixed and of the moving image.
 local FIXED_VOXEL_BYTES, MOVING_VOXEL_BYTES = { deformable = 80, linear = 30 }, 16
+
+local FIELD_SAMPLES = 2000
 
 ---@param fixed mw.Image
 ---@param moving mw.Image
@@ -55,6 +58,20 @@ local function check_memory(fixed, moving, options)
   return bytes
 end
 
+---A field that holds a whole transform, as its best linear map and the rest, which has no great jump at the grid's edge.
+---@param total mw.Field
+---@return mw.Transform
+local function with_linear_part(total)
+  local d, grid = total.dimension, total.displacements
+  local points = grid:to_world((poses.spread(FIELD_SAMPLES, d) * (ops.tensor(grid.size) - 1)):to(total.device))
+  local function homogeneous(rows)
+    return ops.pad(rows, { 0, { 0, 1 } }, { value = 1 })
+  end
+  local matrix = ops.eye(d + 1, { dtype = "float64", device = total.device })
+  matrix:slice(0, 0, d):assign(ops.lstsq(homogeneous(points), total:apply(points)):transpose())
+  return chain.extended(total, linear.wrap(matrix, total.space))
+end
+
 ---@param fixed mw.Image
 ---@param moving mw.Image
 ---@param options mw.ImageRegistrationOptions
@@ -67,7 +84,8 @@ function job_module.new(fixed, moving, options)
     errors.raise("register: the images are on %s and %s; move one with :to", device, moving.data.device)
   elseif moving.space ~= fixed.space then
     errors.raise(
-      'register: the fixed image\'s space is "%s" and the moving image\'s is "%s"',
+      'register: the fixed image\'s space is "%s" and the moving image\'s is "%s"; a picture has no place in a scan\'s'
+        .. " world until mw.image.new(picture.data, { affine = ... }) gives it one",
       fixed.space,
       moving.space
     )
@@ -100,7 +118,10 @@ function job_module.new(fixed, moving, options)
     end
   end
   job:set_matrix(ops.eye(d + 1, { dtype = "float64" }))
-  job.transform = initial and job_module.simplest({ initial, job.transform }) or job.transform
+  if initial then
+    initial = initial.kind == "field" and with_linear_part(initial --[[@as mw.Field]]) or initial
+    job.transform = job_module.simplest({ initial, job.transform })
+  end
   return job
 end
 

@@ -63,8 +63,9 @@ local function fit_linear(kind, fixed, moving, weights)
   return poses.matrix(matrix, from, to)
 end
 
----Replaces the transform by the one that best carries the fixed landmarks to the moving ones.
----@param opts? { transform?: "rigid"|"similarity"|"affine"|"deformable", bend?: number } "deformable", the default, is a thin-plate spline; with a `bend` of 0 it meets every pair
+---Replaces the transform by the one that best carries the fixed landmarks to the moving ones. "deformable", the
+---default, is a thin-plate spline; with a `bend` of 0 it meets every pair.
+---@param opts? { transform?: "rigid"|"similarity"|"affine"|"deformable", bend?: number }
 ---@return mw.ImageStage
 function landmarks.stage(opts)
   local fn = "stages.landmarks"

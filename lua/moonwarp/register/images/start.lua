@@ -34,14 +34,15 @@ local SAME_POSE = 0.15
 ---@field values mw.Tensor [n] of the fixed image there
 ---@field weights mw.Tensor [n]
 
----The centre of what differs from the background, which is whatever the image's border mostly holds.
+---The centre of what counts and differs from the background, which is whatever the image's border mostly holds.
 ---@param source mw.Volume
 ---@return mw.Tensor # [d] on the CPU
 local function centre_of_mass(source)
   local data, d = source.data:to("cpu"), #source.size
   local border =
     ops.concatenate({ data:gather({ 0, -1 }, d - 1):reshape(-1), data:gather({ 0, -1 }, d - 2):reshape(-1) }, 0)
-  local mass = (source.mask and source.mask:to("cpu") or (data - border:median()):abs()):astype("float64") + 1e-9
+  local counts = source.mask and source.mask:to("cpu") or 1
+  local mass = ((data - border:median()):abs():astype("float64") + 1e-9) * counts
   local centre = (ops.grid(source.size, { dtype = "float64" }) * mass):reshape({ -1, d }):sum(0) / mass:sum()
   return linear.wrap(source.to_world):apply(centre)
 end
@@ -57,7 +58,8 @@ local function prepare(job)
     return ops.resample(data:unsqueeze(0), indices:astype("float32"):to(job.device):unsqueeze(0)):reshape(-1)
   end
   if fixed.mask then
-    indices = indices:gather((-sample(fixed.mask):to("cpu")):argsort():slice(0, 0, SAMPLES):sort())
+    local most_first = ops.neg(sample(fixed.mask)):to("cpu")
+    indices = indices:gather(most_first:argsort():slice(0, 0, SAMPLES):sort())
   end
   local from, mask = centre_of_mass(fixed), moving.mask or ops.ones_like(moving.data)
   local offsets = linear.wrap(fixed.to_world):apply(indices) - from

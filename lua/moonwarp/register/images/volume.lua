@@ -60,17 +60,49 @@ local function value_range(name, grey, counts)
   return low, high
 end
 
+---An image's channels, and apart from them a picture's alpha.
+---@param source mw.Image
+---@return mw.Tensor colours, mw.Tensor? alpha
+local function split_alpha(source)
+  local data = source.data:detach()
+  if source.space == "pixels" and (data:size(-1) == 2 or data:size(-1) == 4) then
+    return data:slice(-1, 0, -1), data:slice(-1, -1)
+  end
+  return data
+end
+
 ---@param name "fixed"|"moving"
 ---@param source mw.Image
 ---@param mask any
 ---@return mw.Tensor # bool [S..., 1]
 local function mask_on(name, source, mask)
   local d = source.dimensions
-  if image.check("register", name .. "_mask", mask).dimensions ~= d or mask.data.rank ~= d + 1 then
+  image.check("register", name .. "_mask", mask)
+  mask = d == 2 and image.flattened(mask) or mask
+  if mask.data.rank ~= d + 1 then
     errors.raise("register: %s_mask must be one %d-D image, got %s", name, d, base.shape_text(mask.data))
+  elseif mask.space ~= source.space then
+    errors.raise(
+      'register: the space of %s_mask is "%s", but that of its image is "%s"',
+      name,
+      mask.space,
+      source.space
+    )
   end
-  local marked = mask:with_data(mask.data:ne(0):logical_and(mask.data:eq(mask.data)):any(-1, { keepdims = true }))
+  local values, alpha = split_alpha(mask)
+  local counts = values:ne(0):logical_and(values:eq(values)):any(-1, { keepdims = true })
+  local marked = mask:with_data((alpha and counts:logical_and(alpha:ne(0)) or counts):to(source.data.device))
   return linear.wrap(ops.eye(d + 1, { dtype = "float64", device = source.data.device })):resample(marked, source).data
+end
+
+---A missing voxel still enters its neighbours' windows and blocks, so it takes their mean, which makes no false edge.
+---@param values mw.Tensor
+---@param finite mw.Tensor bool
+---@return mw.Tensor
+local function filled(values, finite)
+  local known = ops.where(finite, values, 0)
+  local around = ops.box_filter(known, 3) / (ops.box_filter(finite:astype("float32"), 3) + 1e-6)
+  return ops.where(finite, values, around:clip(0, 1))
 end
 
 ---@param name "fixed"|"moving"
@@ -78,7 +110,7 @@ end
 ---@param mask? mw.Image
 ---@return mw.Volume, integer # and how many voxels are not finite
 function volume.prepare(name, source, mask)
-  local data = source.data:detach()
+  local data = split_alpha(source)
   if data.rank == 5 then
     errors.raise("register: the %s image is a series; register one volume, and apply the result to the series", name)
   elseif data.dtype:find("^complex") then
@@ -90,9 +122,8 @@ function volume.prepare(name, source, mask)
       table.concat(source.size, " x ")
     )
   end
-  local channels = data:size(-1)
-  local colours = (channels == 2 or channels == 4) and source.space == "pixels" and channels - 1 or channels -- no alpha
-  local grey = channels == 1 and data or data:slice(-1, 0, colours):mean(-1, { keepdims = true })
+  field.check_grid("register", ("the %s image"):format(name), source)
+  local grey = data:size(-1) == 1 and data or data:mean(-1, { keepdims = true })
   grey = grey.dtype == "float32" and grey or grey:astype(grey.dtype:find("[36][24]") and "float64" or "float32")
 
   local finite = grey:isfinite()
@@ -107,8 +138,21 @@ function volume.prepare(name, source, mask)
   local low, high = value_range(name, grey, counts)
   local scaled = ((grey - low) / (high - low)):clip(0, 1):astype("float32")
   local to_world = reverse_columns(field.to_world(source))
-  return new(missing > 0 and ops.where(finite, scaled, 0) or scaled, counts and counts:astype("float32"), to_world),
-    missing
+  return new(missing > 0 and filled(scaled, finite) or scaled, counts and counts:astype("float32"), to_world), missing
+end
+
+---Whether two volumes hold the same values in the same places, but for rounding.
+---@param a mw.Volume
+---@param b mw.Volume
+---@return boolean
+function volume.are_same(a, b)
+  local function agree(first, second)
+    return ops.allclose(first, second, { atol = 1e-5, rtol = 0 })
+  end
+  return table.concat(a.size, " ") == table.concat(b.size, " ")
+    and agree(a.to_world, b.to_world)
+    and agree(a.data[math.floor(#a.data / 2)], b.data[math.floor(#b.data / 2)]) -- which mostly settles it
+    and agree(a.data, b.data)
 end
 
 ---The side of a cube of a voxel's volume.
@@ -175,12 +219,11 @@ end
 ---@param space "ras"|"pixels"
 ---@return mw.Image
 function volume.as_image(source, data, space)
-  local matrix = reverse_columns(source.to_world)
-  if #matrix == 3 then
-    local m = matrix:totable()
-    matrix = { { m[1][1], m[1][2], 0, m[1][3] }, { m[2][1], m[2][2], 0, m[2][3] }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
+  local m = reverse_columns(source.to_world):totable()
+  if #m == 3 then
+    m = { { m[1][1], m[1][2], 0, m[1][3] }, { m[2][1], m[2][2], 0, m[2][3] }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
   end
-  return image.new(data, { affine = matrix, space = space, intent = field.RAS_VECTORS })
+  return image.new(data, { affine = m, space = space, intent = field.RAS_VECTORS })
 end
 
 return volume
