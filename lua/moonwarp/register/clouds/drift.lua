@@ -66,7 +66,8 @@ function drift.turn(job, points, warped)
   return (change - FREE_TURN):maximum(0) / (1 - FREE_TURN)
 end
 
----The job's pose with each of `balances`, and if `anywhere` also that pose centred, and then turned every way.
+---First the job's pose, cold. Then that pose with each of `balances`, and if `anywhere` also centred, and last turned
+---every way.
 ---@param job mw.CloudJob
 ---@param balances number[]
 ---@param anywhere boolean
@@ -83,7 +84,8 @@ function drift.starts(job, balances, anywhere)
   local size = keeps_size and 1 or ratio
   local rotations, rows = poses.rotations(d), {}
   local function add(rotation, scale, shift, balance, heat)
-    rows[#rows + 1] = { rotation = rotations[rotation], scale = scale, shift = shift, balance = balance, heat = heat or 1 }
+    rows[#rows + 1] =
+      { rotation = rotations[rotation], scale = scale, shift = shift, balance = balance, heat = heat or 1 }
   end
   add(1, 1, 1, -0.5, COLD)
   for _, balance in ipairs(balances) do
@@ -171,15 +173,17 @@ function drift.search(job, anywhere)
   local model, starts = model_of(job, basis, SEARCH_POINTS, 40), drift.starts(job, BALANCES, anywhere)
   mixture.improve(model, starts, "rigid", 8, 16, COOLING)
 
-  -- Some starts from the given pose go on, however well the turned ones do.
+  -- The cold start is further on than the rest, so it is not compared with them until all have set. Some of the other
+  -- starts from the given pose go on too, however well the turned ones do.
   local given = 1 + #BALANCES * (anywhere and 2 or 1)
-  local rows = ops.arange(#starts.linear, { dtype = "int64", device = job.pose.device })
-  local kept = drift.best(model, mixture.pick(starts, rows:slice(0, 0, given)), 5)
+  local kept = mixture.joined(mixture.slice(starts, 0, 1), drift.best(model, mixture.slice(starts, 1, given), 4))
   if anywhere then
-    kept = mixture.joined(kept, drift.best(model, mixture.pick(starts, rows:slice(0, given)), 4))
+    local turned = mixture.slice(starts, given)
+    kept = mixture.joined(kept, likeliest(job, model, turned), drift.best(model, turned, 3))
   end
   mixture.improve(model, kept, "rigid", 20, 16, COOLING)
-  kept = mixture.joined(likeliest(job, model, kept), drift.best(model, kept, 2))
+  local warm = mixture.slice(kept, 1)
+  kept = mixture.joined(mixture.slice(kept, 0, 1), likeliest(job, model, warm), drift.best(model, warm, 2))
   mixture.improve(model, kept, "rigid", 40, 10, 0.4)
 
   local start = temper(job, model, likeliest(job, model, kept))

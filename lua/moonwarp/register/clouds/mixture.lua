@@ -85,15 +85,27 @@ function mixture.pick(starts, rows)
   return picked
 end
 
+---@param starts mw.Starts
+---@param first integer
+---@param stop? integer
+---@return mw.Starts
+function mixture.slice(starts, first, stop)
+  return mixture.pick(
+    starts,
+    ops.arange(first, stop or #starts.linear, { dtype = "int64", device = starts.linear.device })
+  )
+end
+
 ---@param first mw.Starts
 ---@param second mw.Starts with the same fields and rank
+---@param ... mw.Starts
 ---@return mw.Starts
-function mixture.joined(first, second)
+function mixture.joined(first, second, ...)
   local both = {}
   for name, column in each(first) do
     both[name] = ops.concatenate({ column, second[name] })
   end
-  return both
+  return ... and mixture.joined(both, ...) or both
 end
 
 ---The moving points before the linear map.
