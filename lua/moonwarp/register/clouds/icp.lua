@@ -60,7 +60,7 @@ end
 ---@return mw.Tensor
 local function motions(kind, d, beside)
   local units, list = ops.eye((d + 1) ^ 2, poses.like(beside)):reshape({ d + 1, d + 1, d + 1, d + 1 }), {}
-  local growth = 0
+  local growth = ops.zeros_like(units[0][0])
   for row = 0, d - 1 do
     list[#list + 1], growth = units[row][d], growth + units[row][row]
     for column = 0, kind == "affine" and d - 1 or row - 1 do
