@@ -9,7 +9,7 @@ namespace {
 constexpr int search_threads = 64;
 
 template <mw_cloud_task task>
-__global__ void __launch_bounds__(search_threads) cloud_items(const __grid_constant__ mw_cloud_plan plan) {
+__global__ void __launch_bounds__(search_threads, 1) cloud_items(const __grid_constant__ mw_cloud_plan plan) {
   for (int64_t item = first_item(); item < plan.items; item += item_step())
     mw_cloud_write(&plan, task, item);
 }

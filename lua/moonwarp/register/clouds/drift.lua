@@ -223,6 +223,7 @@ function drift.run(job)
     end
     progress.update("cpd", (index / #LEVELS) ^ 3 / 2)
     local model = model_of(job, basis, level.points, level.rank)
+    model.least_variance = 3 * model.least_variance -- any sharper, and the two grids of cells would lock together
     start.boosts = nil
     if index == 1 then
       start.balance =
