@@ -133,7 +133,7 @@ local function run(flags)
   end
   local start = mw.clock()
   local registration, extras = (of_images and register_images or register_points)(flags)
-  progress.update("writing", 1)
+  progress.update("writing", 0.9)
   folder.write(registration, flags.output, flags.jacobian or false, extras)
   progress.stop()
 

@@ -7,6 +7,7 @@ local job_module = require("moonwarp.register.images.job")
 local landmarks = require("moonwarp.register.images.landmarks")
 local linear = require("moonwarp.register.images.linear")
 local ops = require("moonwarp.ops")
+local progress = require("moonwarp.progress")
 local start = require("moonwarp.register.images.start")
 local volume = require("moonwarp.register.images.volume")
 
@@ -32,6 +33,9 @@ local DEFAULTS = { transform = "deformable", metric = "auto" }
 for name in ("stages initial fixed_mask moving_mask fixed_landmarks moving_landmarks landmark_weights"):gmatch("%S+") do
   DEFAULTS[name] = args.NONE
 end
+
+-- Of a command's time; checking and writing take the rest.
+local STAGES_SHARE = 0.85
 
 local stages = {
   start = start.stage,
@@ -99,8 +103,9 @@ function images.run(fixed, moving, opts)
     list = {}
   end
   for _, stage in ipairs(list) do
-    job:run(stage, 0.85 * (stage.share or 1) / total)
+    job:run(stage, STAGES_SHARE * (stage.share or 1) / total)
   end
+  progress.update("checking", STAGES_SHARE)
   local outcome = assess.finish(job)
   outcome.report.timings.total = ops.clock() - began
   return outcome
