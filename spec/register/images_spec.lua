@@ -244,6 +244,19 @@ describe("registering images", function()
     end
   end)
 
+  it("doubts a stage's transform that cannot be undone", function()
+    local fixed = pair(2, wave)
+    local flattening = mw.transform.linear({ { 1, 0, 0 }, { 0, 0, 0 } }):to_field(fixed)
+    local function run(job)
+      job.transform = flattening
+    end
+    local previous = mw.on_warning(function() end)
+    local r = mw.register(fixed, fixed, { stages = { { name = "flatten", run = run } } })
+    mw.on_warning(previous)
+    assert.matches("The inverse fails to bring", table.concat(r.report.notes))
+    assert.not_equal("ok", r.report.status)
+  end)
+
   it("says in words that images with nothing in common have failed", function()
     local fixed = pair(3, wave)
     local r = mw.register(fixed, fixed:with_data(mw.rand(fixed.data.shape)), { transform = "affine" })
