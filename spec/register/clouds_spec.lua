@@ -105,6 +105,11 @@ describe("registering clouds", function()
       assert_recovers(0.01, turned(bent(moving, 0.1), 90, 1), moving)
     end)
 
+    it("does not take an even cloud for clutter", function()
+      local line = mw.rand({ 1500, 1 }, DOUBLE) * { 1, 2, 3 }
+      assert_below(0.05, assert_recovers(1e-4, line + 1, line).report.outlier_share)
+    end)
+
     it("has TPS-RPM as a second method", function()
       local r =
         assert_recovers(20, 1000 * turned(bent(outline(70), 0.1), 90, 3), 1000 * outline(70), { method = "tps-rpm" })

@@ -19,6 +19,9 @@ local matmul, transposed = ops.matmul, poses.transposed
 local KEEP = { keepdims = true }
 local LEAST_VARIANCE, LEAST_CLUTTER, MOST_CLUTTER, MOST_LOG_BOOST = 1e-8, 1e-3, 0.9, 3
 
+-- Once thinned, an even cloud looks like clutter. Keeping only this share of each estimate settles that for the cloud.
+local THINNED_CLUTTER_TRUST = 0.9
+
 -- A large mixture reuses its curvature, which is most of a step's cost, and hurries on with momentum.
 local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, 0.7
 
@@ -32,6 +35,7 @@ local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, 0.7
 ---@field widths mw.Tensor [d, 1]: the squared sides of the clutter's box, over 2 pi
 ---@field modes? mw.Tensor [k, n], the broadest first
 ---@field least_variance number
+---@field clutter_trust number
 ---@field is_large boolean
 
 ---Every field has the batch as its first axis.
@@ -58,6 +62,7 @@ function mixture.new(fixed, moving, landmarks)
     moving = moving.points:transpose():contiguous(),
     shares = (moving.weights / #moving.points):unsqueeze(0),
     widths = (spreads:maximum(0) * (12 / (2 * math.pi))):unsqueeze(1),
+    clutter_trust = moving.voxel > 0 and THINNED_CLUTTER_TRUST or 1,
     is_large = #moving.points > LARGE,
     least_variance = math.max(LEAST_VARIANCE, (fixed.voxel ^ 2 + moving.voxel ^ 2) / 24),
   }
@@ -232,7 +237,7 @@ function mixture.improve(self, starts, kind, rank, steps, cooling)
   for step = 1, steps do
     local mass, pull, squares = expect(self, starts, warped)
     local total = mass:sum(2, KEEP) + 1e-9
-    starts.clutter = (1 - total / self.counts:size(1)):clip(LEAST_CLUTTER, MOST_CLUTTER)
+    starts.clutter = (self.clutter_trust * (1 - total / self.counts:size(1))):clip(LEAST_CLUTTER, MOST_CLUTTER)
     rebalance(self, starts, mass, total)
 
     -- A trace of mass keeps a start that has lost every match where it is.
