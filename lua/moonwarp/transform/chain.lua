@@ -2,6 +2,7 @@
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
+local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
 
 local chain = {}
@@ -47,10 +48,26 @@ end
 
 ---A total field is 0 outside its grid. Splitting its linear part off makes that go on instead.
 ---@param total mw.Field
----@param linear mw.Transform
+---@param linear_part mw.Transform
 ---@return mw.Transform
-function chain.extended(total, linear)
-  return chain.new({ chain.new({ total, linear:inverse() }):to_field(total.displacements), linear })
+function chain.extended(total, linear_part)
+  return chain.new({ chain.new({ total, linear_part:inverse() }):to_field(total.displacements), linear_part })
+end
+
+---As `chain.new`, with neighbouring linear maps multiplied out. A single step is returned as it is.
+---@param transforms mw.Transform[]
+---@return mw.Transform
+function chain.simplest(transforms)
+  local steps = {}
+  for _, step in ipairs(chain.steps(chain.new(transforms))) do
+    local last = steps[#steps]
+    if last and last.kind == "linear" and step.kind == "linear" then
+      steps[#steps] = linear.wrap(ops.matmul(step.matrix, last.matrix), step.space)
+    else
+      steps[#steps + 1] = step
+    end
+  end
+  return #steps == 1 and steps[1] or chain.new(steps)
 end
 
 kinds.chain = {

@@ -34,7 +34,6 @@ local metatable = { __name = "a job" }
 ---@field _moving_count integer
 ---@field _into mw.Transform[] from the caller's moving space to the unit frame
 ---@field _out mw.LinearTransform from the unit frame to the caller's fixed space
----@field _space string
 ---@field _drift? mw.Drift what the search leaves for the cpd stage
 
 ---@param name string
@@ -168,7 +167,6 @@ function job.new(given_fixed, given_moving, options)
     _moving_count = #moving_points,
     _into = into,
     _out = linear.wrap(poses.scaling(unit, fixed.centre), space),
-    _space = space,
   }, metatable)
 end
 
@@ -189,21 +187,12 @@ function job.map(self)
   return self.warp or linear.wrap(self.pose)
 end
 
----`map` in the caller's spaces, with linear steps that follow one another multiplied out.
+---`map` in the caller's spaces.
 ---@param self mw.CloudJob
 ---@param map mw.Transform from moving to fixed, in the unit frame
 ---@return mw.Transform
 function job.for_caller(self, map)
-  local steps = {}
-  for _, step in ipairs(chain.steps(chain.new({ chain.new(self._into), map, self._out }))) do
-    local last = steps[#steps]
-    if last and last.kind == "linear" and step.kind == "linear" then
-      steps[#steps] = linear.wrap(ops.matmul(step.matrix, last.matrix), self._space)
-    else
-      steps[#steps + 1] = step
-    end
-  end
-  return #steps == 1 and steps[1] or chain.new(steps)
+  return chain.simplest({ chain.new(self._into), map, self._out })
 end
 
 return job

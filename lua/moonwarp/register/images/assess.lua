@@ -1,7 +1,6 @@
 -- Judges a finished job, and turns it into an outcome.
 local chain = require("moonwarp.transform.chain")
 local field = require("moonwarp.transform.field")
-local job_module = require("moonwarp.register.images.job")
 local linear = require("moonwarp.transform.linear")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
@@ -111,7 +110,7 @@ end
 function assess.finish(job)
   local began, report, d = ops.clock(), job.report, job.dimension
   local identity = linear.wrap(ops.eye(d + 1, { dtype = "float64", device = job.device }), job.space)
-  local to_moving = job_module.simplest({ job.transform, identity }) -- so that the last step is linear
+  local to_moving = chain.simplest({ job.transform, identity }) -- so that the last step is linear
   local steps = chain.steps(to_moving)
   local outcome = { to_moving = to_moving, to_fixed = to_moving:inverse(), linear = steps[#steps], report = report }
   report.similarity =

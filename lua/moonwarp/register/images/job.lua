@@ -120,27 +120,9 @@ function job_module.new(fixed, moving, options)
   job:set_matrix(ops.eye(d + 1, { dtype = "float64" }))
   if initial then
     initial = initial.kind == "field" and with_linear_part(initial --[[@as mw.Field]]) or initial
-    job.transform = job_module.simplest({ initial, job.transform })
+    job.transform = chain.simplest({ initial, job.transform })
   end
   return job
-end
-
----A chain, with neighbouring linear maps multiplied out.
----@param transforms mw.Transform[]
----@return mw.Transform
-function job_module.simplest(transforms)
-  local steps = {}
-  for _, step in
-    ipairs(chain.new(transforms).steps --[[@as any[] ]])
-  do
-    local last = steps[#steps]
-    if last and last.kind == "linear" and step.kind == "linear" then
-      steps[#steps] = linear.wrap(ops.matmul(step.matrix, last.matrix), step.space)
-    else
-      steps[#steps + 1] = step
-    end
-  end
-  return #steps == 1 and steps[1] or chain.new(steps)
 end
 
 ---@param matrix mw.Tensor float64 [d + 1, d + 1]
@@ -151,7 +133,7 @@ end
 ---Improves the transform by one that acts first, in the fixed space.
 ---@param correction mw.Transform
 function Job:correct(correction)
-  self.transform = job_module.simplest({ correction, self.transform })
+  self.transform = chain.simplest({ correction, self.transform })
 end
 
 local SEVERITY = { ok = 1, doubtful = 2, failed = 3 }

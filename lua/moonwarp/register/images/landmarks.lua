@@ -1,8 +1,8 @@
 -- The stage that fits a transform to landmark pairs.
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
+local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
-local job_module = require("moonwarp.register.images.job")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
 local tps = require("moonwarp.tps")
@@ -79,7 +79,7 @@ function landmarks.stage(opts)
     if kind == "deformable" then
       local targets = job.transform:inverse():apply(moving)
       job.transform =
-        job_module.simplest({ tps.fit(fixed, targets, { bend = bend, rot = 0, weights = weights }), job.transform })
+        chain.simplest({ tps.fit(fixed, targets, { bend = bend, rot = 0, weights = weights }), job.transform })
     end
     job.report.landmark_error = (job.transform:apply(fixed) - moving):norm(1):mean():item()
   end
