@@ -5,7 +5,7 @@ local mw = require("moonwarp")
 package.path = arg[0]:gsub("[^/]*$", "../?.lua;", 1) .. package.path
 local ropes = require("ropes")
 
-local SCENES = tonumber(arg[1]) or 300
+local SCENES = tonumber(arg[1]) or 200
 
 local function turned(line)
   local angle = math.rad(60 * mw.rand(1):item() - 30)
