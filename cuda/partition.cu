@@ -138,7 +138,7 @@ mw_status partition_move(const mw_partition_plan &plan) {
 __global__ void bid_for_rows(const __grid_constant__ Operand index, int64_t count, int64_t first,
                              unsigned long long *winners) {
   for (int64_t i = first_item(); i < count; i += item_step())
-    atomicMax(&winners[read_element<int64_t>(index, i)], static_cast<unsigned long long>(first + i + 1));
+    atomicMax(&winners[read_element<int64_t>(index, i)], static_cast<unsigned long long>(first) + i + 1);
 }
 
 template <typename Word>

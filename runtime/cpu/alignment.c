@@ -2,6 +2,13 @@
 
 #include "cpu/kernel.h"
 
+/* A pass never writes what it reads. GCC gives up before it has proved that for so many arrays. */
+#ifdef __clang__
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 /* The voxels between a row's ends all have the same steps to their neighbours, so the compiler turns them into vectors.
  */
 MW_INLINE void run_rows(const mw_alignment_plan *shared, mw_chunk chunk, mw_alignment_pass pass, int d,
@@ -15,7 +22,7 @@ MW_INLINE void run_rows(const mw_alignment_plan *shared, mw_chunk chunk, mw_alig
       mw_align_at(&plan, pass, d, channels, &end);
     }
     const mw_voxel first = mw_voxel_at(&plan, z, y, 0);
-#pragma GCC ivdep
+    INDEPENDENT
     for (int x = 1; x < (int)width - 1; x++) {
       mw_voxel voxel = {first.at + x,
                         {first.place[0], first.place[1], (float)x},
@@ -38,7 +45,7 @@ MW_INLINE void run_by_dimension(const mw_alignment_plan *plan, mw_chunk chunk, m
 MW_INLINE void run_flat(const mw_alignment_plan *shared, mw_chunk chunk, mw_alignment_pass pass) {
   const mw_alignment_plan plan = *shared;
   const int64_t end = chunk.end * plan.size[2];
-#pragma GCC ivdep
+  INDEPENDENT
   for (int64_t at = chunk.begin * plan.size[2]; at < end; at++)
     mw_align_at(&plan, pass, 3, 1, &(mw_voxel){.at = at});
 }

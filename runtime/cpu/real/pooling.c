@@ -115,7 +115,7 @@ MW_INLINE bool fold_rows(fold kind, worker *self, mw_range rows, int64_t start) 
       from.row_share = share_of(&self->plan->axis[HEIGHT], h);
 
     /* Without a ring, the FOLDED line stands for all the rows before this one. */
-    row_step step = {.lines = {self->folded},
+    row_step step = {.lines = {.first = self->folded},
                      .row = h,
                      .finish = true,
                      .first_row = mw_max(h - 1, rows.begin),
