@@ -3,6 +3,9 @@ project(moonwarp VERSION 0.1.0 LANGUAGES C)
 
 option(MOONWARP_WERROR "Treat compiler warnings as errors" OFF)
 option(MOONWARP_MOCK_AVX512 "Build the avx512 kernels from AVX2 instructions, to test their width on any CPU" OFF)
+option(MOONWARP_CUDA "Build the CUDA plug-in if nvcc is found" ON)
+set(MOONWARP_ONLY_ISA "" CACHE STRING "Build the kernels of one instruction set only: baseline, avx2 or avx512")
+set(MOONWARP_SANITIZE "" CACHE STRING "Sanitizers for the C code, as -fsanitize takes them, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -22,5 +25,13 @@ foreach(module IN LISTS modules)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${module}" "${PROJECT_BINARY_DIR}/${module}" SYMBOLIC)
 endforeach()
 
+if(MOONWARP_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C>:-fsanitize=${MOONWARP_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+  add_link_options("$<$<LINK_LANGUAGE:C>:-fsanitize=${MOONWARP_SANITIZE}>")
+endif()
+
 add_subdirectory(runtime)
-add_subdirectory(cuda)
+if(MOONWARP_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels, mw_avx512_kernels;
+/* The address of a table is NULL if the build left it out. */
+__attribute__((weak, visibility("hidden"))) extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels, mw_avx512_kernels;
 
 /* OpenBLAS's idle threads spin for a tenth of a second after it loads, on the cores that our first ops need. This ends
  * them, as it does itself before a fork; it starts them again if anyone asks for threads. */
@@ -44,9 +45,11 @@ static mw_status choose_instruction_set(instruction_set *chosen) {
     if (wanted && *wanted ? strcmp(wanted, chosen->name) != 0 : !chosen->kernels)
       continue;
     if (!chosen->kernels)
-      return mw_fail(MW_ERR_DEVICE, "MOONWARP_ISA is %s, which this CPU lacks", wanted);
+      return mw_fail(MW_ERR_DEVICE, "MOONWARP_ISA is %s, which this CPU or this build lacks", wanted);
     return MW_OK;
   }
+  if (!wanted || !*wanted)
+    return mw_fail(MW_ERR_DEVICE, "this build has no kernels that this CPU can run");
   return mw_fail(MW_ERR_ARGUMENT, "MOONWARP_ISA must be baseline, avx2 or avx512, got \"%s\"", wanted);
 }
 

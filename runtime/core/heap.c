@@ -2,6 +2,8 @@
  * several times what an element-wise op does with them. */
 #include "core/heap.h"
 
+#include "core/poison.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -147,7 +149,15 @@ static void *allocate_small(int64_t bytes) {
   return block;
 }
 
+/* Rounding and reuse would hide overruns and stale pointers from AddressSanitizer, so it gets each block as it is. */
+static void *allocate_exactly(int64_t bytes) {
+  void *block;
+  return bytes <= mw_heap_capacity() && posix_memalign(&block, ALIGNMENT, bytes) == 0 ? block : NULL;
+}
+
 void *mw_heap_allocate(int64_t bytes) {
+  if (MW_CHECKS_ADDRESSES)
+    return allocate_exactly(bytes);
   if (bytes < LARGE)
     return allocate_small(bytes);
   if (bytes > mw_heap_capacity())
@@ -165,6 +175,10 @@ void *mw_heap_allocate(int64_t bytes) {
 }
 
 void mw_heap_release(void *block, int64_t bytes) {
+  if (MW_CHECKS_ADDRESSES) {
+    free(block);
+    return;
+  }
   if (bytes < LARGE) {
     unsigned char *start = block;
     free(start - start[-1]);

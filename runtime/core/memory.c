@@ -1,6 +1,7 @@
 #include "core/memory.h"
 
 #include "core/device.h"
+#include "core/poison.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -85,6 +86,7 @@ mw_status mw_scratch_new(void *pointer, int64_t count, int64_t item_bytes) {
   void *block;
   MW_TRY(mw_allocate(MW_CPU, bytes + SCRATCH_HEADER, &block));
   *(int64_t *)block = bytes + SCRATCH_HEADER;
+  MW_POISON(block, SCRATCH_HEADER);
   char *items = (char *)block + SCRATCH_HEADER;
   memcpy(pointer, &items, sizeof items);
   return MW_OK;
@@ -95,6 +97,7 @@ void mw_scratch_free(void *pointer) {
   memcpy(&items, pointer, sizeof items);
   if (items) {
     int64_t *block = (int64_t *)(items - SCRATCH_HEADER);
+    MW_UNPOISON(block, SCRATCH_HEADER);
     mw_deallocate(MW_CPU, block, *block);
     memset(pointer, 0, sizeof items);
   }

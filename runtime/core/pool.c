@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "core/poison.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -163,10 +164,12 @@ mw_status mw_parallel_for(int64_t count, int64_t grain, int64_t scratch_bytes, m
   }
 
   MW_SCRATCH char *scratch = NULL;
-  task.scratch_bytes = mw_round_up(scratch_bytes, 64);
+  task.scratch_bytes = mw_round_up(scratch_bytes, 64) + (MW_CHECKS_ADDRESSES ? 64 : 0);
   if (scratch_bytes > 0)
     MW_TRY(mw_scratch_new(&scratch, task.seats, task.scratch_bytes));
   task.scratch = scratch;
+  for (int seat = 0; scratch && seat < task.seats; seat++)
+    MW_POISON(scratch + seat * task.scratch_bytes + scratch_bytes, task.scratch_bytes - scratch_bytes);
 
   if (task.seats > 1 && pthread_mutex_trylock(&pool.owner) == 0) {
     run_shared(&task);
