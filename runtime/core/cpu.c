@@ -8,7 +8,8 @@
 #include <string.h>
 
 /* The address of a table is NULL if the build left it out. */
-__attribute__((weak, visibility("hidden"))) extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels, mw_avx512_kernels;
+__attribute__((weak, visibility("hidden"))) extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels,
+    mw_avx512_kernels;
 
 /* OpenBLAS's idle threads spin for a tenth of a second after it loads, on the cores that our first ops need. This ends
  * them, as it does itself before a fork; it starts them again if anyone asks for threads. */
