@@ -11,6 +11,9 @@ local mw = require("moonwarp.namespace")
 
 mw.load = archive.load
 mw.save = archive.save
+
+---Images with a place in the world, and their files.
+---@class mw.image
 mw.image = { new = image.new, read = images.read, write = images.write, stages = register_images.stages }
 mw.optim = require("moonwarp.optim")
 mw.points = require("moonwarp.points")

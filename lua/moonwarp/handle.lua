@@ -24,6 +24,7 @@ local handle = {}
 ---@operator len: integer
 local Tensor = {}
 
+---A tensor, or what `mw.tensor` takes: a number, a boolean or nested lists.
 ---@alias mw.TensorLike mw.Tensor|number|boolean|any[]|table
 
 -- A metatype is fixed once made, so the modules of ops/ fill these three tables instead.

@@ -196,6 +196,9 @@ function image.new(data, opts)
 end
 
 ---Other values on the same grid. Their type, channels and number of volumes may differ.
+---
+---    local image = mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 })
+---    local mask = image:with_data(image.data:gt(0.5))
 ---@param data mw.TensorLike
 ---@param opts? { intent?: integer, time_step?: number }
 ---@return mw.Image
@@ -247,6 +250,9 @@ local function beside(linear, m, points)
 end
 
 ---World points for voxel indices.
+---
+---    local image = mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 })
+---    image:to_world({ 1, 2, 3 }) -- [2. 4. 6.]
 ---@param indices mw.TensorLike [..., 3] as (x, y, z), or [..., 2] in 2-D
 ---@return mw.Tensor
 function Image:to_world(indices)
@@ -270,6 +276,9 @@ local function indices_of(fn, self, points)
 end
 
 ---Voxel indices (x, y, z) for world points, with their fractions.
+---
+---    local image = mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 })
+---    image:to_index({ 2, 4, 6 }) -- [1. 2. 3.]
 ---@param points mw.TensorLike [..., 3], or [..., 2] in 2-D
 ---@return mw.Tensor
 function Image:to_index(points)

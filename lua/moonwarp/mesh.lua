@@ -5,6 +5,7 @@ local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local geometry = require("moonwarp.io.geometry")
 
+---Surfaces, and clouds that carry colours or normals.
 ---@class mw.mesh
 local M = {}
 
@@ -68,6 +69,10 @@ local function choose_format(fn, path, opts)
 end
 
 ---Reads a PLY, OBJ, STL or PCD file with all that it holds. No vertex is dropped, so missing ones are NaN.
+---
+---    local mesh = mw.mesh.new({ { 0, 0, 0 }, { 1, 0, 0 }, { 0, 1, 0 } }, { { 0, 1, 2 } })
+---    mw.mesh.write("part.ply", mesh)
+---    print(mw.mesh.read("part.ply").faces)
 ---@param path string
 ---@param opts? { format?: mw.PointFormat }
 ---@return mw.Mesh
@@ -76,6 +81,9 @@ function M.read(path, opts)
 end
 
 ---Writes a mesh in the format of the extension, and warns of whatever that format cannot hold.
+---
+---    local mesh = mw.mesh.new({ { 0, 0, 0 }, { 1, 0, 0 }, { 0, 1, 0 } }, { { 0, 1, 2 } })
+---    mw.mesh.write("part.obj", mesh)
 ---@param path string
 ---@param mesh mw.Mesh
 ---@param opts? { format?: mw.PointFormat }

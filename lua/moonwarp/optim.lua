@@ -1,6 +1,7 @@
 -- Optimisers, as mw.optim.
 local descent = require("moonwarp.optim.descent")
 
+---Optimisers, which change tensors in place to lower a loss.
 ---@class mw.optim
 local optim = {
   sgd = descent.sgd,

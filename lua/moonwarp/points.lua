@@ -1,6 +1,7 @@
 -- mw.points: everything that works on a cloud [n, d].
 local each = require("moonwarp.each")
 
+---Point clouds [n, d]: their files, thinning and neighbours.
 ---@class mw.points
 local points = {}
 

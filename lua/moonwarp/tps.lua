@@ -3,6 +3,7 @@ local library = require("moonwarp.tps.library")
 local library_file = require("moonwarp.tps.library_file")
 local spline = require("moonwarp.transform.spline")
 
+---Thin-plate splines, and libraries of demonstrations.
 ---@class mw.tps
 local tps = {}
 

@@ -6,6 +6,7 @@ local linear = require("moonwarp.transform.linear")
 
 require("moonwarp.transform.warp")
 
+---Maps of points, and their files.
 ---@class mw.transform
 local transform = {}
 

@@ -62,6 +62,9 @@ end
 
 ---Reads an `.npy` file as a tensor, an `.npz` file as a table of tensors by name, or an HDF5 file as nested tables of
 ---tensors and strings.
+---
+---    mw.save("pose.npy", mw.eye(4))
+---    local pose = mw.load("pose.npy")
 ---@param path string
 ---@return any
 function archive.load(path)
@@ -76,6 +79,8 @@ end
 
 ---Writes a tensor to an `.npy` file, or a table of tensors by name to an `.npz` or HDF5 file. HDF5 also takes nested
 ---tables, strings and lists of strings. Numbers and lists of numbers become float64.
+---
+---    mw.save("scene.npz", { cloud = mw.rand({ 10, 3 }), pose = mw.eye(4) })
 ---@param path string
 ---@param contents mw.TensorLike|table<string, any>
 function archive.save(path, contents)

@@ -26,6 +26,9 @@ function images.format(path)
 end
 
 ---Reads NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF, or a folder of DICOM slices.
+---
+---    mw.image.write("scan.nii.gz", mw.image.new(mw.rand({ 4, 5, 6, 1 })))
+---    local scan = mw.image.read("scan.nii.gz")
 ---@param path string
 ---@param opts? { form?: "sform"|"qform" } which to take from a NIfTI file that has both; the sform by default
 ---@return mw.Image
@@ -47,6 +50,8 @@ function images.read(path, opts)
 end
 
 ---Writes an image in the format that the name's ending says. A failure leaves the old file whole.
+---
+---    mw.image.write("scan.nrrd", mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 }))
 ---@param path string
 ---@param picture mw.Image
 function images.write(path, picture)

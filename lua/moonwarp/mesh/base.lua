@@ -169,6 +169,9 @@ function Mesh:with_vertices(vertices)
 end
 
 ---The mesh carried through a transform, or any object with `:apply(points)`. Normals are turned with the surface.
+---
+---    local mesh = mw.mesh.new({ { 0, 0, 0 }, { 1, 0, 0 }, { 0, 1, 0 } }, { { 0, 1, 2 } })
+---    mesh:warp(mw.transform.linear({ { 0, -1, 0, 5 }, { 1, 0, 0, 0 }, { 0, 0, 1, 0 } }))
 ---@param map mw.PointMap
 ---@return mw.Mesh
 function Mesh:warp(map)
@@ -196,6 +199,8 @@ function Mesh:warp(map)
 end
 
 ---The faces cut into triangles, concave ones too.
+---
+---    mw.mesh.new({ { 0, 0 }, { 1, 0 }, { 1, 1 }, { 0, 1 } }, { { 0, 1, 2, 3 } }):triangles()
 ---@return mw.Tensor # int64 [t, 3], on the device of the vertices
 function Mesh:triangles()
   local parts = base.to_parts("mesh:triangles", self)

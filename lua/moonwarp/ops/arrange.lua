@@ -32,6 +32,8 @@ local function tensors_of(fn, list)
 end
 
 ---Joins tensors along an axis that they have.
+---
+---    mw.concatenate({ { 1, 2 }, { 3 } }) -- [1. 2. 3.]
 ---@param list mw.TensorLike[]
 ---@param axis? integer 0 by default
 ---@return mw.Tensor
@@ -41,6 +43,8 @@ function M.concatenate(list, axis)
 end
 
 ---Joins tensors of one shape along a new axis.
+---
+---    mw.stack({ { 1, 2 }, { 3, 4 } }, 1) -- [[1. 3.] [2. 4.]]
 ---@param list mw.TensorLike[]
 ---@param axis? integer of the result; 0 by default
 ---@return mw.Tensor

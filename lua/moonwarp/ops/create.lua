@@ -29,6 +29,8 @@ function M.tensor(values, opts)
 end
 
 ---A tensor of zeros.
+---
+---    mw.zeros({ 2, 3 }, { dtype = "int32" })
 ---@param shape integer[]|integer
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor
@@ -37,6 +39,8 @@ function M.zeros(shape, opts)
 end
 
 ---A tensor of ones.
+---
+---    mw.ones({ 2, 3 })
 ---@param shape integer[]|integer
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor
@@ -45,6 +49,8 @@ function M.ones(shape, opts)
 end
 
 ---A tensor filled with `value`.
+---
+---    mw.full({ 2 }, 7) -- [7. 7.]
 ---@param shape integer[]|integer
 ---@param value mw.TensorLike
 ---@param opts? mw.TensorOptions
@@ -75,6 +81,8 @@ function M.arange(...)
 end
 
 ---`count` evenly spaced values, from `start` to exactly `stop`.
+---
+---    mw.linspace(0, 1, 3) -- [0.  0.5 1. ]
 ---@param start number
 ---@param stop number
 ---@param count integer
@@ -92,7 +100,7 @@ end
 
 ---The index of every cell of `shape`, in the order of the axes: the points at which `mw.resample` changes nothing.
 ---
----    mw.grid({ 2, 3 })[1][2] -- [1. 2.]
+---    print(mw.grid({ 2, 3 })[1][2]) -- [1. 2.]
 ---@param shape integer[]
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor # [shape..., #shape]
@@ -113,6 +121,8 @@ function M.grid(shape, opts)
 end
 
 ---The identity matrix, [n, n].
+---
+---    mw.eye(2) -- [[1. 0.] [0. 1.]]
 ---@param n integer
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor

@@ -12,57 +12,57 @@ local call, is_tensor, operators = handle.call, handle.is_tensor, handle.operato
 ---@alias mw.Unary fun(a: mw.TensorLike): mw.Tensor
 ---@alias mw.Binary fun(a: mw.TensorLike, b: mw.TensorLike): mw.Tensor
 
----Each is a function of `mw` and a method of tensors. Arguments broadcast and promote as in NumPy.
+---Works element by element. Arguments broadcast and promote as in NumPy.
 ---@class mw.Elementwise
----@field add mw.Binary `a + b`
----@field sub mw.Binary `a - b`
----@field mul mw.Binary `a * b`
----@field div mw.Binary `a / b`; integers give float64
----@field floor_div mw.Binary `a / b`, rounded down
----@field mod mw.Binary `a % b`, with the sign of `b`
----@field pow mw.Binary `a ^ b`
----@field minimum mw.Binary
----@field maximum mw.Binary
----@field atan2 mw.Binary the angle of the point (b, a)
----@field hypot mw.Binary
----@field where fun(condition: mw.TensorLike, a: mw.TensorLike, b: mw.TensorLike): mw.Tensor
----@field clip fun(a: mw.TensorLike, low: mw.TensorLike, high: mw.TensorLike): mw.Tensor
----@field neg mw.Unary `-a`
----@field abs mw.Unary
----@field sign mw.Unary
----@field square mw.Unary
----@field sqrt mw.Unary
----@field exp mw.Unary
----@field expm1 mw.Unary
----@field log mw.Unary
----@field log1p mw.Unary
----@field sin mw.Unary
----@field cos mw.Unary
----@field tan mw.Unary
----@field asin mw.Unary
----@field acos mw.Unary
----@field atan mw.Unary
----@field tanh mw.Unary
----@field sigmoid mw.Unary
----@field floor mw.Unary
----@field ceil mw.Unary
----@field round mw.Unary halves go to the even neighbour
----@field conj mw.Unary
----@field real mw.Unary
----@field imag mw.Unary
----@field eq mw.Binary a bool tensor; Lua's `==` cannot give one
----@field ne mw.Binary
----@field lt mw.Binary
----@field le mw.Binary
----@field gt mw.Binary
----@field ge mw.Binary
----@field logical_and mw.Binary
----@field logical_or mw.Binary
----@field logical_xor mw.Binary
----@field logical_not mw.Unary
----@field isnan mw.Unary
----@field isinf mw.Unary
----@field isfinite mw.Unary
+---@field add mw.Binary The sum `a + b`.
+---@field sub mw.Binary The difference `a - b`.
+---@field mul mw.Binary The product `a * b`.
+---@field div mw.Binary The quotient `a / b`. Integers give float64.
+---@field floor_div mw.Binary The quotient `a / b`, rounded down.
+---@field mod mw.Binary The remainder `a % b`, with the sign of `b`.
+---@field pow mw.Binary The power `a ^ b`.
+---@field minimum mw.Binary The lesser of `a` and `b`; NaN if either is.
+---@field maximum mw.Binary The greater of `a` and `b`; NaN if either is.
+---@field atan2 mw.Binary The angle of the point (b, a), in radians.
+---@field hypot mw.Binary The length of the vector (a, b).
+---@field where fun(condition: mw.TensorLike, a: mw.TensorLike, b: mw.TensorLike): mw.Tensor `a` where `condition` is not 0, and `b` elsewhere.
+---@field clip fun(a: mw.TensorLike, low: mw.TensorLike, high: mw.TensorLike): mw.Tensor `a`, held between `low` and `high`.
+---@field neg mw.Unary The negative `-a`.
+---@field abs mw.Unary The absolute value, or the magnitude of a complex number.
+---@field sign mw.Unary The sign: -1, 0 or 1.
+---@field square mw.Unary The square `a * a`.
+---@field sqrt mw.Unary The square root.
+---@field exp mw.Unary The exponential.
+---@field expm1 mw.Unary `exp(a) - 1`, accurate near 0.
+---@field log mw.Unary The natural logarithm.
+---@field log1p mw.Unary `log(1 + a)`, accurate near 0.
+---@field sin mw.Unary The sine of an angle in radians.
+---@field cos mw.Unary The cosine of an angle in radians.
+---@field tan mw.Unary The tangent of an angle in radians.
+---@field asin mw.Unary The arcsine, in radians.
+---@field acos mw.Unary The arccosine, in radians.
+---@field atan mw.Unary The arctangent, in radians.
+---@field tanh mw.Unary The hyperbolic tangent.
+---@field sigmoid mw.Unary The logistic function `1 / (1 + exp(-a))`.
+---@field floor mw.Unary The nearest whole number that is not above `a`.
+---@field ceil mw.Unary The nearest whole number that is not below `a`.
+---@field round mw.Unary The nearest whole number. Halves go to the even neighbour.
+---@field conj mw.Unary The complex conjugate.
+---@field real mw.Unary The real part.
+---@field imag mw.Unary The imaginary part.
+---@field eq mw.Binary Where `a` equals `b`, as a bool tensor. Lua's `==` cannot give one.
+---@field ne mw.Binary Where `a` differs from `b`, as a bool tensor.
+---@field lt mw.Binary Where `a` is less than `b`, as a bool tensor.
+---@field le mw.Binary Where `a` is at most `b`, as a bool tensor.
+---@field gt mw.Binary Where `a` is greater than `b`, as a bool tensor.
+---@field ge mw.Binary Where `a` is at least `b`, as a bool tensor.
+---@field logical_and mw.Binary Where neither `a` nor `b` is 0, as a bool tensor.
+---@field logical_or mw.Binary Where `a` or `b` is not 0, as a bool tensor.
+---@field logical_xor mw.Binary Where exactly one of `a` and `b` is not 0, as a bool tensor.
+---@field logical_not mw.Unary Where `a` is 0, as a bool tensor.
+---@field isnan mw.Unary Where `a` is NaN, as a bool tensor.
+---@field isinf mw.Unary Where `a` is infinite, as a bool tensor.
+---@field isfinite mw.Unary Where `a` is neither NaN nor infinite, as a bool tensor.
 
 ---@class mw : mw.Elementwise
 local M = {}

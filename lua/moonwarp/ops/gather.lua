@@ -86,6 +86,8 @@ function Tensor:put(indices, values, axis, opts)
 end
 
 ---Writes `values`, broadcast and converted, where `gather_along` would read. Of equal indices the last one wins.
+---
+---    mw.zeros({ 2, 2 }):put_along({ { 1 }, { 0 } }, 5) -- [[0. 5.] [5. 0.]]
 ---@param indices mw.TensorLike
 ---@param values mw.TensorLike
 ---@param axis? integer|mw.PutOptions the last by default

@@ -13,6 +13,9 @@ local M = {}
 local Tensor = handle.methods
 
 ---Marks the tensor, so that what is computed from it is recorded for `mw.grad`.
+---
+---    local x = mw.tensor({ 1, 2 }):requires_grad()
+---    print(mw.grad((x * x):sum(), { x })[1]) -- [2. 4.]
 ---@return mw.Tensor self
 function Tensor:requires_grad()
   local tensor = convert.tensor("requires_grad", "the tensor", self)
@@ -96,6 +99,9 @@ local function restore(recording, ok, ...)
 end
 
 ---Calls `fn(...)` without recording, and returns what it returns.
+---
+---    local x = mw.ones(2):requires_grad()
+---    print(mw.no_grad(mw.exp, x):is_tracked()) -- false
 ---@param fn function
 ---@param ... any
 ---@return any ...

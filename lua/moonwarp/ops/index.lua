@@ -12,6 +12,8 @@ local Tensor = handle.methods
 local FAR = 2 ^ 62
 
 ---A view of entry `index` along `axis`, which the result lacks. `t[i]` is `t:select(0, i)`.
+---
+---    mw.tensor({ { 1, 2 }, { 3, 4 } }):select(1, 0) -- [1. 3.]
 ---@param axis integer
 ---@param index integer
 ---@return mw.Tensor
@@ -21,6 +23,8 @@ function Tensor:select(axis, index)
 end
 
 ---A view of `start:stop:step` along `axis`, as in NumPy. nil leaves an end open.
+---
+---    mw.arange(6):slice(0, 1, nil, 2) -- [1. 3. 5.]
 ---@param axis integer
 ---@param start? integer
 ---@param stop? integer
@@ -35,6 +39,10 @@ function Tensor:slice(axis, start, stop, step)
 end
 
 ---Writes `value`, broadcast and converted, into the tensor. Overlap behaves as if `value` were copied first.
+---
+---    local x = mw.zeros({ 4 })
+---    x:slice(0, 2):assign(1)
+---    print(x) -- [0. 0. 1. 1.]
 ---@param value mw.TensorLike
 ---@return mw.Tensor self
 function Tensor:assign(value)

@@ -34,6 +34,8 @@ function M.lstsq(a, b, opts)
 end
 
 ---The inverse of each matrix. A singular matrix is an error.
+---
+---    mw.inverse({ { 1, 1 }, { 0, 1 } })
 ---@param a mw.TensorLike [..., n, n]
 ---@return mw.Tensor # [..., n, n]
 function M.inverse(a)
@@ -41,6 +43,8 @@ function M.inverse(a)
 end
 
 ---The determinant of each matrix; NaN for one that is not finite.
+---
+---    mw.det({ { 2, 1 }, { 0, 3 } }) -- 6.0
 ---@param a mw.TensorLike [..., n, n]
 ---@return mw.Tensor # [...]
 function M.det(a)
@@ -48,6 +52,8 @@ function M.det(a)
 end
 
 ---The lower triangular `l` with `l l' = a`, for a symmetric positive definite `a`.
+---
+---    mw.cholesky({ { 4, 2 }, { 2, 10 } }) -- [[2. 0.] [1. 3.]]
 ---@param a mw.TensorLike [..., n, n]; only its symmetric part counts
 ---@return mw.Tensor # [..., n, n]
 function M.cholesky(a)

@@ -13,6 +13,8 @@ local Tensor = handle.methods
 
 ---The product of [..., m, k] and [..., k, n]; the leading axes broadcast. A vector counts as a row on the left and as a
 ---column on the right.
+---
+---    mw.matmul({ { 1, 2 }, { 3, 4 } }, { 1, 1 }) -- [3. 7.]
 ---@param a mw.TensorLike
 ---@param b mw.TensorLike
 ---@return mw.Tensor # [..., m, n]
@@ -28,6 +30,8 @@ function M.trace(x)
 end
 
 ---The cross product along the last axis; the leading axes broadcast.
+---
+---    mw.cross({ 1, 0, 0 }, { 0, 1, 0 }) -- [0. 0. 1.]
 ---@param a mw.TensorLike [..., 3]
 ---@param b mw.TensorLike [..., 3]
 ---@return mw.Tensor # [..., 3]

@@ -11,12 +11,16 @@ local call = handle.call
 local M = {}
 
 ---Restarts the random numbers. They start from seed 0, and are the same on every device.
+---
+---    mw.seed(42)
 ---@param seed integer
 function M.seed(seed)
   C.mw_seed(args.integer("seed", "seed", seed, 0))
 end
 
 ---Random numbers, uniform in [0, 1).
+---
+---    mw.rand({ 100, 3 })
 ---@param shape integer[]|integer
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor
@@ -25,6 +29,8 @@ function M.rand(shape, opts)
 end
 
 ---Standard normal random numbers.
+---
+---    mw.randn({ 100, 3 }, { dtype = "float64" })
 ---@param shape integer[]|integer
 ---@param opts? mw.TensorOptions
 ---@return mw.Tensor

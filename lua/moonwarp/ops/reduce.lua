@@ -56,6 +56,8 @@ function M.prod(x, over, opts)
 end
 
 ---The mean. Integers give float64.
+---
+---    mw.mean({ { 1, 2 }, { 3, 6 } }, 0) -- [2. 4.]
 ---@param x mw.TensorLike
 ---@param over? mw.Over
 ---@param opts? mw.ReduceOptions
@@ -65,6 +67,8 @@ function M.mean(x, over, opts)
 end
 
 ---The least value; NaN if there is one.
+---
+---    mw.min({ { 1, 5 }, { 3, 2 } }, 0) -- [1. 2.]
 ---@param x mw.TensorLike
 ---@param over? mw.Over
 ---@param opts? mw.ReduceOptions
@@ -74,6 +78,8 @@ function M.min(x, over, opts)
 end
 
 ---The greatest value; NaN if there is one.
+---
+---    mw.max({ { 1, 5 }, { 3, 2 } }, 0) -- [3. 5.]
 ---@param x mw.TensorLike
 ---@param over? mw.Over
 ---@param opts? mw.ReduceOptions
@@ -83,6 +89,8 @@ function M.max(x, over, opts)
 end
 
 ---Where the first least value is. Over several axes, its row-major place among them.
+---
+---    mw.argmin({ 3, 1, 2 }) -- 1
 ---@param x mw.TensorLike
 ---@param over? mw.Over
 ---@param opts? mw.ReduceOptions
@@ -92,6 +100,8 @@ function M.argmin(x, over, opts)
 end
 
 ---Where the first greatest value is. Over several axes, its row-major place among them.
+---
+---    mw.argmax({ { 1, 5 }, { 3, 2 } }, 1) -- [1 0]
 ---@param x mw.TensorLike
 ---@param over? mw.Over
 ---@param opts? mw.ReduceOptions
@@ -119,6 +129,8 @@ function M.all(x, over, opts)
 end
 
 ---The running sum along one axis, in the type that `mw.sum` gives.
+---
+---    mw.cumsum({ 1, 2, 3 }) -- [1. 3. 6.]
 ---@param x mw.TensorLike
 ---@param axis? integer 0 by default
 ---@return mw.Tensor

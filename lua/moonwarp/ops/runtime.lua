@@ -13,6 +13,10 @@ local M = {}
 M.version = ffi.string(C.mw_version())
 
 ---Seconds on a monotonic clock. Call `mw.synchronize` first when timing work on a GPU.
+---
+---    local start = mw.clock()
+---    mw.rand({ 1000, 100 }):sum()
+---    print(mw.clock() - start)
 ---@return number
 function M.clock()
   return C.mw_clock()
@@ -38,6 +42,7 @@ function M.threads()
   return count[0]
 end
 
+---The use of memory on one device.
 ---@class mw.Memory
 ---@field live integer bytes in use
 ---@field peak integer the most that was ever in use
@@ -45,6 +50,8 @@ end
 ---@field total integer bytes handed out since the start
 
 ---The bytes that tensors and their scratch space take on a device.
+---
+---    print(mw.memory().peak)
 ---@param device? string "cpu" by default
 ---@return mw.Memory
 function M.memory(device)
@@ -65,6 +72,10 @@ function M.trim_memory()
 end
 
 ---Sends warnings to `handler` instead of standard error; nil restores that.
+---
+---    mw.on_warning(function(message)
+---      print("note: " .. message)
+---    end)
 ---@param handler? fun(message: string)
 ---@return fun(message: string) previous
 function M.on_warning(handler)

@@ -40,6 +40,8 @@ function M.sort(x, axis, opts)
 end
 
 ---The int64 indices that sort `x`, for `mw.gather_along`. Equal values keep their order.
+---
+---    mw.argsort({ 3, 1, 2 }) -- [1 2 0]
 ---@param x mw.TensorLike
 ---@param axis? integer|mw.SortOptions the last by default
 ---@param opts? mw.SortOptions

@@ -83,6 +83,8 @@ function M.var(x, over, opts)
 end
 
 ---The standard deviation. Its gradient is 0 where it is 0.
+---
+---    mw.std({ 1, 2, 3 }, { ddof = 1 }) -- 1.0
 ---@param x mw.TensorLike
 ---@param over? mw.Over|mw.VarianceOptions
 ---@param opts? mw.VarianceOptions
@@ -164,6 +166,8 @@ function M.quantile(x, q, over, opts)
 end
 
 ---The middle value, or the mean of the middle two; NaN if there is one.
+---
+---    mw.median({ 1, 2, 3, 10 }) -- 2.5
 ---@param x mw.TensorLike
 ---@param over? mw.Over
 ---@param opts? mw.ReduceOptions
@@ -178,6 +182,8 @@ end
 ---@field equal_nan? boolean whether NaN is close to NaN; false
 
 ---Whether `|a - b| <= atol + rtol |b|` everywhere, as a Lua boolean.
+---
+---    mw.allclose({ 1, 2 }, { 1, 2.001 }, { atol = 0.01 }) -- true
 ---@param a mw.TensorLike
 ---@param b mw.TensorLike
 ---@param opts? mw.CloseOptions

@@ -56,6 +56,8 @@ function M.is_tensor(value)
 end
 
 ---The size of one axis, or without one the number of elements.
+---
+---    mw.zeros({ 2, 3 }):size(-1) -- 3
 ---@param axis? integer
 ---@return integer
 function Tensor:size(axis)
@@ -72,6 +74,8 @@ function handle.operators.len(tensor)
 end
 
 ---The tensor in another type, or itself if it has that type. Floats become integers by truncation and saturate.
+---
+---    mw.tensor({ 1.9, 300 }):astype("uint8") -- [  1 255]
 ---@param dtype mw.Dtype
 ---@return mw.Tensor
 function Tensor:astype(dtype)
@@ -146,6 +150,8 @@ end
 
 ---The values as nested Lua lists; a rank-0 tensor gives its one value. A complex element is `{ re = x, im = y }`, and an
 ---integer of 2^53 or more stays a 64-bit cdata.
+---
+---    print(mw.eye(2):totable()[1][1]) -- 1
 ---@return any
 function Tensor:totable()
   local tensor = convert.tensor("totable", "the tensor", self)
@@ -175,6 +181,8 @@ function Tensor:totable()
 end
 
 ---The value of a tensor with one element.
+---
+---    mw.arange(4):sum():item() -- 6
 ---@return any
 function Tensor:item()
   local tensor = convert.tensor("item", "the tensor", self)

@@ -14,6 +14,8 @@ local M = {}
 local Tensor = handle.methods
 
 ---The same elements in another shape, where one size may be -1. A view if `x` is contiguous, else a copy.
+---
+---    mw.arange(4):reshape({ 2, -1 }) -- [[0. 1.] [2. 3.]]
 ---@param x mw.TensorLike
 ---@param shape integer[]|integer
 ---@return mw.Tensor
@@ -22,6 +24,8 @@ function M.reshape(x, shape)
 end
 
 ---A view whose axis i is axis `axes[i + 1]` of `x`. By default the axes are reversed.
+---
+---    mw.zeros({ 2, 3, 4 }):transpose({ 2, 0, 1 }) -- of shape [4, 2, 3]
 ---@param x mw.TensorLike
 ---@param axes? integer[]
 ---@return mw.Tensor
@@ -37,6 +41,8 @@ function M.transpose(x, axes)
 end
 
 ---A view in which axes of size 1, and new leading ones, are stretched to `shape`.
+---
+---    mw.broadcast_to({ 1, 2 }, { 2, 2 }) -- [[1. 2.] [1. 2.]]
 ---@param x mw.TensorLike
 ---@param shape integer[]
 ---@return mw.Tensor
@@ -45,6 +51,8 @@ function M.broadcast_to(x, shape)
 end
 
 ---`x` with a new axis of size 1, which is axis `axis` of the result.
+---
+---    mw.unsqueeze({ 1, 2 }, -1) -- [[1.] [2.]]
 ---@param x mw.TensorLike
 ---@param axis integer
 ---@return mw.Tensor
@@ -80,6 +88,8 @@ function M.squeeze(x, axis)
 end
 
 ---A view that runs backwards along `axes`; by default along all.
+---
+---    mw.flip({ 1, 2, 3 }) -- [3. 2. 1.]
 ---@param x mw.TensorLike
 ---@param axes? integer|integer[]
 ---@return mw.Tensor

@@ -128,6 +128,11 @@ local function evaluate_here(optimiser, loss)
 end
 
 ---Takes one step.
+---
+---    local optimiser = mw.optim.adam(mw.ones({ 2 }), { rate = 0.1 })
+---    for _ = 1, 3 do
+---      print(optimiser:step(mw.norm))
+---    end
 ---@param loss mw.Loss
 ---@return number # the loss before the step
 function Optimiser:step(loss)
@@ -144,6 +149,10 @@ end
 local CALM_STEPS = 3
 
 ---Takes steps until the loss has settled.
+---
+---    local loss, steps = mw.optim.lbfgs(mw.zeros({ 2 })):minimize(function(p)
+---      return mw.square(p - { 1, 2 }):sum()
+---    end)
 ---@param loss mw.Loss
 ---@param opts? mw.MinimizeOptions
 ---@return number loss at the parameters as they are left

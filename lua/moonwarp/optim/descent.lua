@@ -5,6 +5,7 @@ local ops = require("moonwarp.ops")
 
 local descent = {}
 
+---An optimiser with a rate.
 ---@class mw.Descent: mw.Optimiser
 ---@field rate number may be changed between steps
 

@@ -50,6 +50,9 @@ end
 ---Reads the points of a PLY, PCD, OBJ, STL, npy, `.fcsv`, `.mrk.json` or elastix file, or of a table. Files known to be
 ---LPS become RAS. Points that are missing or not finite are dropped with a warning; `kept` numbers the others among the
 ---file's points, from 0, so that landmarks can stay paired.
+---
+---    mw.points.write("scene.csv", mw.rand({ 10, 3 }))
+---    local points, kept = mw.points.read("scene.csv")
 ---@param path string
 ---@param opts? mw.ReadPointsOpts
 ---@return mw.Tensor points [n, 2 or 3]: float32 if the file stores that, else float64
@@ -78,6 +81,8 @@ end
 ---@field labels? string[] one for each point; `.csv`, `.tsv`, `.fcsv` and `.mrk.json` hold them
 
 ---Writes points in the format of the extension, with all their digits. An old file is replaced in one step.
+---
+---    mw.points.write("marks.fcsv", { { 0, 0, 0 }, { 10, 0, 0 } }, { labels = { "nose", "ear" } })
 ---@param path string
 ---@param points mw.TensorLike [n, 2 or 3]
 ---@param opts? mw.WritePointsOpts

@@ -193,6 +193,10 @@ end
 local Registration = result.methods
 
 ---Writes the transforms and the report into a folder, which `mw.read_registration` and `moonwarp apply` read.
+---
+---    local cloud = mw.rand({ 100, 3 }) * { 3, 2, 1 }
+---    local r = mw.register(cloud, cloud + 0.1, { transform = "rigid" })
+---    r:save("out")
 ---@param path string
 ---@param opts? { jacobian?: boolean } for images, write the Jacobian's determinant too
 function Registration:save(path, opts)
@@ -217,6 +221,10 @@ local function read_of_images(path, report, device)
 end
 
 ---Reads the folder that `r:save` or `moonwarp register` wrote.
+---
+---    local cloud = mw.rand({ 100, 3 }) * { 3, 2, 1 }
+---    mw.register(cloud, cloud + 0.1, { transform = "rigid" }):save("out")
+---    print(mw.read_registration("out").report.status)
 ---@param path string
 ---@param opts? { device?: string }
 ---@return mw.Registration

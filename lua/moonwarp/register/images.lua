@@ -13,6 +13,7 @@ local volume = require("moonwarp.register.images.volume")
 
 local images = {}
 
+---One step of a registration of images.
 ---@class mw.ImageStage
 ---@field name string
 ---@field share number about how much of a job's time it takes, for the progress bar
@@ -37,6 +38,11 @@ end
 -- Of a command's time; checking and writing take the rest.
 local STAGES_SHARE = 0.85
 
+---The steps of a registration of images. Each function makes a stage for the option `stages`.
+---@class mw.image.stages
+---@field rigid fun(opts?: mw.LinearStageOptions): mw.ImageStage Refines a rotation and a shift.
+---@field similarity fun(opts?: mw.LinearStageOptions): mw.ImageStage Refines a rotation, a shift and one scale.
+---@field affine fun(opts?: mw.LinearStageOptions): mw.ImageStage Refines a general linear map and a shift.
 local stages = {
   start = start.stage,
   landmarks = landmarks.stage,

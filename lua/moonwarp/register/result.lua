@@ -6,7 +6,7 @@ local mesh = require("moonwarp.mesh.base")
 
 local result = {}
 
----Plain values only, so that it can be written as JSON.
+---How a registration went, with the figures of its method. It holds plain values only, so that it can be written as JSON.
 ---@class mw.Report
 ---@field status "ok"|"doubtful"|"failed"
 ---@field notes string[] why the result is in doubt, and what else the user should know, in sentences
@@ -22,6 +22,7 @@ local result = {}
 ---@field linear? mw.Transform the linear part of `to_moving`; a registration of images has one
 ---@field report mw.Report
 
+---What `mw.register` found: the transforms between the fixed and the moving space, and a report.
 ---@class mw.Registration
 ---@field report mw.Report
 ---@field _outcome mw.Outcome
@@ -52,6 +53,10 @@ function result.check(fn, value)
 end
 
 ---The transform that carries points to one of the two spaces. The one to "moving" is what ITK and ANTs store.
+---
+---    local cloud = mw.rand({ 100, 3 }) * { 3, 2, 1 }
+---    local r = mw.register(cloud, cloud + 0.1, { transform = "rigid" })
+---    r:transform("fixed"):apply_poses(mw.eye(4))
 ---@param space "fixed"|"moving"
 ---@return mw.Transform
 function Registration:transform(space)
@@ -98,6 +103,10 @@ local function carry(self, space, thing, opts)
 end
 
 ---Carries an image, a label map, a series, points or a mesh from the moving space to the fixed one.
+---
+---    local cloud = mw.rand({ 100, 3 }) * { 3, 2, 1 }
+---    local r = mw.register(cloud, cloud + 0.1, { transform = "rigid" })
+---    r:to_fixed({ 1.1, 1.1, 0.6 }) -- about [1. 1. 0.5]
 ---@generic T
 ---@param thing T
 ---@param opts? mw.CarryOptions for an image
@@ -107,6 +116,10 @@ function Registration:to_fixed(thing, opts)
 end
 
 ---Carries an image, a label map, a series, points or a mesh from the fixed space to the moving one.
+---
+---    local cloud = mw.rand({ 100, 3 }) * { 3, 2, 1 }
+---    local r = mw.register(cloud, cloud + 0.1, { transform = "rigid" })
+---    r:to_moving({ 1, 1, 0.5 }) -- about [1.1 1.1 0.6]
 ---@generic T
 ---@param thing T
 ---@param opts? mw.CarryOptions for an image

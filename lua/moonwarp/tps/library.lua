@@ -29,6 +29,7 @@ local library = {}
 ---@field trajectories table<string, mw.Trajectory>
 ---@field trajectory_names string[] sorted
 
+---Demonstrations, each a cloud with trajectories, prepared for matching against scenes.
 ---@class mw.Library
 ---@field device string
 ---@field _options table<string, any>
@@ -175,6 +176,9 @@ local function take_trajectories(context, given, cloud, first)
 end
 
 ---Adds a demonstration, and precomputes its solver. The cloud and the trajectories are copied.
+---
+---    local library = mw.tps.library()
+---    library:add("knot", mw.rand({ 500, 3 }), { left = mw.rand({ 20, 3 }) }, { downsample = 0.25 })
 ---@param name string
 ---@param cloud mw.TensorLike [n, d], with d 2 or 3
 ---@param trajectories? table<string, mw.TensorLike> each [T, d] positions, or [T, 4, 4] poses ([T, 3, 3] in 2-D)
@@ -228,6 +232,9 @@ function Library:get(name)
 end
 
 ---Registers every demonstration with `scene`, ranks them, and warps their clouds and trajectories into it.
+---
+---    local library = mw.tps.library():add("knot", mw.rand({ 50, 3 }), { left = mw.rand({ 20, 3 }) })
+---    print(library:register(mw.rand({ 60, 3 })).ranking[1])
 ---@param scene mw.TensorLike [m, d]
 ---@param opts? mw.CloudOptions
 ---@return mw.Match

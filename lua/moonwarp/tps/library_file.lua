@@ -19,6 +19,8 @@ local KIND, VERSION = "library", 1
 local Library = library.methods
 
 ---Writes the library, with its options, to an `.npz` file that `mw.tps.read_library` reads.
+---
+---    mw.tps.library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
 ---@param path string
 function Library:save(path)
   library.check("save", self)
@@ -86,6 +88,9 @@ end
 
 ---Reads a library: one that `library:save` wrote, an `.npz` with the entries `cloud_NAME`, `left_NAME` and so on, or an
 ---HDF5 file of lfd. The options override the saved ones, and a preset replaces them.
+---
+---    mw.tps.library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
+---    local library = mw.tps.read_library("library.npz")
 ---@param path string
 ---@param opts? mw.LibraryOptions|mw.CloudOptions
 ---@return mw.Library

@@ -11,6 +11,7 @@ local spline = require("moonwarp.transform.spline")
 
 local match = {}
 
+---Every demonstration of a library, registered with one scene and ranked.
 ---@class mw.Match
 ---@field ranking string[] the names, best first
 ---@field scores mw.Tensor [N], in the order added: what the ranking sorts by
@@ -94,6 +95,10 @@ function Match:points(name)
 end
 
 ---The spline from a demonstration's units to the scene's.
+---
+---    local library = mw.tps.library():add("knot", mw.rand({ 50, 3 }), { left = mw.rand({ 20, 3 }) })
+---    local match = library:register(mw.rand({ 60, 3 }))
+---    match:transform("knot"):apply({ 0.5, 0.5, 0.5 })
 ---@param name string
 ---@return mw.Spline
 function Match:transform(name)
@@ -104,6 +109,10 @@ end
 
 ---A trajectory, warped into the scene. Positions give positions, as a view of the match. Poses give poses, whose
 ---orientations turn with the warp.
+---
+---    local library = mw.tps.library():add("knot", mw.rand({ 50, 3 }), { left = mw.rand({ 20, 3 }) })
+---    local match = library:register(mw.rand({ 60, 3 }))
+---    match:trajectory(match.ranking[1], "left")
 ---@param name string the demonstration
 ---@param trajectory string
 ---@param opts? mw.RotationOptions

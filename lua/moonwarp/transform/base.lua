@@ -146,6 +146,9 @@ function base.rows(fn, t, value, name)
 end
 
 ---Maps points. They keep their type, and a point with a NaN gives NaN.
+---
+---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
+---    shift:apply({ { 1, 2 } }) -- [[6. 2.]]
 ---@param points mw.TensorLike [..., d]
 ---@return mw.Tensor # [..., d]
 function Transform:apply(points)
@@ -164,6 +167,9 @@ local function jacobian(fn, t, points)
 end
 
 ---The derivatives at `points`. Entry [g][a] is that of output coordinate g by input coordinate a.
+---
+---    local turn = mw.transform.linear({ { 0, -1, 5 }, { 1, 0, 0 } })
+---    turn:jacobian({ 1, 2 })
 ---@param points mw.TensorLike [..., d]
 ---@return mw.Tensor # [..., d, d]
 function Transform:jacobian(points)
@@ -208,6 +214,9 @@ function Transform:apply_rotations(points, rotations, opts)
 end
 
 ---Maps the positions of poses, and carries their orientations along as `apply_rotations` does.
+---
+---    local turn = mw.transform.linear({ { 0, -1, 5 }, { 1, 0, 0 } })
+---    turn:apply_poses(mw.eye(3))
 ---@param poses mw.TensorLike [..., 4, 4], or [..., 3, 3] in 2-D; the position is the last column
 ---@param opts? mw.RotationOptions
 ---@return mw.Tensor # of the same shape
@@ -238,6 +247,9 @@ end
 
 ---The transform that undoes this one. That of a linear map is exact, and a field may carry its own. Otherwise each point
 ---is found by Newton's method when it is asked for, with a warning if that fails, as it may where space is folded.
+---
+---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
+---    shift:inverse():apply({ { 6, 2 } }) -- [[1. 2.]]
 ---@return mw.Transform
 function Transform:inverse()
   return kinds[base.check("inverse", base.SELF, self).kind].inverse(self)

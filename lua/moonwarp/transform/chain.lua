@@ -9,6 +9,7 @@ local chain = {}
 
 local kinds = base.kinds
 
+---Transforms that apply one after another.
 ---@class mw.Chain : mw.Transform
 ---@field steps mw.Transform[] in the order in which they apply; none is a chain
 

@@ -82,6 +82,9 @@ end
 
 ---Reads our own `.npz`, or ITK's and ANTs' `.tfm`, `.txt`, `.mat`, `.h5`, or a displacement field in NIfTI, NRRD or
 ---MetaImage. One of ITK's maps points from the fixed image to the moving one, as it does in ITK, but in RAS.
+---
+---    mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } }):save("shift.tfm")
+---    mw.transform.read("shift.tfm"):apply({ { 1, 2 } }) -- [[6. 2.]]
 ---@param path string
 ---@param opts? mw.TransformFileOptions
 ---@return mw.Transform
@@ -106,6 +109,9 @@ local Transform = base.methods
 
 ---Writes the transform in the format that the name's ending says. Only `.npz` holds every kind. A failure leaves the old
 ---file whole.
+---
+---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
+---    shift:save("shift.mat")
 ---@param path string
 ---@param opts? mw.TransformFileOptions by default, the transform's own `space`
 function Transform:save(path, opts)

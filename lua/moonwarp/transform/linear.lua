@@ -6,6 +6,7 @@ local ops = require("moonwarp.ops")
 
 local linear = {}
 
+---A matrix and a shift.
 ---@class mw.LinearTransform : mw.Transform
 ---@field matrix mw.Tensor float64 [d + 1, d + 1], acting on columns
 

@@ -19,6 +19,7 @@ local spline = {}
 ---@field linear mw.Tensor [d, d], acting on rows
 ---@field weights mw.Tensor [m, d]
 
+---A thin-plate spline.
 ---@class mw.Spline : mw.Transform, mw.SplineParameters
 
 spline.PARAMETERS = { "centres", "translation", "linear", "weights" }

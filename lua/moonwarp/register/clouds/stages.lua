@@ -9,6 +9,7 @@ local poses = require("moonwarp.register.clouds.poses")
 local search = require("moonwarp.register.clouds.search")
 local tps_rpm = require("moonwarp.register.clouds.tps_rpm")
 
+---The steps of a registration of clouds, for the option `stages`.
 ---@class mw.points.stages
 local stages = {}
 
