@@ -70,15 +70,18 @@ target_link_options(moonwarp_host PRIVATE LINKER:--no-as-needed)
 target_link_libraries(moonwarp_host PRIVATE PkgConfig::OPENBLAS moonwarp moonwarp_internal PkgConfig::LUAJIT)
 set_target_properties(moonwarp_host PROPERTIES OUTPUT_NAME moonwarp RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
-file(GLOB headers CONFIGURE_DEPENDS include/moonwarp/*.h)
+file(GLOB headers CONFIGURE_DEPENDS include/moonwarp/*.h binding/*.h)
+set(symbols "${CMAKE_CURRENT_BINARY_DIR}/symbols.map")
 add_custom_command(
-  OUTPUT "${MOONWARP_MODULE_DIR}/cdef.lua"
-  COMMAND ${CMAKE_COMMAND} "-DINCLUDE=${CMAKE_CURRENT_SOURCE_DIR}/include" "-DOUTPUT=${MOONWARP_MODULE_DIR}/cdef.lua"
-          -P "${CMAKE_CURRENT_SOURCE_DIR}/cmake/cdef.cmake"
+  OUTPUT "${MOONWARP_MODULE_DIR}/cdef.lua" "${symbols}"
+  COMMAND ${CMAKE_COMMAND} "-DRUNTIME=${CMAKE_CURRENT_SOURCE_DIR}" "-DCDEF=${MOONWARP_MODULE_DIR}/cdef.lua"
+          "-DSYMBOLS=${symbols}" -P "${CMAKE_CURRENT_SOURCE_DIR}/cmake/cdef.cmake"
   DEPENDS ${headers} cmake/cdef.cmake
   VERBATIM)
 add_custom_target(moonwarp_cdef DEPENDS "${MOONWARP_MODULE_DIR}/cdef.lua")
-add_dependencies(moonwarp_host moonwarp_cdef)
+add_dependencies(moonwarp moonwarp_cdef)
+target_link_options(moonwarp PRIVATE "-Wl,--version-script=${symbols}")
+set_target_properties(moonwarp PROPERTIES LINK_DEPENDS "${symbols}")
 
 # A format whose library is slow to load: io/modules/NAME.c becomes a library of its own, loaded on first use.
 function(add_format_module name package)

@@ -14,6 +14,7 @@ typedef struct account {
 } account;
 
 static account accounts[MW_MAX_DEVICES];
+static _Atomic int64_t borrowed_since_collection;
 static atomic_bool collection_due;
 
 mw_status mw_allocate(mw_device device, int64_t bytes, void **block) {
@@ -50,6 +51,12 @@ void mw_deallocate(mw_device device, void *block, int64_t bytes) {
     counts->after_collection = live;
 }
 
+void mw_count_borrowed(int64_t bytes) {
+  borrowed_since_collection += mw_min(bytes, least_growth);
+  if (borrowed_since_collection >= least_growth)
+    collection_due = true;
+}
+
 bool mw_memory_wants_collection(void) {
   return collection_due;
 }
@@ -57,6 +64,7 @@ bool mw_memory_wants_collection(void) {
 void mw_memory_collected(void) {
   for (int device = 0; device < MW_MAX_DEVICES; device++)
     accounts[device].after_collection = accounts[device].live;
+  borrowed_since_collection = 0;
   collection_due = false;
 }
 

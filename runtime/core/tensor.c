@@ -37,6 +37,13 @@ const int64_t *mw_tensor_strides(const mw_tensor *tensor) {
   return tensor->stride;
 }
 
+bool mw_tensor_is_writable(const mw_tensor *tensor) {
+  for (int axis = 0; axis < tensor->shape.rank; axis++)
+    if (tensor->shape.size[axis] > 1 && tensor->stride[axis] == 0)
+      return false;
+  return !tensor->storage->loan.is_read_only;
+}
+
 bool mw_same_shape(const mw_shape *a, const mw_shape *b) {
   return a->rank == b->rank && memcmp(a->size, b->size, a->rank * sizeof a->size[0]) == 0;
 }
@@ -92,6 +99,10 @@ static void release_storage(mw_storage *storage, mw_device device) {
     return;
   if (storage->bytes > 0)
     mw_deallocate(device, storage->block, storage->bytes);
+  if (storage->loan.give_back) {
+    mw_device_synchronize(device); /* the lender does not know of our queued work */
+    storage->loan.give_back(storage->loan.lender);
+  }
   free(storage);
 }
 
@@ -132,6 +143,40 @@ mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out) {
   (*out)->shape = tensor->shape;
   memcpy((*out)->stride, tensor->stride, sizeof tensor->stride);
   return MW_OK;
+}
+
+/* The addresses from `first` up to `end` hold all the elements. */
+typedef struct extent {
+  uintptr_t first, end;
+} extent;
+
+static extent extent_of(const mw_tensor *tensor) {
+  int64_t bytes = mw_element_bytes(tensor->dtype), before = 0, after = 1;
+  for (int axis = 0; axis < tensor->shape.rank; axis++) {
+    int64_t reach = mw_max(tensor->shape.size[axis] - 1, 0) * tensor->stride[axis];
+    before += mw_max(-reach, 0);
+    after += mw_max(reach, 0);
+  }
+  return (extent){(uintptr_t)tensor->data - before * bytes, (uintptr_t)tensor->data + after * bytes};
+}
+
+mw_status mw_borrow(const mw_tensor *layout, mw_loan loan, mw_tensor **out) {
+  mw_storage *storage = NULL;
+  MW_TRY(new_storage(MW_CPU, 0, &storage));
+  MW_TRY(new_tensor(storage, layout->data ? layout->data : storage->block, layout->dtype, layout->device, out));
+  (*out)->shape = layout->shape;
+  memcpy((*out)->stride, layout->stride, sizeof layout->stride);
+  storage->loan = loan;
+  extent held = extent_of(*out);
+  mw_count_borrowed((int64_t)(held.end - held.first));
+  return MW_OK;
+}
+
+bool mw_may_overlap(const mw_tensor *a, const mw_tensor *b) {
+  if (!a->storage->loan.give_back && !b->storage->loan.give_back)
+    return a->storage == b->storage;
+  extent of_a = extent_of(a), of_b = extent_of(b);
+  return of_a.first < of_b.end && of_b.first < of_a.end;
 }
 
 mw_tensor *mw_retain(const mw_tensor *tensor) {

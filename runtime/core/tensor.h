@@ -6,11 +6,19 @@
 
 #include <stdatomic.h>
 
+/* Memory that belongs to another runtime. */
+typedef struct mw_loan {
+  void (*give_back)(void *lender); /* NULL for our own memory */
+  void *lender;
+  bool is_read_only;
+} mw_loan;
+
 typedef struct mw_storage {
   _Atomic int64_t references;
   int64_t version; /* counts the writes in place, so that a gradient can tell that its saved values changed */
   void *block;
   int64_t bytes;
+  mw_loan loan;
 } mw_storage;
 
 struct mw_tensor {
@@ -94,5 +102,11 @@ void mw_set_shape(mw_tensor *tensor, const mw_shape *shape);
 
 /* An untracked tensor on the same storage, whose data, shape and strides the caller may then change. */
 mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out);
+
+/* A tensor with the data, type, device, shape and strides of `layout`. A failure does not end the loan. */
+mw_status mw_borrow(const mw_tensor *layout, mw_loan loan, mw_tensor **out);
+
+/* Whether a write to one could change the other. Borrowed memory may be reached through several storages. */
+bool mw_may_overlap(const mw_tensor *a, const mw_tensor *b);
 
 #endif

@@ -1,7 +1,7 @@
 #include "io/file.h"
 
+#include "binding/files.h"
 #include "core/pool.h"
-#include "moonwarp/archive.h"
 
 #include <errno.h>
 #include <fcntl.h>

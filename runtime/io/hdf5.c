@@ -1,7 +1,7 @@
 /* The way into modules/hdf5.c. */
+#include "binding/files.h"
 #include "io/child.h"
 #include "io/module.h"
-#include "moonwarp/archive.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

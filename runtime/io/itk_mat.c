@@ -1,9 +1,9 @@
 /* ITK's .mat files: MATLAB version 4, with two vectors. The first is named after the transform's type. */
+#include "binding/itk.h"
 #include "core/check.h"
 #include "core/memory.h"
 #include "io/bytes.h"
 #include "io/file.h"
-#include "moonwarp/itk.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #ifndef MW_IO_MODULE_H
 #define MW_IO_MODULE_H
 
+#include "binding/hdf5.h"
 #include "io/images/format.h"
-#include "moonwarp/hdf5.h"
 
 typedef struct mw_hdf5_module {
   __typeof__(mw_hdf5_open) *open;

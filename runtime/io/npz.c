@@ -1,4 +1,5 @@
 /* .npz: a zip of .npy entries. */
+#include "binding/files.h"
 #include "core/memory.h"
 #include "core/tensor.h"
 #include "io/gzip.h"

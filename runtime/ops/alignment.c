@@ -1,8 +1,8 @@
 #include "ops/alignment.h"
 
+#include "binding/alignment.h"
 #include "core/check.h"
 #include "core/device.h"
-#include "moonwarp/alignment.h"
 #include "moonwarp/filter.h"
 #include "moonwarp/grad.h"
 #include "moonwarp/math.h"

@@ -99,10 +99,10 @@ bool mw_write_is_recorded(const mw_tensor *target, const mw_tensor *source) {
 }
 
 static mw_status check_writable(const mw_tensor *target) {
-  for (int axis = 0; axis < target->shape.rank; axis++)
-    if (target->shape.size[axis] > 1 && target->stride[axis] == 0)
-      return mw_fail(MW_ERR_ARGUMENT, "assign: the target is a broadcast view; clone it first");
-  return MW_OK;
+  if (mw_tensor_is_writable(target))
+    return MW_OK;
+  return mw_fail(MW_ERR_ARGUMENT, "assign: the target is %s; clone it first",
+                 target->storage->loan.is_read_only ? "read-only" : "a broadcast view");
 }
 
 static mw_status record_write(const mw_tensor *target, const mw_tensor *source) {
@@ -123,7 +123,7 @@ mw_status mw_assign(mw_tensor *target, const mw_tensor *source) {
   MW_TRY(mw_check_fits("assign", source, &target->shape));
   MW_TRY(check_writable(target));
   MW_OWNED mw_tensor *separate = NULL;
-  if (source->storage == target->storage) {
+  if (mw_may_overlap(source, target)) {
     MW_TRY(mw_empty(&source->shape, source->dtype, source->device, &separate));
     MW_TRY(mw_copy_into(separate, source));
   }

@@ -1,8 +1,8 @@
 #include "ops/cloud.h"
 
+#include "binding/cloud.h"
 #include "core/check.h"
 #include "core/device.h"
-#include "moonwarp/cloud.h"
 #include "ops/copy.h"
 
 static mw_status check_shape(const char *op, const char *name, const mw_tensor *tensor, const mw_shape *wanted) {

@@ -1,5 +1,5 @@
 /* Work on clouds that is done point by point: the plan, and the maths of one point. Valid as C and as C++.
- * moonwarp/cloud.h says what each task gives. */
+ * binding/cloud.h says what each task gives. */
 #ifndef MW_OPS_CLOUD_H
 #define MW_OPS_CLOUD_H
 

@@ -1,8 +1,8 @@
 #include "ops/gauss_sum.h"
 
+#include "binding/cloud.h"
 #include "core/check.h"
 #include "core/device.h"
-#include "moonwarp/cloud.h"
 #include "ops/copy.h"
 
 static const char *const op = "gauss_sum";

@@ -184,8 +184,8 @@ static mw_status put(const char *op, selection picked, mw_tensor *target, const 
                    mw_shape_text(&indices->shape).text, mw_shape_text(&target->shape).text);
   MW_TRY(mw_check_fits(op, values, &picked.part));
 
-  bool overlaps = target->storage == values->storage || target->storage == checked->storage;
-  if (mw_is_contiguous(target) && !overlaps && !mw_write_is_recorded(target, values)) {
+  bool overlaps = mw_may_overlap(target, values) || mw_may_overlap(target, checked);
+  if (mw_is_contiguous(target) && mw_tensor_is_writable(target) && !overlaps && !mw_write_is_recorded(target, values)) {
     target->storage->version++;
     return write_part(&picked, target, checked, values);
   }

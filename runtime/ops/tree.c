@@ -1,9 +1,9 @@
 /* Building a k-d tree, a level at a time, by splitting each node at the median of its longest side. */
 #include "ops/tree.h"
 
+#include "binding/cloud.h"
 #include "core/check.h"
 #include "core/pool.h"
-#include "moonwarp/cloud.h"
 #include "ops/copy.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
--- Files of points and meshes, as lists of named parts. moonwarp/geometry.h says which there are.
+-- Files of points and meshes, as lists of named parts. binding/geometry.h says which there are.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local each = require("moonwarp.each")

@@ -1,4 +1,4 @@
-/* Tensors and bytes in files. A write goes to a temporary file that then takes the place of the old one. */
+/* Tensors in files. A write goes to a temporary file that then takes the place of the old one. */
 #ifndef MOONWARP_ARCHIVE_H
 #define MOONWARP_ARCHIVE_H
 
@@ -16,14 +16,6 @@ mw_status mw_npz_open(const char *path, mw_npz **archive, int64_t *count);
 mw_status mw_npz_read(mw_npz *archive, int64_t index, const char **name, mw_tensor **out);
 void mw_npz_close(mw_npz *archive);
 mw_status mw_npz_write(const char *path, const char *const *names, const mw_tensor *const *tensors, int64_t count);
-
-/** A whole text file in UTF-8, as uint8 [bytes]. It may be stored as UTF-8, UTF-16 with its mark, or Windows-1252. */
-mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out);
-
-mw_status mw_file_write(const char *path, const void *bytes, size_t count);
-
-/** Creates a folder and its missing parents. */
-mw_status mw_folder_create(const char *path);
 
 MW_END_API
 

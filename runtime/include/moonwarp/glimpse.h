@@ -10,11 +10,12 @@ MW_BEGIN_API
 typedef int32_t mw_noise;
 enum { MW_NOISE_UNIFORM, MW_NOISE_GAUSSIAN, MW_NOISE_ZERO };
 
+/** NULL stands for the defaults. */
 typedef struct mw_glimpse_options {
   size_t size;
-  int32_t centered;   /* offsets count from the image's centre; true by default */
-  int32_t normalized; /* and are fractions of its size; true by default */
-  mw_noise noise;     /* uniform by default */
+  bool centered;   /* offsets count from the image's centre; true by default */
+  bool normalized; /* and are fractions of its size; true by default */
+  mw_noise noise;  /* uniform by default */
 } mw_glimpse_options;
 
 /** `images` is [B, H, W, C], float32 or float64, and `offsets` [B, 2] as (row, column). The result is

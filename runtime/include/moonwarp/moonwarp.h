@@ -1,4 +1,4 @@
-/* The whole interface. The cdef follows this order, so a header stands after those that it needs. */
+/* The whole public interface; docs/c.md introduces it. A header stands after those that it needs. */
 #ifndef MOONWARP_H
 #define MOONWARP_H
 
@@ -8,17 +8,13 @@
 
 #include "moonwarp/tensor.h"
 
-#include "moonwarp/alignment.h"
 #include "moonwarp/archive.h"
-#include "moonwarp/cloud.h"
+#include "moonwarp/dlpack.h"
 #include "moonwarp/field.h"
-#include "moonwarp/geometry.h"
 #include "moonwarp/glimpse.h"
 #include "moonwarp/grad.h"
-#include "moonwarp/hdf5.h"
 #include "moonwarp/image.h"
 #include "moonwarp/index.h"
-#include "moonwarp/itk.h"
 #include "moonwarp/library.h"
 #include "moonwarp/linalg.h"
 #include "moonwarp/math.h"

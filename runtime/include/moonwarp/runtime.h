@@ -6,6 +6,7 @@
 
 MW_BEGIN_API
 
+/** Of the library that is loaded, such as "1.2.0". */
 const char *mw_version(void);
 
 /** Seconds on a monotonic clock. */

@@ -19,7 +19,8 @@
 
 MW_BEGIN_API
 
-/** A call that fails leaves its outputs unwritten. */
+/** A call that fails leaves its outputs unwritten. An options struct begins with `size`, which the caller sets to its
+ * sizeof, so that later releases can add fields. */
 typedef int32_t mw_status;
 enum {
   MW_OK,

@@ -37,6 +37,7 @@ typedef struct mw_shape {
 /** Every call borrows its inputs. The caller releases what it receives through an `out` argument. */
 typedef struct mw_tensor mw_tensor;
 
+/** Any thread may retain and release. Both take NULL. */
 mw_tensor *mw_retain(const mw_tensor *tensor);
 void mw_release(mw_tensor *tensor);
 
@@ -48,6 +49,9 @@ int64_t mw_tensor_count(const mw_tensor *tensor);
 /** The first element, in the device's memory, and the step along each axis in elements. */
 void *mw_tensor_data(const mw_tensor *tensor);
 const int64_t *mw_tensor_strides(const mw_tensor *tensor);
+
+/** False for a broadcast view, and for memory that another runtime lent for reading only. */
+bool mw_tensor_is_writable(const mw_tensor *tensor);
 
 /** A row-major tensor whose values are not set. */
 mw_status mw_empty(const mw_shape *shape, mw_dtype dtype, mw_device device, mw_tensor **out);

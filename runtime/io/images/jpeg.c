@@ -1,7 +1,7 @@
 /* JPEG, by TurboJPEG. */
+#include "binding/files.h"
 #include "core/memory.h"
 #include "io/images/geometry.h"
-#include "moonwarp/archive.h"
 
 #include <turbojpeg.h>
 

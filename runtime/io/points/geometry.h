@@ -2,9 +2,9 @@
 #ifndef MW_IO_POINTS_GEOMETRY_H
 #define MW_IO_POINTS_GEOMETRY_H
 
+#include "binding/geometry.h"
 #include "core/tensor.h"
 #include "io/text/span.h"
-#include "moonwarp/geometry.h"
 
 enum { MW_MOST_PARTS = 1024, MW_NAME_BYTES = 128 };
 

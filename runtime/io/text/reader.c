@@ -1,8 +1,8 @@
 #include "io/text/reader.h"
 
+#include "binding/files.h"
 #include "core/memory.h"
 #include "core/tensor.h"
-#include "moonwarp/archive.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -142,7 +142,7 @@ function icp.improve(fixed, surfels, matrices, level)
   return matrices
 end
 
----The terms of moonwarp/cloud.h, weighted by the partners too.
+---The terms of binding/cloud.h, weighted by the partners too.
 ---@param fixed mw.Cloud
 ---@param surfels mw.Surfels
 ---@param matrices mw.Tensor [b, d + 1, d + 1]

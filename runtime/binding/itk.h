@@ -1,6 +1,6 @@
 /* ITK's binary transform files. */
-#ifndef MOONWARP_ITK_H
-#define MOONWARP_ITK_H
+#ifndef MW_BINDING_ITK_H
+#define MW_BINDING_ITK_H
 
 #include "moonwarp/tensor.h"
 

@@ -1,7 +1,7 @@
 /* The steps of image registration that are fused. Everything is float32 on one grid S of d = 2 or 3 axes. An image is
  * [S..., c]. A displacement is [d, S..., 1], in voxels: one plane for each axis of S, in that order. */
-#ifndef MOONWARP_ALIGNMENT_H
-#define MOONWARP_ALIGNMENT_H
+#ifndef MW_BINDING_ALIGNMENT_H
+#define MW_BINDING_ALIGNMENT_H
 
 #include "moonwarp/tensor.h"
 

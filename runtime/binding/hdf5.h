@@ -1,6 +1,6 @@
 /* HDF5 files as flat lists of entries. The HDF5 library is loaded on first use. */
-#ifndef MOONWARP_HDF5_H
-#define MOONWARP_HDF5_H
+#ifndef MW_BINDING_HDF5_H
+#define MW_BINDING_HDF5_H
 
 #include "moonwarp/tensor.h"
 

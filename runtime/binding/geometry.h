@@ -1,6 +1,6 @@
 /* Files of points and meshes: PLY, PCD, OBJ, STL, npy, Slicer's .fcsv, elastix point files and tables. */
-#ifndef MOONWARP_GEOMETRY_H
-#define MOONWARP_GEOMETRY_H
+#ifndef MW_BINDING_GEOMETRY_H
+#define MW_BINDING_GEOMETRY_H
 
 #include "moonwarp/tensor.h"
 

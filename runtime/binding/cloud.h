@@ -1,6 +1,6 @@
 /* The steps of a registration of point clouds. Points are rows of d = 2 or 3 numbers. Nothing here has a gradient. */
-#ifndef MOONWARP_CLOUD_H
-#define MOONWARP_CLOUD_H
+#ifndef MW_BINDING_CLOUD_H
+#define MW_BINDING_CLOUD_H
 
 #include "moonwarp/tensor.h"
 

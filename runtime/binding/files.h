@@ -1,0 +1,20 @@
+/* Whole files, and folders. */
+#ifndef MW_BINDING_FILES_H
+#define MW_BINDING_FILES_H
+
+#include "moonwarp/tensor.h"
+
+MW_BEGIN_API
+
+/** A whole text file in UTF-8, as uint8 [bytes]. It may be stored as UTF-8, UTF-16 with its mark, or Windows-1252. */
+mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out);
+
+/** Writes a temporary file that then takes the place of the old one. */
+mw_status mw_file_write(const char *path, const void *bytes, size_t count);
+
+/** Creates a folder and its missing parents. */
+mw_status mw_folder_create(const char *path);
+
+MW_END_API
+
+#endif
