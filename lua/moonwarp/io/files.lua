@@ -40,6 +40,36 @@ function files.read_text(path, most_bytes)
   return files.to_text(handle.call(C.mw_file_read_text, path, most_bytes))
 end
 
+---@class mw.TextRow
+---@field line integer
+---@field is_comment boolean it begins with "#"
+---@field [integer] string its cells
+
+---The rows of a table of text, from its header on.
+---@param path string
+---@param names string[] some that the header must have one of, in lower case
+---@return mw.TextRow[]
+function files.read_cells(path, names)
+  local take = files.to_text(handle.call(C.mw_file_read_cells, path, table.concat(names, " "))):gmatch("(%Z*)%z")
+  local rows = {}
+  for line in take do
+    local row = { line = tonumber(line:match("%d+")), is_comment = line:sub(-1) == "#" }
+    for column = 1, tonumber(take()) do
+      row[column] = take()
+    end
+    rows[#rows + 1] = row
+  end
+  return rows
+end
+
+---@param path string
+---@return string # the CRC-64/XZ, in 16 hexadecimal digits
+function files.checksum(path)
+  local sum = ffi.new("uint64_t[1]")
+  handle.run(C.mw_file_checksum, path, sum)
+  return require("bit").tohex(sum[0])
+end
+
 ---Replaces a file in one step, so that a failure leaves the old one whole.
 ---@param path string
 ---@param bytes string

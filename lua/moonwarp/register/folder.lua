@@ -10,6 +10,7 @@ local images = require("moonwarp.io.images")
 local json = require("moonwarp.io.json")
 local ops = require("moonwarp.ops")
 local result = require("moonwarp.register.result")
+local system = require("moonwarp.io.system")
 local transform_files = require("moonwarp.transform.files")
 
 local folder = {}
@@ -18,6 +19,11 @@ local KIND, VERSION = "registration", 1
 
 -- The report is moved into place last, so it marks a folder as whole.
 local REPORT = "report.json"
+
+-- Where the files wait until all are written.
+local STAGING = ".unfinished"
+
+folder.REPORT, folder.STAGING = REPORT, STAGING
 
 -- What `folder.write` may write by itself.
 local OWN_FILES = "report.json field.nii.gz inverse_field.nii.gz jacobian.nii.gz affine.mat"
@@ -70,21 +76,35 @@ local function names_of(writers)
   return names
 end
 
+---Removes what a writer that was killed has left in a result's folder.
+---@param path string
+function folder.remove_leftovers(path)
+  system.remove_flat(path .. "/" .. STAGING)
+end
+
 ---Writes every file into a hidden folder first, so that a failure or Ctrl-C leaves `path` as it was.
 ---@param path string
 ---@param writers mw.Writers
-local function write_together(path, writers)
-  local staging, names = path .. "/.unfinished/", names_of(writers)
+---@param is_durable boolean whether the report must vouch for the other files even after a power cut
+local function write_together(path, writers, is_durable)
+  local staging, names = ("%s/%s/"):format(path, STAGING), names_of(writers)
+  local sync = is_durable and system.sync or function(_) end
   local existed, outdated, is_written = files.exists(path), earlier_files(path), false
 
   -- It can be called again, to go on where Ctrl-C stopped it.
   local function move_into_place()
+    if files.exists(staging .. REPORT) and os.remove(path .. "/" .. REPORT) then
+      sync(path)
+    end
     for _, name in ipairs(outdated) do
-      if not writers[name] or name == REPORT and files.exists(staging .. REPORT) then
+      if not writers[name] then
         os.remove(path .. "/" .. name)
       end
     end
     for _, name in ipairs(names) do
+      if name == REPORT then
+        sync(path)
+      end
       if files.exists(staging .. name) then
         local moved, reason = os.rename(staging .. name, path .. "/" .. name)
         if not moved then
@@ -96,12 +116,16 @@ local function write_together(path, writers)
         end
       end
     end
+    sync(path)
+    sync(path .. "/..")
   end
 
   local ok, problem = pcall(function()
+    folder.remove_leftovers(path)
     files.make_folder(staging)
     for _, name in ipairs(names) do
       ops.scope(writers[name], staging .. name)
+      sync(staging .. name)
     end
     is_written = true
     move_into_place()
@@ -109,10 +133,7 @@ local function write_together(path, writers)
   if is_written and errors.is_interrupt(problem) then
     move_into_place()
   end
-  for _, name in ipairs(names) do
-    os.remove(staging .. name)
-  end
-  os.remove(staging)
+  folder.remove_leftovers(path)
   if not ok then
     if not existed then
       os.remove(path)
@@ -162,7 +183,8 @@ end
 ---@param path string
 ---@param with_jacobian boolean
 ---@param extras mw.Writers more files, to appear together with the registration's own
-function folder.write(registration, path, with_jacobian, extras)
+---@param job? table a batch's record. It goes into the report with the files' sizes, and all is forced to the disk
+function folder.write(registration, path, with_jacobian, extras, job)
   local outcome, grids = registration._outcome, registration._grids
   local writers = grids.fixed and image_writers(outcome, grids --[[@as table]], with_jacobian) or {}
   for _, name in ipairs(grids.fixed and {} or { "to_fixed", "to_moving" }) do
@@ -183,10 +205,16 @@ function folder.write(registration, path, with_jacobian, extras)
     for key, value in each(registration.report) do
       report[key] = report[key] or value
     end
-    report.matches = nil
+    report.matches, report.job = nil, job
+    if job then
+      job.sizes = {}
+      for _, name in ipairs(report.files) do
+        job.sizes[name] = name ~= REPORT and system.stat(("%s/%s/%s"):format(path, STAGING, name)).size or nil
+      end
+    end
     json.write(file, report)
   end
-  write_together(path, writers)
+  write_together(path, writers, job ~= nil)
 end
 
 ---@class mw.Registration

@@ -40,6 +40,10 @@ typedef struct findings {
 mw_status mw_table_open(const char *path, mw_table *table) {
   MW_TRY(mw_reader_open_text(path, &table->reader, &table->line_count));
   MW_TRY(MW_NEW(&table->rows, mw_min(table->line_count, BATCH_ROWS)));
+  return mw_table_read_on(table);
+}
+
+mw_status mw_table_read_on(mw_table *table) {
   return mw_read_rows(&table->reader, table->rows, mw_min(table->line_count, BATCH_ROWS), &table->row_count);
 }
 
@@ -169,12 +173,12 @@ static void note_totals(findings *seen, const mw_table_layout *layout, mw_row ro
     seen->totals = 0;
 }
 
-static mw_status add_label(mw_column *labels, mw_span cell) {
+mw_status mw_table_add_text(mw_column *texts, mw_span cell) {
   char *text;
-  MW_TRY(mw_column_extend(labels, mw_span_length(cell) + 1, &text));
+  MW_TRY(mw_column_extend(texts, mw_span_length(cell) + 1, &text));
   char *end = mw_copy_cell(cell, text);
   *end = '\0';
-  labels->count -= mw_span_length(cell) - (end - text);
+  texts->count -= mw_span_length(cell) - (end - text);
   return MW_OK;
 }
 
@@ -194,7 +198,7 @@ static mw_status gather_batch(const mw_reader *reader, const batch *job, int64_t
     else
       seen->totals = 0;
     if (labels)
-      MW_TRY(add_label(labels, cell_at(job->rows[i].text, layout->separator, layout->label_column)));
+      MW_TRY(mw_table_add_text(labels, cell_at(job->rows[i].text, layout->separator, layout->label_column)));
     if (kept < i)
       memcpy(job->points + kept * layout->axes, job->points + i * layout->axes, layout->axes * sizeof(double));
     kept++;
@@ -219,7 +223,7 @@ mw_status mw_table_read_points(mw_table *table, const mw_table_layout *layout, c
     MW_TRY(mw_column_extend(&points, count * layout->axes, &job.points));
     MW_TRY(mw_parallel_for(count, ROWS_PER_CHUNK, 0, parse_rows, &job));
     MW_TRY(gather_batch(&table->reader, &job, count, &points, has_labels ? &labels : NULL, &seen));
-    MW_TRY(mw_read_rows(&table->reader, table->rows, most_rows, &table->row_count));
+    MW_TRY(mw_table_read_on(table));
   }
   MW_TRY(check_marks(&table->reader, seen));
   if (points.count / layout->axes < layout->promised)

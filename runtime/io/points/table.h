@@ -36,6 +36,12 @@ typedef struct mw_table {
 mw_status mw_table_open(const char *path, mw_table *table);
 void mw_table_close(mw_table *table);
 
+/* Replaces `rows` with those that follow. A count of 0 is the end of the file. */
+mw_status mw_table_read_on(mw_table *table);
+
+/* Adds a cell's text and a NUL. */
+mw_status mw_table_add_text(mw_column *texts, mw_span cell);
+
 /* `leading` says that without a header the coordinates are the first three numbers. */
 mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *opts, bool leading, mw_geometry *geometry,
                                mw_table_layout *layout);

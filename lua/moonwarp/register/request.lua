@@ -1,0 +1,206 @@
+-- A registration from files to a folder, as the commands `register` and `batch` ask for it.
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local folder = require("moonwarp.register.folder")
+local mw = require("moonwarp")
+local overview = require("moonwarp.draw.overview")
+local progress = require("moonwarp.progress")
+local things = require("moonwarp.cli.things")
+
+local request = {}
+
+---A flag of both commands, and a column of a table of jobs.
+---@class mw.RequestOption
+---@field name string with "_" where the flag has "-"
+---@field help string
+---@field takes "file"|"nothing"|string[] the last is a list of choices
+---@field default? string
+---@field only_for? "images"|"clouds"
+
+---@type mw.RequestOption[]
+request.OPTIONS = {
+  {
+    name = "transform",
+    takes = { "rigid", "similarity", "affine", "deformable" },
+    default = "deformable",
+    help = "The kind of transform.",
+  },
+  {
+    name = "initial",
+    takes = "file",
+    help = "Where to start: an earlier result's folder, or a transform from fixed points to moving ones.",
+  },
+  { name = "fixed_landmarks", takes = "file", help = "A point file, paired row by row with --moving-landmarks." },
+  { name = "moving_landmarks", takes = "file", help = "The same points in the moving space." },
+  {
+    name = "metric",
+    takes = { "auto", "lncc", "mi", "mind", "ssd", "none" },
+    only_for = "images",
+    help = 'how they are compared; "none" fits the landmarks alone.',
+  },
+  { name = "fixed_mask", takes = "file", only_for = "images", help = "only its non-zero voxels count." },
+  { name = "moving_mask", takes = "file", only_for = "images", help = "likewise for the moving image." },
+  { name = "jacobian", takes = "nothing", only_for = "images", help = "write the Jacobian's determinant too." },
+  { name = "method", takes = { "cpd", "tps-rpm" }, only_for = "clouds", help = "the deformable method." },
+}
+
+---The names under which a request has paths to read.
+request.INPUTS = { "fixed", "moving" }
+for _, option in ipairs(request.OPTIONS) do
+  request.INPUTS[#request.INPUTS + 1] = option.takes == "file" and option.name or nil
+end
+
+---@param name string
+---@return string
+local function flag_of(name)
+  return "--" .. name:gsub("_", "-")
+end
+
+---Adds the options to an argparse parser.
+---@param parser any
+function request.declare(parser)
+  for _, option in ipairs(request.OPTIONS) do
+    local help = (option.only_for and ("For %s: "):format(option.only_for) or "") .. option.help
+    if option.takes == "nothing" then
+      parser:flag(flag_of(option.name), help)
+    elseif option.takes == "file" then
+      parser:option(flag_of(option.name), help):argname("FILE")
+    else
+      parser:option(flag_of(option.name), help, option.default):choices(option.takes)
+    end
+  end
+end
+
+---@param path string
+---@return "images"|"clouds"
+function request.subject(path)
+  return things.kind(path) == "image" and "images" or "clouds"
+end
+
+---What can be seen to be wrong without reading the files.
+---@param flags table
+---@param spell fun(name: string): string how the user writes an option
+---@return string[]
+function request.problems(flags, spell)
+  local subject, problems = request.subject(flags.fixed), {}
+  if subject ~= request.subject(flags.moving) then
+    local cloud, other = flags.fixed, flags.moving
+    if subject == "images" then
+      cloud, other = other, cloud
+    end
+    local problem = "%s holds points and %s does not; give two images or two clouds"
+    return { problem:format(errors.printable(cloud), errors.printable(other)) }
+  end
+  for _, option in ipairs(request.OPTIONS) do
+    if flags[option.name] and (option.only_for or subject) ~= subject then
+      problems[#problems + 1] = ("%s is for %s only"):format(spell(option.name), option.only_for)
+    end
+  end
+  if flags.method and flags.transform ~= "deformable" then
+    problems[#problems + 1] = ("%s goes only with the deformable transform"):format(spell("method"))
+  end
+  if not flags.fixed_landmarks ~= not flags.moving_landmarks then
+    problems[#problems + 1] = ("%s and %s go together"):format(spell("fixed_landmarks"), spell("moving_landmarks"))
+  end
+  return problems
+end
+
+---Pairs two landmark files by row. A pair is left out if either file lacks its point.
+---@param fixed_path string
+---@param moving_path string
+---@return mw.Tensor fixed, mw.Tensor moving
+local function read_landmarks(fixed_path, moving_path)
+  local fixed, fixed_rows = mw.points.read(fixed_path)
+  local moving, moving_rows = mw.points.read(moving_path)
+  local same = fixed_rows:unsqueeze(1):eq(moving_rows)
+  local paired = same:sum():item()
+  if paired < math.max(#fixed, #moving) then
+    errors.warn("the landmark files hold %d and %d points; only %d pairs are used", #fixed, #moving, paired)
+  end
+  return fixed[same:any(1)], moving[same:any(0)]
+end
+
+---@param flags table
+---@param space string
+---@return table # the options of mw.register
+local function read_options(flags, space)
+  local device = flags.device
+  local options = { transform = flags.transform, metric = flags.metric, method = flags.method }
+  if flags.initial and files.is_folder(flags.initial) then
+    options.initial = mw.read_registration(flags.initial, { device = device }):transform("moving")
+  elseif flags.initial then
+    options.initial = mw.transform.read(flags.initial, { space = space }):to(device)
+  end
+  options.fixed_mask = flags.fixed_mask and mw.image.read(flags.fixed_mask):to(device)
+  options.moving_mask = flags.moving_mask and mw.image.read(flags.moving_mask):to(device)
+  if flags.fixed_landmarks and flags.moving_landmarks then
+    local fixed, moving = read_landmarks(flags.fixed_landmarks, flags.moving_landmarks)
+    options.fixed_landmarks, options.moving_landmarks = fixed:to(device), moving:to(device)
+  end
+  return options
+end
+
+---@param flags table
+---@param extras string[]
+local function check_output(flags, extras)
+  local inputs = {}
+  for _, name in ipairs(request.INPUTS) do
+    inputs[#inputs + 1] = flags[name]
+  end
+  folder.check_output(flags.output, extras, inputs)
+end
+
+---@param flags table
+---@return mw.Registration, mw.Writers
+local function register_images(flags)
+  local warped_name, picture_name = "warped.nii.gz", "overview.png"
+  check_output(flags, { warped_name, picture_name })
+  local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
+  local registration = mw.register(fixed, moving, read_options(flags, fixed.space))
+  local grids = registration._grids --[[@as table]]
+  return registration,
+    {
+      [warped_name] = function(path)
+        mw.image.write(path, registration:to_fixed(moving))
+      end,
+      [picture_name] = function(path)
+        mw.image.write(path, overview.of_images(grids.fixed, grids.moving, registration._outcome))
+      end,
+    }
+end
+
+---@param flags table
+---@return mw.Registration, mw.Writers
+local function register_points(flags)
+  local warped_name, picture_name = "warped" .. things.ending(flags.moving), "overview.svg"
+  check_output(flags, { warped_name, picture_name })
+  local fixed, moving = mw.points.read(flags.fixed):to(flags.device), mw.points.read(flags.moving):to(flags.device)
+  local registration = mw.register(fixed, moving, read_options(flags, "ras"))
+  return registration,
+    {
+      [warped_name] = function(path)
+        local thing, labels = things.read(flags.moving)
+        things.write(path, registration:to("cpu"):to_fixed(thing), labels)
+      end,
+      [picture_name] = function(path)
+        files.write(path, overview.of_clouds(fixed, moving, registration:to_fixed(moving)))
+      end,
+    }
+end
+
+---Registers, and writes the folder.
+---@param flags table `fixed`, `moving`, `output`, `device` and the options
+---@param job? table for `folder.write`
+---@return mw.Report
+function request.run(flags, job)
+  local problem = request.problems(flags, flag_of)[1]
+  if problem then
+    errors.raise("%s", problem)
+  end
+  local registration, extras = (request.subject(flags.fixed) == "images" and register_images or register_points)(flags)
+  progress.update("writing", 0.9)
+  folder.write(registration, flags.output, flags.jacobian or false, extras, job)
+  return registration.report
+end
+
+return request
