@@ -15,6 +15,7 @@ mw.save = archive.save
 ---Images with a place in the world, and their files.
 ---@class mw.image
 mw.image = { new = image.new, read = images.read, write = images.write, stages = register_images.stages }
+mw.cluster = require("moonwarp.cluster")
 mw.optim = require("moonwarp.optim")
 mw.points = require("moonwarp.points")
 mw.mesh = require("moonwarp.mesh")

@@ -15,7 +15,7 @@ target_compile_definitions(moonwarp_internal INTERFACE _GNU_SOURCE MW_VERSION="$
 target_compile_options(moonwarp_internal INTERFACE
   $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wvla -fno-math-errno $<$<BOOL:${MOONWARP_WERROR}>:-Werror>>)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c io/*.c io/images/*.c io/points/*.c io/text/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c cluster/*.c ops/*.c io/*.c io/images/*.c io/points/*.c io/text/*.c)
 add_library(moonwarp SHARED ${sources})
 target_include_directories(moonwarp PUBLIC include)
 target_compile_definitions(moonwarp PRIVATE MW_MOCK_AVX512=$<BOOL:${MOONWARP_MOCK_AVX512}>)
@@ -98,3 +98,13 @@ endfunction()
 add_format_module(tiff libtiff-4>=4.5 io/modules/imagej.c io/images/units.c io/bytes.c)
 add_format_module(hdf5 hdf5)
 target_compile_definitions(moonwarp_hdf5 PRIVATE H5_USE_110_API)
+
+# The MPI plug-in, loaded only under a launcher. Without it moonwarp is a cluster of one.
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+  add_library(moonwarp_mpi MODULE cluster/mpi/transport.c io/modules/entry.c)
+  target_link_libraries(moonwarp_mpi PRIVATE moonwarp_internal MPI::MPI_C)
+  target_link_options(moonwarp_mpi PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+  set_target_properties(moonwarp_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+  add_dependencies(moonwarp_host moonwarp_mpi)
+endif()

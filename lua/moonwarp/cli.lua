@@ -1,5 +1,6 @@
 -- The moonwarp command: scripts, the prompt, and the subcommands of cli/.
 local errors = require("moonwarp.errors")
+local job = require("moonwarp.cluster.job")
 local mw = require("moonwarp.namespace")
 local progress = require("moonwarp.progress")
 
@@ -12,6 +13,7 @@ local FAILURE, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 ---@field summary string
 ---@field example string
 ---@field is_job? boolean it takes --device, --threads and --quiet
+---@field is_collective? boolean the ranks of an MPI job run it together
 ---@field declare? fun(parser: any) adds its arguments to an argparse parser
 ---@field run fun(options: table): integer? returns the exit status, 0 by default
 
@@ -52,7 +54,7 @@ local function protected(fn, describe)
   end
   io.stdout:flush()
   if result then -- a bare error() only asks for the exit status
-    io.stderr:write("moonwarp: ", tostring(result), "\n")
+    io.stderr:write("moonwarp: " .. job.label() .. tostring(result) .. "\n") -- in one piece, as ranks share the stream
   end
   return result == "interrupted" and INTERRUPTED or FAILURE
 end
@@ -102,17 +104,22 @@ local function run_command(name, arguments)
     parser:flag("--quiet", "Show no progress.")
   end
   local parsed, options = parser:pparse(arguments)
+  local is_first_rank = not command.is_collective or job.join() == 0
   if not parsed then
-    io.stderr:write("moonwarp ", name, ": ", options, "\n", parser:get_usage(), "\n")
+    if is_first_rank then
+      io.stderr:write("moonwarp ", name, ": ", options, "\n", parser:get_usage(), "\n")
+    end
     return WRONG_USAGE
   end
   if options.threads then
     mw.set_threads(options.threads)
   end
-  if command.is_job and not options.quiet then
+  if command.is_job and not options.quiet and is_first_rank then
     progress.start()
   end
-  return command.run(options) or 0
+  local status = command.run(options) or 0
+  job.leave()
+  return status
 end
 
 ---@param arguments string[]
@@ -168,6 +175,7 @@ local function run_lua(arguments)
   rawset(_G, "mw", mw)
   local status = protected(function()
     mw.threads() -- a bad MOONWARP_THREADS fails now, not at the first large op
+    job.join()
     for _, snippet in ipairs(snippets) do
       local chunk, problem = load(snippet, "=(command line)", "t");
       (chunk or error(problem, 0))()

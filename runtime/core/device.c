@@ -1,5 +1,7 @@
 #include "core/device.h"
 
+#include "core/card.h"
+
 #include <ctype.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -71,7 +73,9 @@ mw_status mw_device_parse(const char *name, mw_device *out) {
     return mw_fail(MW_ERR_ARGUMENT, "device must be \"cpu\", \"cuda\" or \"cuda:N\", got \"%s\"", name ? name : "");
   const mw_backend *backend;
   MW_TRY(mw_backend_of(device, &backend));
-  *out = device;
+  if (device != MW_CPU)
+    mw_choose_own_card(backend->device_count);
+  *out = strcmp(name, "cuda") == 0 ? mw_own_card() : device;
   return MW_OK;
 }
 

@@ -45,7 +45,10 @@ end
 
 function properties.device(tensor)
   local device = C.mw_tensor_device(pointer(tensor))
-  return device == C.MW_CPU and "cpu" or device == C.MW_CUDA and "cuda" or "cuda:" .. (device - C.MW_CUDA)
+  if device == C.MW_CPU then
+    return "cpu"
+  end
+  return device == convert.device("device", "cuda") and "cuda" or "cuda:" .. (device - C.MW_CUDA)
 end
 
 ---Whether `value` is a tensor.

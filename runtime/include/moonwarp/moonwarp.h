@@ -29,4 +29,6 @@
 #include "moonwarp/filter.h"
 #include "moonwarp/pad.h"
 
+#include "moonwarp/cluster.h"
+
 #endif
