@@ -27,4 +27,6 @@ mw.read_registration = register.read
 mw.dice = measures.dice
 mw.landmark_error = measures.landmark_error
 
+mw.show = require("moonwarp.show").show
+
 return mw

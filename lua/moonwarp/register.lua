@@ -46,7 +46,10 @@ function register.register(fixed, moving, opts)
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
     return result.new(require("moonwarp.register.images").run(grids.fixed, grids.moving, opts), grids)
   end
-  return result.new(require("moonwarp.register.clouds").run(points_of(fixed), points_of(moving), opts), {})
+  local clouds = { fixed = points_of(fixed), moving = points_of(moving) }
+  local registration = result.new(require("moonwarp.register.clouds").run(clouds.fixed, clouds.moving, opts), {})
+  registration._clouds = clouds
+  return registration
 end
 
 register.read = folder.read

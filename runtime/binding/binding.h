@@ -5,6 +5,7 @@
 
 #include "binding/alignment.h"
 #include "binding/cloud.h"
+#include "binding/draw.h"
 #include "binding/files.h"
 #include "binding/geometry.h"
 #include "binding/hdf5.h"

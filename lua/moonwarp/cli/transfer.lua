@@ -3,10 +3,6 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local mw = require("moonwarp")
-local svg = require("moonwarp.draw.svg")
-
-local SCENE_COLOUR, CLOUD_COLOUR = "#b0b0b0", "#0072b2"
-local PATH_COLOURS = { "#d55e00", "#009e73", "#cc79a7", "#e69f00" }
 
 ---@param text string
 ---@return number?, string?
@@ -27,27 +23,6 @@ local function declare(parser)
   parser:option("--downsample", "Thin every cloud on a grid of this size."):convert(voxel_size):argname("SIZE")
 end
 
----@param label string
----@param cloud mw.Tensor
----@param trajectories table<string, mw.Tensor> positions or poses
----@param below? mw.Tensor the scene
----@return mw.Layer[]
-local function layers(label, cloud, trajectories, below)
-  local list, names, d = {}, {}, cloud:size(1)
-  list[1] = below and { label = "scene", points = below, colour = SCENE_COLOUR }
-  list[#list + 1] = { label = label, points = cloud, colour = CLOUD_COLOUR }
-  for name in each(trajectories) do
-    names[#names + 1] = name
-  end
-  table.sort(names)
-  for i, name in ipairs(names) do
-    local path, colour = trajectories[name], PATH_COLOURS[(i - 1) % #PATH_COLOURS + 1]
-    local positions = path.rank == 3 and path:slice(1, 0, d):select(2, d) or path
-    list[#list + 1] = { label = name .. " trajectory", points = positions, colour = colour, is_path = true }
-  end
-  return list
-end
-
 ---@param library mw.Library
 ---@param match mw.Match
 ---@param name string
@@ -58,22 +33,6 @@ local function warped_trajectories(library, match, name)
     trajectories[key] = match:trajectory(name, key)
   end
   return trajectories
-end
-
----@param library mw.Library
----@param match mw.Match
----@param scene mw.Tensor
----@return string
-local function picture(library, match, scene)
-  local best = match.ranking[1]
-  local cloud, trajectories = library:get(best)
-  local warped = layers("demonstration", match:points(best), warped_trajectories(library, match, best), scene)
-  local panels = {
-    { title = "As recorded (x, y)", layers = layers("demonstration", cloud, trajectories) },
-    { title = "Warped into the scene (x, y)", layers = warped },
-    scene:size(1) == 3 and { title = "From the side (x, z)", layers = warped, axes = { 0, 2 } } or nil,
-  }
-  return svg.plot("Best match: " .. best, panels)
 end
 
 ---@param library mw.Library
@@ -121,7 +80,7 @@ local function transfer(options)
   files.make_folder(options.output)
   mw.save(all_path, all)
   mw.save(best_path, warped_trajectories(library, match, match.ranking[1]))
-  files.write(options.output .. "/match.svg", picture(library, match, scene))
+  mw.show(match, { file = options.output .. "/match.svg", view = scene:size(1) == 3 and { "xy", "3d" } or "xy" })
 
   print_ranking(library, match)
   if not options.quiet then

@@ -1,77 +1,125 @@
--- Before and after a registration.
-local image = require("moonwarp.image")
-local lettering = require("moonwarp.draw.lettering")
+-- Figures of results: before and after a registration, and a match against a library.
+local chain = require("moonwarp.transform.chain")
+local grids = require("moonwarp.draw.grids")
+local images = require("moonwarp.draw.images")
+local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local scene = require("moonwarp.draw.scene")
+local shades = require("moonwarp.draw.shades")
 local slices = require("moonwarp.draw.slices")
-local svg = require("moonwarp.draw.svg")
 
 local overview = {}
 
-local GAP, WHITE = 8, { 1, 1, 1 }
-local HEADER = lettering.HEIGHT + 2 * GAP
-local FIXED_COLOUR, MOVING_COLOUR = "#b0b0b0", "#0072b2"
-
----A row for each plane: the two images before, after, and the grid as the non-linear part deforms it.
----@param fixed mw.Image
----@param moving mw.Image
----@param outcome mw.Outcome
----@return mw.Image # uint8 RGB
-function overview.of_images(fixed, moving, outcome)
-  local pixels = fixed.dimensions == 3 and 320 or 480
-  local planes, height = slices.planes(fixed, pixels), HEADER
-  for _, plane in ipairs(planes) do
-    height = height + #plane.points + GAP
-  end
-  local canvas = ops.zeros({ height + HEADER - GAP, 3 * (pixels + GAP) + GAP, 3 })
-  local fixed_at, moving_at = slices.shader(fixed), slices.shader(moving)
-
-  local top = HEADER
-  for _, plane in ipairs(planes) do
-    local mapped = outcome.to_moving:apply(plane.points)
-    local still, warped = fixed_at(plane.points), moving_at(mapped)
-    local deformed = outcome.report.transform == "deformable" and outcome.linear:inverse():apply(mapped) or mapped
-    local row = {
-      slices.overlay(still, moving_at(plane.points)),
-      slices.overlay(still, warped),
-      slices.deformed_grid(plane, deformed, warped, pixels),
-    }
-    for column, picture in ipairs(row) do
-      local left = GAP + (column - 1) * (pixels + GAP) + math.floor((pixels - picture:size(1)) / 2)
-      canvas:slice(0, top, top + #picture):slice(1, left, left + picture:size(1)):assign(picture)
-    end
-    top = top + #plane.points + GAP
-  end
-
-  for column, caption in ipairs({ "BEFORE", "AFTER", "GRID" }) do
-    lettering.write(canvas, GAP, GAP + (column - 1) * (pixels + GAP), caption, WHITE)
-  end
-  lettering.write(
-    canvas,
-    top,
-    lettering.write(canvas, top, GAP, "FIXED", slices.FIXED_COLOUR),
-    "MOVING",
-    slices.MOVING_COLOUR
-  )
-  return image.new((canvas * 255 + 0.5):astype("uint8"), { space = "pixels" })
+---@param report mw.Report
+---@return string
+local function heading(report)
+  return ("%s registration: %s"):format(report.transform:gsub("^.", string.upper), report.status)
 end
 
----Two clouds before and after, seen along the axis in which the fixed one is thinnest.
+---What a registration does to the moving image, as a map within the fixed space: the non-linear part, if there is
+---one, and else all but the shift of `centre`.
+---@param outcome mw.Outcome
+---@param centre number[]
+---@return mw.Transform
+local function distortion(outcome, centre)
+  local there = outcome.report.transform == "deformable" and outcome.linear
+  if not there then
+    local shift = outcome.to_moving:apply(centre) - centre
+    there = linear.new(ops.concatenate({ ops.eye(#centre), shift:unsqueeze(1) }, 1))
+  end
+  return chain.new({ there, outcome.to_fixed })
+end
+
+---The two images before and after, and a grid that shows the distortion.
+---@param registration mw.Registration on the CPU
+---@param fixed mw.Image prepared
+---@param moving mw.Image
+---@param opts { at?: number[], window?: number[] }
+---@return mw.Figure
+function overview.of_images(registration, fixed, moving, opts)
+  local outcome, report = registration._outcome, registration.report
+  local drawing = { title = heading(report), rows = {}, legend = {}, notes = {} }
+  local still, unmoved = images.overlaid(drawing, { fixed, moving }, { "fixed", "moving" }, opts.window)
+  local function moved(points, interpolation)
+    return unmoved(outcome.to_moving:apply(points), interpolation)
+  end
+  local function grey(points, interpolation)
+    return moved(points, interpolation):gather({ 1, 1, 1, 3 }, 2)
+  end
+  local planes = slices.planes(fixed, opts.at)
+  local stages = {
+    { "Before", shades.sum(still, unmoved) },
+    { "After", shades.sum(still, moved) },
+    { "Grid", shades.over(grey, images.DIMMED), distortion(outcome, planes[1].through) },
+  }
+  for i, stage in ipairs(stages) do
+    local row = #planes > 1 and i or 1
+    drawing.rows[row] = drawing.rows[row] or {}
+    for _, plane in ipairs(planes) do
+      local panel = slices.panel(plane, stage[2])
+      panel.title, panel.frame = panel.title and ("%s: %s"):format(stage[1], panel.title) or stage[1], nil
+      if stage[3] then
+        grids.add(panel, stage[3], plane)
+      end
+      table.insert(drawing.rows[row], panel)
+    end
+  end
+  return drawing
+end
+
+---A row of panels for each view, all with room for every body, so that they can be compared.
+---@param stages { title: string, bodies: mw.Body[] }[]
+---@param views mw.View[]
+---@return mw.Panel[][]
+local function side_by_side(stages, views)
+  local rows, all = {}, {}
+  for _, stage in ipairs(stages) do
+    for _, body in ipairs(stage.bodies) do
+      all[#all + 1] = body
+    end
+  end
+  for row = 1, math.max(#views, 1) do
+    rows[row] = {}
+    for i, stage in ipairs(stages) do
+      rows[row][i] = scene.panel(stage.bodies, views[row], all)
+      rows[row][i].title = stage.title
+    end
+  end
+  return rows
+end
+
+---@param registration mw.Registration on the CPU
 ---@param fixed mw.Tensor [n, d]
 ---@param moving mw.Tensor [m, d]
----@param moved mw.Tensor [m, d]
----@return string # SVG
-function overview.of_clouds(fixed, moving, moved)
-  local axes = { 0, 1, 2 }
-  table.remove(axes, fixed:size(1) == 3 and fixed:std(0):argmin():item() + 1 or 3)
-  local view = (" (%s, %s)"):format(("xyz"):sub(axes[1] + 1, axes[1] + 1), ("xyz"):sub(axes[2] + 1, axes[2] + 1))
-  local function panel(title, points)
-    local layers = {
-      { label = "fixed", points = fixed, colour = FIXED_COLOUR },
-      { label = "moving", points = points, colour = MOVING_COLOUR },
-    }
-    return { title = title .. view, layers = layers, axes = axes }
+---@param views mw.View[]
+---@return mw.Figure
+function overview.of_clouds(registration, fixed, moving, views)
+  local still, before = scene.body("points", fixed, nil, "fixed"), scene.body("points", moving, 1, "moving")
+  local after = scene.body("points", registration:to_fixed(before.points), 1)
+  local stages = { { title = "Before", bodies = { still, before } }, { title = "After", bodies = { still, after } } }
+  local drawing = { title = heading(registration.report), rows = side_by_side(stages, views), legend = {}, notes = {} }
+  scene.explain(drawing, { still, before })
+  return drawing
+end
+
+---A demonstration with its trajectories, as recorded and as warped into the scene.
+---@param match mw.Match
+---@param name string
+---@param views mw.View[]
+---@return mw.Figure
+function overview.of_match(match, name, views)
+  local found, demonstration = scene.body("points", match._scene, nil, "scene"), match._by_name[name]
+  local warped = { found, scene.body("points", match:points(name), 1, "demonstration") }
+  local recorded = { found, scene.body("points", demonstration.cloud, 1) }
+  for i, key in ipairs(demonstration.trajectory_names) do
+    recorded[i + 2] = scene.body("path", scene.positions(demonstration.trajectories[key].given), i + 1)
+    warped[i + 2] = scene.body("path", scene.positions(match:trajectory(name, key)), i + 1, key .. " trajectory")
   end
-  return svg.plot("Registration", { panel("Before", moving), panel("After", moved) })
+  local stages = { { title = "As recorded", bodies = recorded }, { title = "Warped into the scene", bodies = warped } }
+  local title = (name == match.ranking[1] and "Best match: " or "Match: ") .. name
+  local drawing = { title = title, rows = side_by_side(stages, views), legend = {}, notes = {} }
+  scene.explain(drawing, warped)
+  return drawing
 end
 
 return overview

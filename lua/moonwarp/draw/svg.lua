@@ -1,160 +1,120 @@
--- Clouds and paths as an SVG picture: a row of panels, each to scale, above one legend.
+-- A page of shapes and text, which becomes an SVG. Images, meshes and crowds of points are embedded as PNG.
+local palette = require("moonwarp.draw.palette")
+local raster = require("moonwarp.draw.raster")
+local sheet = require("moonwarp.draw.sheet")
+
 local svg = {}
 
----@class mw.Layer
----@field label string for the legend
----@field points mw.Tensor [n, d]
----@field colour string
----@field is_path? boolean a line with a ring at its start, instead of dots
-
----@class mw.Panel
----@field title string
----@field layers mw.Layer[] drawn in order
----@field axes? integer[] the two coordinates to show, right and up; { 0, 1 } by default
-
-local SIDE, MARGIN, HEADER, LEGEND_ROW = 400, 16, 64, 22
-local LEGEND_COLUMN = 208
-local INK, FAINT = "#222222", "#cccccc"
-
--- A layer is thinned to this many points, which is more than a panel can show.
-local MOST_POINTS = 5000
+---@class mw.Svg : mw.Sheet
+---@field parts string[]
+local Svg = sheet.kind()
 
 local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;" }
+local FONTS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
+local MOST_VERTICES = 4 * raster.CROWD
 
--- The well-formed UTF-8 sequences beyond ASCII, less the two that XML forbids.
-local SEQUENCES = {
-  "^[\194-\223][\128-\191]",
-  "^\224[\160-\191][\128-\191]",
-  "^[\225-\236\238][\128-\191][\128-\191]",
-  "^\237[\128-\159][\128-\191]",
-  "^\239[\128-\190][\128-\191]",
-  "^\239\191[\128-\189]",
-  "^\240[\144-\191][\128-\191][\128-\191]",
-  "^[\241-\243][\128-\191][\128-\191][\128-\191]",
-  "^\244[\128-\143][\128-\191][\128-\191]",
-}
+-- The viewer chooses the font, which may be this much wider than ours.
+local WIDEST_FONT, WIDEST_BOLD_FONT = 1.18, 1.3
 
----@param bytes string one byte above 127 and the continuation bytes after it
----@return string
-local function well_formed(bytes)
-  for _, pattern in ipairs(SEQUENCES) do
-    local character = bytes:match(pattern)
-    if character then
-      return character
-    end
-  end
-  return "?"
+-- Viewers refuse coordinates far beyond this.
+local FARTHEST = 1e6
+
+---@param opts? mw.SheetOptions
+---@return mw.Svg
+function svg.new(opts)
+  return sheet.new(Svg, opts)
 end
 
----Any bytes as text that XML takes literally.
----@param text string
+---@param colour number[]
 ---@return string
-function svg.escape(text)
-  return (text:gsub("[\128-\255][\128-\191]*", well_formed):gsub("%c", "?"):gsub('[&<>"]', ENTITIES))
+local function hex(colour)
+  return ("#%02x%02x%02x"):format(palette.bytes(colour))
+end
+
+---@param box mw.Box
+---@return string
+local function place(box)
+  return ('x="%g" y="%g" width="%g" height="%g"'):format(box.left, box.top, box.width, box.height)
+end
+
+---@param format string
+---@param ... any
+function Svg:add(format, ...)
+  self.parts[#self.parts + 1] = format:format(...)
+end
+
+local measure_in_our_font = Svg.measure
+
+---@param text string
+---@param style mw.TextStyle
+---@return number
+function Svg:measure(text, style)
+  return measure_in_our_font(self, text, style) * (style.is_heading and WIDEST_BOLD_FONT or WIDEST_FONT)
+end
+
+---@param width number
+---@param height number
+function Svg:open(width, height)
+  local scale = (self.exact_width or width) / width
+  self.parts, self.density = {}, math.max(self.density, scale)
+  self:add('<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink"')
+  self:add(' viewBox="0 0 %g %g" width="%g" height="%g"', width, height, width * scale, height * scale)
+  self:add(' font-family="%s" stroke-linecap="round" stroke-linejoin="round">', FONTS)
+  self:add('<rect width="100%%" height="100%%" fill="%s"/>', hex(palette.PAPER))
+end
+
+---@param box mw.Box
+---@param paint mw.Painter
+function Svg:picture(box, paint)
+  local bitmap = paint(math.ceil(box.width * self.density), math.ceil(box.height * self.density))
+  local data = raster.base64(raster.png(raster.straight(bitmap)))
+  self:add('<image %s preserveAspectRatio="none" xlink:href="data:image/png;base64,%s"/>', place(box), data)
+end
+
+---@param shape "line"|"dots"
+---@param box mw.Box
+---@param points mw.Tensor
+---@param pen mw.Pen
+function Svg:trace(shape, box, points, pen)
+  points = points - { box.left, box.top }
+  if #points > (shape == "dots" and raster.CROWD or MOST_VERTICES) then
+    return self:picture(box, function(width, height)
+      local scaled = points * { width / box.width, height / box.height }
+      return raster.tinted(raster[shape](scaled, pen.width * self.density, width, height), pen.colour)
+    end)
+  end
+  local moves, is_down = {}, false
+  for _, point in ipairs(points:totable()) do
+    local is_seen = math.abs(point[1]) + math.abs(point[2]) < FARTHEST
+    moves[#moves + 1] = is_seen and (is_down and "L%.1f %.1f" or "M%.1f %.1fh0"):format(point[1], point[2]) or nil
+    is_down = is_seen and shape == "line"
+  end
+  local stroke = ('stroke="%s" stroke-width="%.3g"'):format(hex(pen.colour), pen.width)
+  self:add('<svg %s><path d="%s" fill="none" %s/></svg>', place(box), table.concat(moves), stroke)
 end
 
 ---@param x number
 ---@param y number
----@param size number
 ---@param text string
----@return string
-local function label(x, y, size, text)
-  return ('<text x="%g" y="%g" font-size="%g">%s</text>'):format(x, y, size, svg.escape(text))
+---@param style mw.TextStyle
+function Svg:text(x, y, text, style)
+  local size, anchor = sheet.text_size(style), style.anchor or 0
+  local nearest = math.floor(2 * anchor + 0.5)
+  self:add(
+    '<text x="%.1f" y="%.1f" font-size="%g"%s text-anchor="%s" fill="%s">%s</text>',
+    x + (nearest / 2 - anchor) * self:measure(text, style),
+    y + 0.33 * size,
+    size,
+    style.is_heading and ' font-weight="600"' or "",
+    ({ "start", "middle", "end" })[nearest + 1],
+    hex(style.colour or palette.INK),
+    (text:gsub('[&<>"]', ENTITIES))
+  )
 end
 
----@param layer mw.Layer
----@param pixels number[][]
 ---@return string
-local function shapes(layer, pixels)
-  local moves = {}
-  for i, pixel in ipairs(pixels) do
-    moves[i] = (layer.is_path and i > 1 and "L%.1f %.1f" or "M%.1f %.1fh0"):format(pixel[1], pixel[2])
-  end
-  local stroke = ('stroke="%s" stroke-width="%g"'):format(layer.colour, layer.is_path and 2 or 5)
-  local path = ('<path d="%s" fill="none" %s/>'):format(table.concat(moves), stroke)
-  if layer.is_path then
-    return path .. ('<circle cx="%.1f" cy="%.1f" r="4" fill="white" %s/>'):format(pixels[1][1], pixels[1][2], stroke)
-  end
-  return path
-end
-
----A bar of a round length, near a quarter of the panel.
----@param scale number pixels per unit
----@return string
-local function scale_bar(scale)
-  local most = SIDE / 4 / scale
-  local power = 10 ^ math.floor(math.log10(most))
-  local length = power * (most >= 5 * power and 5 or most >= 2 * power and 2 or 1)
-  local bar = ('<path d="M10 %gh%.1f" stroke="%s"/>'):format(SIDE - 10, length * scale, INK)
-  return bar .. label(10, SIDE - 15, 11, ("%g"):format(length))
-end
-
----@param panel mw.Panel
----@param left number
----@return string
-local function draw_panel(panel, left)
-  local shown, low, high = {}, nil, nil
-  for i, layer in ipairs(panel.layers) do
-    local thinned = layer.points:detach():slice(0, nil, nil, math.ceil(#layer.points / MOST_POINTS))
-    shown[i] = thinned:to("cpu"):astype("float64"):gather(panel.axes or { 0, 1 }, 1)
-    low, high = shown[i]:min(0):minimum(low or math.huge), shown[i]:max(0):maximum(high or -math.huge)
-  end
-  local extent = (high - low):max():item()
-  local scale = 0.84 * SIDE / (extent > 0 and extent or 1)
-
-  local parts = {
-    ('<g transform="translate(%g %g)">'):format(left, HEADER),
-    ('<rect width="%g" height="%g" fill="none" stroke="%s"/>'):format(SIDE, SIDE, FAINT),
-    label(0, -8, 13, panel.title),
-    scale_bar(scale),
-  }
-  for i, layer in ipairs(panel.layers) do
-    parts[#parts + 1] = shapes(layer, ((shown[i] - (low + high) / 2) * { scale, -scale } + SIDE / 2):totable())
-  end
-  return table.concat(parts, "\n") .. "\n</g>"
-end
-
----@param panels mw.Panel[]
----@param width number
----@return string drawing, number height
-local function draw_legend(panels, width)
-  local parts, seen, columns = {}, {}, math.floor(width / LEGEND_COLUMN)
-  for _, panel in ipairs(panels) do
-    for _, layer in ipairs(panel.layers) do
-      if not seen[layer.label] then
-        seen[layer.label] = true
-        local x = MARGIN + 5 + #parts % columns * LEGEND_COLUMN
-        local y = HEADER + SIDE + (1 + math.floor(#parts / columns)) * LEGEND_ROW
-        parts[#parts + 1] = shapes(layer, { { x, y }, { x + 9, y }, { x + 18, y } })
-          .. label(x + 28, y + 4, 13, layer.label)
-      end
-    end
-  end
-  return table.concat(parts, "\n"), math.ceil(#parts / columns) * LEGEND_ROW + MARGIN
-end
-
----@param title string
----@param panels mw.Panel[] whose layers each hold at least one point
----@return string
-function svg.plot(title, panels)
-  local width = #panels * (SIDE + MARGIN) + MARGIN
-  local legend, legend_height = draw_legend(panels, width)
-  local height = HEADER + SIDE + legend_height
-  local parts = {
-    ('<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %g %g" width="%g" height="%g"'):format(
-      width,
-      height,
-      width,
-      height
-    ),
-    (' font-family="sans-serif" fill="%s" stroke-linecap="round" stroke-linejoin="round">'):format(INK),
-    '<rect width="100%" height="100%" fill="white"/>',
-    label(MARGIN, 28, 17, title),
-  }
-  for i, panel in ipairs(panels) do
-    parts[#parts + 1] = draw_panel(panel, MARGIN + (i - 1) * (SIDE + MARGIN))
-  end
-  return table.concat(parts, "\n") .. "\n" .. legend .. "\n</svg>\n"
+function Svg:close()
+  return table.concat(self.parts, "\n") .. "\n</svg>\n"
 end
 
 return svg

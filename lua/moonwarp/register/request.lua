@@ -3,11 +3,12 @@ local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
 local mw = require("moonwarp")
-local overview = require("moonwarp.draw.overview")
 local progress = require("moonwarp.progress")
 local things = require("moonwarp.cli.things")
 
 local request = {}
+
+local OVERVIEW_WIDTH = 1000
 
 ---A flag of both commands, and a column of a table of jobs.
 ---@class mw.RequestOption
@@ -157,14 +158,13 @@ local function register_images(flags)
   check_output(flags, { warped_name, picture_name })
   local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
   local registration = mw.register(fixed, moving, read_options(flags, fixed.space))
-  local grids = registration._grids --[[@as table]]
   return registration,
     {
       [warped_name] = function(path)
         mw.image.write(path, registration:to_fixed(moving))
       end,
       [picture_name] = function(path)
-        mw.image.write(path, overview.of_images(grids.fixed, grids.moving, registration._outcome))
+        mw.show(registration, { file = path, width = OVERVIEW_WIDTH })
       end,
     }
 end
@@ -183,7 +183,7 @@ local function register_points(flags)
         things.write(path, registration:to("cpu"):to_fixed(thing), labels)
       end,
       [picture_name] = function(path)
-        files.write(path, overview.of_clouds(fixed, moving, registration:to_fixed(moving)))
+        mw.show(registration, path)
       end,
     }
 end

@@ -27,6 +27,7 @@ local result = {}
 ---@field report mw.Report
 ---@field _outcome mw.Outcome
 ---@field _grids { fixed?: mw.Image, moving?: mw.Image } if images were registered
+---@field _clouds? { fixed: mw.TensorLike, moving: mw.TensorLike } if clouds were, for mw.show
 local Registration = {}
 
 local metatable = { __name = "a registration", __index = Registration }

@@ -1,8 +1,12 @@
 /* PNG, by libspng. */
+#include "binding/draw.h"
+#include "core/check.h"
 #include "io/gzip.h"
 #include "io/images/geometry.h"
+#include "ops/copy.h"
 
 #include <spng.h>
+#include <stdlib.h>
 
 static const int colour_types[] = {[1] = SPNG_COLOR_TYPE_GRAYSCALE,
                                    [2] = SPNG_COLOR_TYPE_GRAYSCALE_ALPHA,
@@ -74,25 +78,55 @@ mw_status mw_png_read(const char *path, MW_UNUSED const mw_image_options *option
   return check(&open, spng_decode_chunks(open.png));
 }
 
-mw_status mw_png_write(const char *path, const mw_image *image) {
-  const mw_tensor *data = image->data;
+static mw_status check_pixels(const char *path, const mw_tensor *data) {
   mw_extent extent = mw_extent_of(data);
   if ((data->dtype != MW_UINT8 && data->dtype != MW_UINT16) || extent.z * extent.t > 1 || extent.channels > 4 ||
-      mw_max(extent.x, extent.y) > INT32_MAX)
+      mw_max(extent.x, extent.y) > INT32_MAX || mw_count(data) == 0)
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: PNG holds uint8 or uint16 [y, x, 1 to 4], got %s %s", path,
                    mw_dtype_name(data->dtype), mw_shape_text(&data->shape).text);
+  return MW_OK;
+}
+
+static mw_status encode(const codec *open, const mw_tensor *data) {
+  mw_extent extent = mw_extent_of(data);
+  struct spng_ihdr header = {.width = (uint32_t)extent.x,
+                             .height = (uint32_t)extent.y,
+                             .bit_depth = (uint8_t)(8 * mw_element_bytes(data->dtype)),
+                             .color_type = (uint8_t)colour_types[extent.channels]};
+  MW_TRY(check(open, spng_set_option(open->png, SPNG_IMG_COMPRESSION_LEVEL, 3)));
+  MW_TRY(check(open, spng_set_ihdr(open->png, &header)));
+  return check(open, spng_encode_image(open->png, data->data, mw_bytes(data), SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE));
+}
+
+mw_status mw_png_write(const char *path, const mw_image *image) {
+  MW_TRY(check_pixels(path, image->data));
   mw_warn_of_lost_geometry(path, image, false);
 
   MW_OUTPUT(file);
   MW_TRY(mw_output_open(path, &file));
   __attribute__((cleanup(close_codec))) codec open = {spng_ctx_new(SPNG_CTX_ENCODER), path, .output = &file};
-  struct spng_ihdr header = {.width = (uint32_t)extent.x,
-                             .height = (uint32_t)extent.y,
-                             .bit_depth = (uint8_t)(8 * mw_element_bytes(data->dtype)),
-                             .color_type = (uint8_t)colour_types[extent.channels]};
   MW_TRY(check(&open, spng_set_png_stream(open.png, transfer, &open)));
-  MW_TRY(check(&open, spng_set_option(open.png, SPNG_IMG_COMPRESSION_LEVEL, 3)));
-  MW_TRY(check(&open, spng_set_ihdr(open.png, &header)));
-  MW_TRY(check(&open, spng_encode_image(open.png, data->data, mw_bytes(data), SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE)));
+  MW_TRY(encode(&open, image->data));
   return mw_output_commit(&file);
+}
+
+mw_status mw_png_encode(const mw_tensor *pixels, mw_tensor **out) {
+  MW_TRY(mw_check_inputs("png_encode", MW_TENSORS(pixels)));
+  MW_TRY(mw_check_rank("png_encode", "pixels", pixels, 3, 3, "[y, x, c]"));
+  if (pixels->device != MW_CPU)
+    return mw_fail(MW_ERR_DEVICE, "png_encode: pixels must be on the CPU, got %s", mw_device_text(pixels->device).text);
+  __attribute__((cleanup(close_codec))) codec open = {spng_ctx_new(SPNG_CTX_ENCODER), .path = "the pixels"};
+  MW_TRY(check_pixels(open.path, pixels));
+  MW_OWNED mw_tensor *dense = NULL;
+  MW_TRY(mw_dense(pixels, pixels->dtype, &dense));
+  MW_TRY(check(&open, spng_set_option(open.png, SPNG_ENCODE_TO_BUFFER, 1)));
+  MW_TRY(encode(&open, dense));
+
+  size_t count;
+  int code;
+  void *bytes = spng_get_png_buffer(open.png, &count, &code);
+  MW_TRY(check(&open, code));
+  mw_status status = mw_from_host(bytes, MW_SHAPE((int64_t)count), MW_UINT8, MW_CPU, out);
+  free(bytes);
+  return status;
 }
