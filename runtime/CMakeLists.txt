@@ -17,14 +17,15 @@ target_compile_options(moonwarp_internal INTERFACE
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.c cluster/*.c ops/*.c io/*.c io/images/*.c io/points/*.c io/text/*.c)
 add_library(moonwarp SHARED ${sources})
-target_include_directories(moonwarp PUBLIC include)
+target_include_directories(moonwarp PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_definitions(moonwarp PRIVATE MW_MOCK_AVX512=$<BOOL:${MOONWARP_MOCK_AVX512}>)
 target_link_libraries(moonwarp PRIVATE
   moonwarp_internal PkgConfig::OPENBLAS PkgConfig::LIBZIP Threads::Threads m ${CMAKE_DL_LIBS})
 target_include_directories(moonwarp SYSTEM PRIVATE "${NIFTI_INCLUDE_DIR}")
 target_link_libraries(moonwarp PRIVATE PkgConfig::CODECS BZip2::BZip2 "${NIFTI_LIBRARY}")
 target_link_options(moonwarp PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-set_target_properties(moonwarp PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+set_target_properties(moonwarp PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}" VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The CPU kernels: cpu/ once for each instruction set, and cpu/real/ once more for each precision.
 file(GLOB kernels_any CONFIGURE_DEPENDS cpu/*.c)
@@ -64,7 +65,7 @@ endif()
 
 file(GLOB host_sources CONFIGURE_DEPENDS host/*.c)
 add_executable(moonwarp_host ${host_sources})
-target_compile_definitions(moonwarp_host PRIVATE MW_LUA_FOLDER="lua")
+target_compile_definitions(moonwarp_host PRIVATE MW_BUILT_LUA_FOLDER="lua")
 # OpenBLAS looks up 12,000 of its own symbols as it loads, so it goes first in the search.
 target_link_options(moonwarp_host PRIVATE LINKER:--no-as-needed)
 target_link_libraries(moonwarp_host PRIVATE PkgConfig::OPENBLAS moonwarp moonwarp_internal PkgConfig::LUAJIT)

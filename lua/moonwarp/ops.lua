@@ -28,6 +28,7 @@ local MODULES = {
   "glimpse",
   "grad",
   "gradcheck",
+  "dlpack",
   "print",
 }
 

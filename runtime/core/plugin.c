@@ -25,7 +25,9 @@ void mw_path_beside_library(const char *name, char path[PATH_MAX]) {
   if (dladdr(&services, &self) && !realpath(self.dli_fname, library))
     snprintf(library, sizeof library, "./");
   int folder_length = (int)(strrchr(library, '/') - library);
-  snprintf(path, PATH_MAX, "%.*s/%s", folder_length, library, name);
+  snprintf(path, PATH_MAX, "%.*s/moonwarp/", folder_length, library);
+  bool is_installed = access(path, F_OK) == 0;
+  snprintf(path, PATH_MAX, "%.*s/%s%s", folder_length, library, is_installed ? "moonwarp/" : "", name);
 }
 
 static void find_plugin(char path[PATH_MAX]) {

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-/* The file `name` in the folder that holds libmoonwarp. */
+/* The file `name` beside libmoonwarp or, once that is installed, in the folder "moonwarp" beside it. */
 void mw_path_beside_library(const char *name, char path[PATH_MAX]);
 
 #endif

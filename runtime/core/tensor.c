@@ -11,7 +11,7 @@
 static const int64_t most_elements = (int64_t)1 << 56;
 
 /* Host data this small shares one allocation with its storage, and is left to the collector's own pace. */
-enum { INLINE_BYTES = 128 };
+enum { INLINE_BYTES = 128, INLINE_ALIGNMENT = 16 };
 
 const mw_shape *mw_tensor_shape(const mw_tensor *tensor) {
   return &tensor->shape;
@@ -82,10 +82,11 @@ void mw_set_shape(mw_tensor *tensor, const mw_shape *shape) {
 
 static mw_status new_storage(mw_device device, int64_t bytes, mw_storage **out) {
   bool is_inline = device == MW_CPU && bytes <= INLINE_BYTES;
-  mw_storage *storage = malloc(sizeof *storage + (is_inline ? bytes : 0));
+  int64_t header = mw_round_up(sizeof(mw_storage), INLINE_ALIGNMENT);
+  mw_storage *storage = malloc(header + (is_inline ? bytes : 0));
   if (!storage)
     return mw_fail(MW_ERR_MEMORY, "out of memory");
-  *storage = (mw_storage){.references = 1, .block = storage + 1, .bytes = is_inline ? 0 : mw_max(bytes, 1)};
+  *storage = (mw_storage){.references = 1, .block = (char *)storage + header, .bytes = is_inline ? 0 : mw_max(bytes, 1)};
   mw_status status = is_inline ? MW_OK : mw_allocate(device, storage->bytes, &storage->block);
   if (status == MW_OK)
     *out = storage;

@@ -53,8 +53,10 @@ static void add_module_path(lua_State *state) {
   if (!slash)
     return;
   *slash = '\0';
+  bool is_in_build = access(lua_pushfstring(state, "%s/%s/moonwarp/cdef.lua", self, MW_BUILT_LUA_FOLDER), F_OK) == 0;
+  lua_pop(state, 1);
   lua_getglobal(state, "package");
-  lua_pushfstring(state, "%s/%s/?.lua;", self, MW_LUA_FOLDER);
+  lua_pushfstring(state, "%s/%s/?.lua;", self, is_in_build ? MW_BUILT_LUA_FOLDER : MW_INSTALLED_LUA_FOLDER);
   lua_getfield(state, -2, "path");
   lua_concat(state, 2);
   lua_setfield(state, -2, "path");

@@ -11,7 +11,7 @@ bundle=$stage/moonwarp-gpu
 mkdir -p "$bundle"/vendor/{bin,lib,lua}
 
 built=(build/moonwarp build/gpu_conformance build/emulator/libcuda_emulator.so build/emulator/plain/libmoonwarp_cuda.so)
-mapfile -t -O "${#built[@]}" built < <(find -L build/lua -type f)
+mapfile -t -O "${#built[@]}" built < <(find -L build/lua -type f ! -name libmoonwarp.so ! -name 'libmoonwarp.so.*.*')
 git ls-files -z --cached --others --exclude-standard | tar --null --ignore-failed-read -cT - | tar -xC "$bundle"
 cp --dereference --parents "${built[@]}" "$bundle"
 cp spec/support/bundle/visit.sh "$bundle/visit"

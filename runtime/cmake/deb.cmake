@@ -1,0 +1,35 @@
+# Debian packages, made by `cpack`: moonwarp, and one for each of the CUDA and MPI plug-ins that was built.
+set(CPACK_GENERATOR DEB)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The moonwarp maintainers" CACHE STRING "The Maintainer field of the Debian packages")
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+get_cmake_property(CPACK_COMPONENTS_ALL COMPONENTS) # by itself, CPack ignores a lone component's settings
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${MOONWARP_MODULE_DIR}")
+
+set(CPACK_DEBIAN_MAIN_PACKAGE_NAME moonwarp)
+set(CPACK_DEBIAN_MAIN_DESCRIPTION "The moonwarp command, its Lua package, and the C library with its headers.")
+set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "lua-argparse, lua-dkjson")
+set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS dcm2niix)
+set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "luajit, lua-busted, moonwarp-cuda, moonwarp-mpi")
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+
+# A plug-in loads only into its own release.
+set(same_release "moonwarp (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_MPI_DESCRIPTION "The plug-in that lets moonwarp run under mpirun.")
+set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "${same_release}")
+set(CPACK_DEBIAN_MPI_PACKAGE_RECOMMENDS mpi-default-bin)
+
+# NVIDIA's libraries often come from an installer or a container image that dpkg knows nothing of.
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The plug-in for NVIDIA cards. It needs the driver, cuBLAS and cuSOLVER.")
+set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "${same_release}, libstdc++6")
+set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
+
+install(FILES LICENSE TYPE DOC RENAME copyright)
+include(CPack)
