@@ -86,7 +86,8 @@ static mw_status new_storage(mw_device device, int64_t bytes, mw_storage **out) 
   mw_storage *storage = malloc(header + (is_inline ? bytes : 0));
   if (!storage)
     return mw_fail(MW_ERR_MEMORY, "out of memory");
-  *storage = (mw_storage){.references = 1, .block = (char *)storage + header, .bytes = is_inline ? 0 : mw_max(bytes, 1)};
+  *storage =
+      (mw_storage){.references = 1, .block = (char *)storage + header, .bytes = is_inline ? 0 : mw_max(bytes, 1)};
   mw_status status = is_inline ? MW_OK : mw_allocate(device, storage->bytes, &storage->block);
   if (status == MW_OK)
     *out = storage;

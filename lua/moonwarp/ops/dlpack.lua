@@ -61,7 +61,11 @@ end
 function Tensor:to_dlpack(opts)
   local legacy = args.boolean("to_dlpack", "legacy", args.options("to_dlpack", opts, { legacy = false }).legacy)
   local managed = ffi.new(legacy and "struct DLManagedTensor *[1]" or "struct DLManagedTensorVersioned *[1]")
-  handle.run(legacy and C.mw_to_dlpack_legacy or C.mw_to_dlpack, convert.tensor("to_dlpack", "the tensor", self), managed)
+  handle.run(
+    legacy and C.mw_to_dlpack_legacy or C.mw_to_dlpack,
+    convert.tensor("to_dlpack", "the tensor", self),
+    managed
+  )
   return managed[0]
 end
 
