@@ -5,8 +5,21 @@
 #include "core/error.h"
 #include "core/record.h"
 
+/* Opens a public function: returns an error if one of these pointers is NULL. Tensors go to mw_check_inputs instead. */
+#define MW_REQUIRE(...)                                                                                                \
+  do {                                                                                                                 \
+    const void *required[] = {__VA_ARGS__};                                                                            \
+    for (int place = 0; place < MW_LENGTH(required); place++)                                                          \
+      if (!required[place])                                                                                            \
+        return mw_name_null(__func__, #__VA_ARGS__, place), MW_ERR_ARGUMENT;                                           \
+  } while (0)
+
+void mw_name_null(const char *function, const char *names, int place);
+
 /* None is NULL, and all are on one device. */
 mw_status mw_check_inputs(const char *op, mw_tensors inputs);
+
+mw_status mw_check_names(const char *op, const char *const *names, int64_t count);
 
 mw_status mw_check_real(const char *op, const char *name, const mw_tensor *tensor);
 mw_status mw_check_integer(const char *op, const char *name, const mw_tensor *tensor);
@@ -27,5 +40,8 @@ mw_status mw_check_fits(const char *op, const mw_tensor *value, const mw_shape *
 /* Lays the caller's option struct, which may be NULL or from an older release, over `options`, which holds the
  * defaults. Both begin with their size. */
 mw_status mw_read_options(const char *op, const void *given, void *options, size_t bytes);
+
+/* The way back: fills as much of the caller's struct as its size says, and leaves that size as it is. */
+mw_status mw_write_results(const char *op, void *given, const void *results, size_t bytes);
 
 #endif

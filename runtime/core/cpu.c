@@ -1,4 +1,5 @@
 /* The CPU back end: picks the kernel table of the best instruction set. */
+#include "core/check.h"
 #include "core/device.h"
 #include "core/heap.h"
 
@@ -101,6 +102,7 @@ mw_status mw_cpu_open(const mw_backend **backend) {
 }
 
 mw_status mw_cpu_isa(const char **name) {
+  MW_REQUIRE(name);
   const mw_backend *backend;
   MW_TRY(mw_backend_of(MW_CPU, &backend));
   *name = chosen_name;

@@ -1,6 +1,7 @@
 #include "core/device.h"
 
 #include "core/card.h"
+#include "core/check.h"
 
 #include <ctype.h>
 #include <pthread.h>
@@ -68,9 +69,10 @@ static bool read_device_name(const char *name, mw_device *device) {
 }
 
 mw_status mw_device_parse(const char *name, mw_device *out) {
+  MW_REQUIRE(name, out);
   mw_device device;
-  if (!name || !read_device_name(name, &device))
-    return mw_fail(MW_ERR_ARGUMENT, "device must be \"cpu\", \"cuda\" or \"cuda:N\", got \"%s\"", name ? name : "");
+  if (!read_device_name(name, &device))
+    return mw_fail(MW_ERR_ARGUMENT, "device must be \"cpu\", \"cuda\" or \"cuda:N\", got \"%s\"", name);
   const mw_backend *backend;
   MW_TRY(mw_backend_of(device, &backend));
   if (device != MW_CPU)
@@ -80,6 +82,7 @@ mw_status mw_device_parse(const char *name, mw_device *out) {
 }
 
 mw_status mw_device_describe(mw_device device, const char **description) {
+  MW_REQUIRE(description);
   const mw_backend *backend;
   MW_TRY(mw_backend_of(device, &backend));
   *description = backend->describe();
@@ -93,6 +96,7 @@ mw_status mw_device_synchronize(mw_device device) {
 }
 
 mw_status mw_cuda_count(int32_t *count) {
+  MW_REQUIRE(count);
   const mw_backend *backend;
   MW_TRY(mw_backend_of(MW_CUDA, &backend));
   *count = backend->device_count;

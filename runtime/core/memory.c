@@ -1,5 +1,6 @@
 #include "core/memory.h"
 
+#include "core/check.h"
 #include "core/device.h"
 #include "core/poison.h"
 
@@ -76,12 +77,12 @@ void mw_memory_trim(void) {
 }
 
 mw_status mw_memory_usage(mw_device device, mw_memory_stats *stats) {
+  MW_REQUIRE(stats);
   const mw_backend *backend;
   MW_TRY(mw_backend_of(device, &backend));
   const account *counts = &accounts[device];
   mw_memory_stats now = {stats->size, counts->live, counts->peak, backend->cached_bytes(), counts->total};
-  memcpy(stats, &now, stats->size < sizeof now ? stats->size : sizeof now);
-  return MW_OK;
+  return mw_write_results("memory", stats, &now, sizeof now);
 }
 
 /* A scratch block keeps its size in front of its items. */

@@ -1,5 +1,6 @@
 #include "core/pool.h"
 
+#include "core/check.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/poison.h"
@@ -201,6 +202,7 @@ static mw_status choose_default_threads(void) {
 }
 
 mw_status mw_get_threads(int32_t *count) {
+  MW_REQUIRE(count);
   if (pool.threads == 0)
     MW_TRY(choose_default_threads());
   *count = pool.threads;

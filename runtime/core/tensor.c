@@ -1,5 +1,6 @@
 #include "core/tensor.h"
 
+#include "core/check.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/record.h"
@@ -14,27 +15,27 @@ static const int64_t most_elements = (int64_t)1 << 56;
 enum { INLINE_BYTES = 128, INLINE_ALIGNMENT = 16 };
 
 const mw_shape *mw_tensor_shape(const mw_tensor *tensor) {
-  return &tensor->shape;
+  return tensor ? &tensor->shape : NULL;
 }
 
 mw_dtype mw_tensor_dtype(const mw_tensor *tensor) {
-  return tensor->dtype;
+  return tensor ? tensor->dtype : -1;
 }
 
 mw_device mw_tensor_device(const mw_tensor *tensor) {
-  return tensor->device;
+  return tensor ? tensor->device : -1;
 }
 
 int64_t mw_tensor_count(const mw_tensor *tensor) {
-  return mw_count(tensor);
+  return tensor ? mw_count(tensor) : 0;
 }
 
 void *mw_tensor_data(const mw_tensor *tensor) {
-  return tensor->data;
+  return tensor ? tensor->data : NULL;
 }
 
 const int64_t *mw_tensor_strides(const mw_tensor *tensor) {
-  return tensor->stride;
+  return tensor ? tensor->stride : NULL;
 }
 
 bool mw_tensor_is_writable(const mw_tensor *tensor) {
@@ -129,6 +130,7 @@ static mw_status new_tensor(mw_storage *storage, void *data, mw_dtype dtype, mw_
 }
 
 mw_status mw_empty(const mw_shape *shape, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   MW_TRY(mw_check_shape(shape));
   if (dtype < 0 || dtype >= MW_DTYPE_COUNT)
     return mw_fail(MW_ERR_TYPE, "%d is not an element type", dtype);

@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include "binding/files.h"
+#include "core/check.h"
 #include "core/pool.h"
 
 #include <errno.h>
@@ -166,6 +167,9 @@ void mw_output_discard(mw_output *output) {
 }
 
 mw_status mw_file_write(const char *path, const void *bytes, size_t count) {
+  MW_REQUIRE(path);
+  if (count > 0)
+    MW_REQUIRE(bytes);
   MW_OUTPUT(file);
   MW_TRY(mw_output_open(path, &file));
   MW_TRY(mw_output_write(&file, bytes, (int64_t)count));
@@ -173,6 +177,7 @@ mw_status mw_file_write(const char *path, const void *bytes, size_t count) {
 }
 
 mw_status mw_folder_create(const char *path) {
+  MW_REQUIRE(path);
   char partial[PATH_MAX];
   if (!*path || snprintf(partial, sizeof partial, "%s/", path) >= (int)sizeof partial)
     return mw_fail(MW_ERR_IO, "cannot create the folder \"%.80s\": the name is empty or too long", path);

@@ -1,5 +1,6 @@
 /* The way into modules/hdf5.c. */
 #include "binding/files.h"
+#include "core/check.h"
 #include "io/child.h"
 #include "io/module.h"
 
@@ -46,6 +47,7 @@ static mw_status rehearse(const char *path, int64_t file_bytes) {
 }
 
 mw_status mw_hdf5_open(const char *path, mw_hdf5 **file, int64_t *count) {
+  MW_REQUIRE(path, file, count);
   MW_INPUT(plain_file);
   MW_TRY(mw_input_open(path, &plain_file));
   MW_TRY(load(path));
@@ -54,8 +56,9 @@ mw_status mw_hdf5_open(const char *path, mw_hdf5 **file, int64_t *count) {
 }
 
 mw_status mw_hdf5_read(mw_hdf5 *file, int64_t index, mw_hdf5_entry *entry) {
-  if (!file || entry->size != sizeof *entry)
-    return mw_fail(MW_ERR_ARGUMENT, "hdf5_read: give an open file, and set entry.size to the size of the struct");
+  MW_REQUIRE(file, entry);
+  if (entry->size != sizeof *entry)
+    return mw_fail(MW_ERR_ARGUMENT, "hdf5_read: set entry.size to the size of the struct");
   return loaded->read(file, index, entry);
 }
 
@@ -67,6 +70,14 @@ void mw_hdf5_close(mw_hdf5 *file) {
 /* The file is made in memory, because HDF5 does not survive a full disk. */
 mw_status mw_hdf5_write(const char *path, const char *const *names, const mw_hdf5_kind *kinds,
                         const mw_tensor *const *tensors, int64_t count) {
+  MW_REQUIRE(path, names, kinds, tensors);
+  MW_TRY(mw_check_names("hdf5_write", names, count));
+  for (int64_t i = 0; i < count; i++) {
+    if (kinds[i] < MW_HDF5_GROUP || kinds[i] > MW_HDF5_TEXT)
+      return mw_fail(MW_ERR_ARGUMENT, "hdf5_write: %s must be a group, an array or text", names[i]);
+    if (kinds[i] != MW_HDF5_GROUP)
+      MW_TRY(mw_check_inputs("hdf5_write", MW_TENSORS(tensors[i])));
+  }
   MW_OWNED mw_tensor *bytes = NULL;
   MW_TRY(load(path));
   MW_TRY(loaded->encode(path, names, kinds, tensors, count, &bytes));

@@ -44,6 +44,7 @@ static mw_status read_vector(mw_source *source, char name[MW_ITK_NAME_BYTES], mw
 }
 
 mw_status mw_itk_mat_read(const char *path, char type[MW_ITK_NAME_BYTES], mw_tensor *out[2]) {
+  MW_REQUIRE(path, type, out);
   char names[2][MW_ITK_NAME_BYTES] = {{0}};
   MW_OWNED mw_tensor *parameters = NULL;
   MW_OWNED mw_tensor *fixed = NULL;
@@ -73,6 +74,7 @@ static mw_status write_vector(mw_output *file, const char *name, const mw_tensor
 }
 
 mw_status mw_itk_mat_write(const char *path, const char *type, const mw_tensor *parameters, const mw_tensor *fixed) {
+  MW_REQUIRE(path, type);
   MW_OUTPUT(file);
   MW_TRY(mw_output_open(path, &file));
   MW_TRY(write_vector(&file, type, parameters));

@@ -164,12 +164,14 @@ mw_status mw_npy_encode(const mw_tensor *tensor, mw_npy_header *header, mw_tenso
 }
 
 mw_status mw_npy_read(const char *path, mw_tensor **out) {
+  MW_REQUIRE(path, out);
   MW_INPUT(file);
   MW_TRY(mw_input_open(path, &file));
   return mw_npy_decode(&file.source, out);
 }
 
 mw_status mw_npy_write(const char *path, const mw_tensor *tensor) {
+  MW_REQUIRE(path);
   mw_npy_header header;
   MW_OWNED mw_tensor *values = NULL;
   MW_OUTPUT(file);

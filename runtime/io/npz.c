@@ -1,5 +1,6 @@
 /* .npz: a zip of .npy entries. */
 #include "binding/files.h"
+#include "core/check.h"
 #include "core/memory.h"
 #include "core/tensor.h"
 #include "io/gzip.h"
@@ -37,6 +38,7 @@ static mw_status fail_with_code(const char *verb, const char *path, int code) {
 }
 
 mw_status mw_npz_open(const char *path, mw_npz **archive, int64_t *count) {
+  MW_REQUIRE(path, archive, count);
   MW_INPUT(file);
   MW_TRY(mw_input_open(path, &file));
   int code = ZIP_ER_NOZIP;
@@ -84,6 +86,7 @@ static mw_status decode_entry(entry *from, mw_tensor **out) {
 }
 
 mw_status mw_npz_read(mw_npz *archive, int64_t index, const char **name, mw_tensor **out) {
+  MW_REQUIRE(archive, name, out);
   zip_stat_t facts;
   if (zip_stat_index(archive->zip, index, 0, &facts) != 0)
     return mw_fail(MW_ERR_FORMAT, "cannot read %s: %s", archive->path, zip_strerror(archive->zip));
@@ -137,6 +140,8 @@ static mw_status add_entry(zip_t *zip, const char *path, const char *name, const
 }
 
 mw_status mw_npz_write(const char *path, const char *const *names, const mw_tensor *const *tensors, int64_t count) {
+  MW_REQUIRE(path, names, tensors);
+  MW_TRY(mw_check_names("npz_write", names, count));
   /* libzip would delete an archive without entries; this is its end record. */
   static const char empty_archive[22] = "PK\5\6";
   if (count == 0)

@@ -97,6 +97,7 @@ static mw_status correlation_terms(const correlation *job, const mw_tensor *fixe
 
 mw_status mw_local_correlation(const mw_tensor *fixed, const mw_tensor *fixed_means, const mw_tensor *warped,
                                const mw_tensor *weight, int64_t window, double floor, mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *op = correlation_op.name;
   correlation job = {.window = window};
   MW_TRY(mw_check_inputs(op, MW_TENSORS(fixed, fixed_means, warped, weight)));
@@ -134,6 +135,7 @@ static mw_status run_last_pass(const char *op, const mw_alignment_plan *plan, mw
 }
 
 mw_status mw_displaced_points(const mw_tensor *displacement, const mw_tensor *matrix, mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *op = "displaced_points";
   mw_alignment_plan plan;
   mw_tensors inputs = MW_TENSORS(displacement, matrix);
@@ -145,6 +147,7 @@ mw_status mw_displaced_points(const mw_tensor *displacement, const mw_tensor *ma
 }
 
 mw_status mw_displacement_gradient(const mw_tensor *warped, const mw_tensor *upstream, mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *op = "displacement_gradient";
   mw_alignment_plan plan;
   mw_tensors inputs = MW_TENSORS(warped, upstream);
@@ -157,6 +160,7 @@ mw_status mw_displacement_gradient(const mw_tensor *warped, const mw_tensor *ups
 
 mw_status mw_displacement_compose(const mw_tensor *displacement, const mw_tensor *step, const mw_tensor *scale,
                                   mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *op = "displacement_compose";
   mw_alignment_plan plan;
   mw_tensors inputs = MW_TENSORS(displacement, step, scale);

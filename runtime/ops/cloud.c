@@ -13,8 +13,6 @@ static mw_status check_shape(const char *op, const char *name, const mw_tensor *
 }
 
 static mw_status view_tree(const char *op, const mw_tree *tree, const mw_tensor *beside, mw_tree_view *view) {
-  if (!tree)
-    return mw_fail(MW_ERR_ARGUMENT, "%s: the tree is NULL", op);
   const mw_tensor *records = tree->records, *boxes = tree->boxes;
   MW_TRY(mw_check_inputs(op, MW_TENSORS(records, boxes, beside)));
   int64_t count = mw_count(records) / 4;
@@ -40,6 +38,7 @@ static mw_status launch(mw_cloud_plan *plan, const mw_tensor *input, const mw_sh
 }
 
 mw_status mw_tree_nearest(const mw_tree *tree, const mw_tensor *queries, int64_t k, double radius, mw_tensor **out) {
+  MW_REQUIRE(tree, out);
   const char *op = "tree_nearest";
   mw_cloud_plan plan = {.task = MW_CLOUD_NEAREST, .k = k, .radius = radius};
   MW_TRY(view_tree(op, tree, queries, &plan.tree));
@@ -58,6 +57,7 @@ mw_status mw_tree_nearest(const mw_tree *tree, const mw_tensor *queries, int64_t
 }
 
 mw_status mw_cloud_features(const mw_tree *tree, const mw_tensor *normals, double radius, mw_tensor **out) {
+  MW_REQUIRE(tree, out);
   mw_cloud_plan plan = {.task = MW_CLOUD_FEATURES, .radius = fabs(radius)};
   MW_TRY(view_tree("cloud_features", tree, normals, &plan.tree));
   MW_TRY(check_shape("cloud_features", "normals", normals, MW_SHAPE(plan.tree.count, 3)));
@@ -65,6 +65,7 @@ mw_status mw_cloud_features(const mw_tree *tree, const mw_tensor *normals, doubl
 }
 
 mw_status mw_cloud_propose(const mw_tensor *matches, int64_t seeds, double tolerance, mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *op = "cloud_propose";
   MW_TRY(mw_check_inputs(op, MW_TENSORS(matches)));
   MW_TRY(check_shape(op, "matches", matches, MW_SHAPE(mw_count(matches) / 12, 12)));
@@ -76,6 +77,7 @@ mw_status mw_cloud_propose(const mw_tensor *matches, int64_t seeds, double toler
 
 mw_status mw_cloud_pair(const mw_tree *tree, const mw_tensor *weights, const mw_tensor *surfels, const mw_tensor *poses,
                         const mw_tensor *softness, double radius, mw_tensor **out) {
+  MW_REQUIRE(tree, out);
   const char *op = "cloud_pair";
   mw_cloud_plan plan = {.task = MW_CLOUD_PAIR, .radius = radius};
   MW_TRY(view_tree(op, tree, surfels, &plan.tree));

@@ -32,6 +32,7 @@ static mw_status joint_form(mw_tensors parts, int axis, mw_shape *shape, mw_dtyp
 }
 
 mw_status mw_concatenate(const mw_tensor *const *tensors, int64_t count, int64_t axis, mw_tensor **out) {
+  MW_REQUIRE(tensors, out);
   if (count < 1)
     return mw_fail(MW_ERR_ARGUMENT, "concatenate: the list must hold at least one tensor");
   mw_tensors parts = {tensors, count};

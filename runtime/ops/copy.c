@@ -42,11 +42,13 @@ static mw_status recorded_copy(const mw_tensor *tensor, mw_dtype dtype, mw_tenso
 }
 
 mw_status mw_clone(const mw_tensor *tensor, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("clone", MW_TENSORS(tensor)));
   return recorded_copy(tensor, tensor->dtype, out);
 }
 
 mw_status mw_astype(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("astype", MW_TENSORS(tensor)));
   if (tensor->dtype != dtype)
     return recorded_copy(tensor, dtype, out);
@@ -55,6 +57,7 @@ mw_status mw_astype(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
 }
 
 mw_status mw_contiguous(const mw_tensor *tensor, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("contiguous", MW_TENSORS(tensor)));
   if (!mw_is_contiguous(tensor))
     return recorded_copy(tensor, tensor->dtype, out);
@@ -63,23 +66,29 @@ mw_status mw_contiguous(const mw_tensor *tensor, mw_tensor **out) {
 }
 
 mw_status mw_from_host(const void *values, const mw_shape *shape, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   MW_OWNED mw_tensor *result = NULL;
   const mw_backend *backend;
   MW_TRY(mw_empty(shape, dtype, device, &result));
   MW_TRY(mw_backend_of(device, &backend));
-  if (mw_count(result) > 0)
+  if (mw_count(result) > 0) {
+    MW_REQUIRE(values);
     MW_TRY(backend->upload(result->data, values, mw_bytes(result)));
+  }
   *out = mw_take(&result);
   return MW_OK;
 }
 
 mw_status mw_to_host(const mw_tensor *tensor, void *values) {
   MW_TRY(mw_check_inputs("to_host", MW_TENSORS(tensor)));
+  if (mw_count(tensor) == 0)
+    return MW_OK;
+  MW_REQUIRE(values);
   MW_OWNED mw_tensor *dense = NULL;
   const mw_backend *backend;
   MW_TRY(mw_dense(tensor, tensor->dtype, &dense));
   MW_TRY(mw_backend_of(tensor->device, &backend));
-  return mw_count(dense) > 0 ? backend->download(values, dense->data, mw_bytes(dense)) : MW_OK;
+  return backend->download(values, dense->data, mw_bytes(dense));
 }
 
 /* Between two cards, the values pass through the host. */
@@ -98,6 +107,7 @@ static mw_status transfer(const mw_tensor *tensor, mw_device device, mw_tensor *
 }
 
 mw_status mw_to(const mw_tensor *tensor, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("to", MW_TENSORS(tensor)));
   if (tensor->device == device) {
     *out = mw_retain(tensor);

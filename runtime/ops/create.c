@@ -1,5 +1,6 @@
 #include "ops/create.h"
 
+#include "core/check.h"
 #include "core/device.h"
 #include "core/tensor.h"
 
@@ -15,9 +16,11 @@ static mw_status sequence(const mw_shape *shape, double start, double step, mw_d
 }
 
 mw_status mw_full(const mw_shape *shape, double value, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   return sequence(shape, value, 0, dtype, device, out);
 }
 
 mw_status mw_arange(double start, double step, int64_t count, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(out);
   return sequence(MW_SHAPE(count), start, step, dtype, device, out);
 }

@@ -76,6 +76,7 @@ static mw_status check_points(const mw_tensor *a, const mw_tensor *b) {
 }
 
 mw_status mw_distances(const mw_tensor *a, const mw_tensor *b, bool squared, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(check_points(a, b));
   mw_shape batch = mw_batch_shape(a), other = mw_batch_shape(b);
   MW_TRY(mw_broadcast_shape("distances", &batch, &other));

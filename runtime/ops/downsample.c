@@ -183,6 +183,7 @@ static mw_status check_arguments(const mw_tensor *points, const mw_tensor *weigh
 
 mw_status mw_points_downsample(const mw_tensor *points, const mw_tensor *weights, double voxel_size,
                                mw_tensor *out[2]) {
+  MW_REQUIRE(out);
   MW_TRY(check_arguments(points, weights, voxel_size));
   MW_OWNED mw_tensor *dense = NULL, *dense_weights = NULL;
   MW_TRY(mw_dense(points, mw_promote_to_real(points->dtype), &dense));

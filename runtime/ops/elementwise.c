@@ -39,13 +39,14 @@ int32_t mw_elementwise_arity(int32_t function) {
 }
 
 mw_status mw_elementwise_find(const char *name, int32_t *function) {
-  for (int32_t id = 0; name && id < MW_FN_COUNT; id++) {
+  MW_REQUIRE(name, function);
+  for (int32_t id = 0; id < MW_FN_COUNT; id++) {
     if (strcmp(functions[id].name, name) == 0) {
       *function = id;
       return MW_OK;
     }
   }
-  return mw_fail(MW_ERR_ARGUMENT, "there is no element-wise function \"%s\"", name ? name : "");
+  return mw_fail(MW_ERR_ARGUMENT, "there is no element-wise function \"%s\"", name);
 }
 
 static mw_status choose_types(int32_t id, const mw_tensor *const *inputs, mw_dtype *compute, mw_dtype *result) {
@@ -137,6 +138,7 @@ static mw_status launch(mw_device device, const mw_elementwise_plan *plan) {
 
 mw_status mw_elementwise(int32_t function, const mw_tensor *a, const mw_tensor *b, const mw_tensor *c,
                          mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *name = mw_elementwise_name(function);
   if (!name)
     return mw_fail(MW_ERR_ARGUMENT, "%d is not an element-wise function", function);

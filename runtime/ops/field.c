@@ -6,8 +6,7 @@
 #include "ops/copy.h"
 #include "ops/dead_end.h"
 
-static mw_status check_field(const char *op, const mw_tensor *vectors, const double *to_index,
-                             const mw_tensor *points) {
+static mw_status check_field(const char *op, const mw_tensor *vectors, const mw_tensor *points) {
   MW_TRY(mw_check_inputs(op, MW_TENSORS(vectors, points)));
   MW_TRY(mw_check_real(op, "the field", vectors));
   MW_TRY(mw_check_real(op, "points", points));
@@ -17,7 +16,7 @@ static mw_status check_field(const char *op, const mw_tensor *vectors, const dou
   if (mw_size(vectors, -1) != d || mw_size(points, 1) != d || mw_count(vectors) == 0)
     return mw_fail(MW_ERR_SHAPE, "%s: the field %s and the points %s must both end in %d, and the field not be empty",
                    op, mw_shape_text(&vectors->shape).text, mw_shape_text(&points->shape).text, (int)d);
-  return to_index ? MW_OK : mw_fail(MW_ERR_ARGUMENT, "%s: to_index is NULL", op);
+  return MW_OK;
 }
 
 /* out[1] is written only when inverting. */
@@ -25,7 +24,7 @@ static mw_status run(mw_field_task task, const mw_tensor *vectors, const double 
                      mw_tensor **out) {
   static const char *const ops[] = {"apply", "jacobian", "inverse"};
   static const char *const results[] = {"mw_field_apply", "a field's Jacobians", "mw_field_invert"};
-  MW_TRY(check_field(ops[task], vectors, to_index, points));
+  MW_TRY(check_field(ops[task], vectors, points));
   int64_t n = mw_size(points, 0), d = mw_size(points, 1);
   MW_OWNED mw_tensor *dense_vectors = NULL;
   MW_OWNED mw_tensor *dense_points = NULL;
@@ -65,15 +64,18 @@ static mw_status run(mw_field_task task, const mw_tensor *vectors, const double 
 }
 
 mw_status mw_field_apply(const mw_tensor *vectors, const double *to_index, const mw_tensor *points, mw_tensor **out) {
+  MW_REQUIRE(to_index, out);
   return run(MW_FIELD_APPLY, vectors, to_index, points, out);
 }
 
 mw_status mw_field_jacobian(const mw_tensor *vectors, const double *to_index, const mw_tensor *points,
                             mw_tensor **out) {
+  MW_REQUIRE(to_index, out);
   return run(MW_FIELD_JACOBIAN, vectors, to_index, points, out);
 }
 
 mw_status mw_field_invert(const mw_tensor *vectors, const double *to_index, const mw_tensor *points,
                           mw_tensor *out[2]) {
+  MW_REQUIRE(to_index, out);
   return run(MW_FIELD_INVERT, vectors, to_index, points, out);
 }

@@ -130,13 +130,11 @@ static mw_status filter_backward(const mw_backward *step) {
 static const mw_op gaussian_op = {.name = "gaussian_filter", .backward = filter_backward};
 static const mw_op box_op = {.name = "box_filter", .backward = filter_backward};
 
-static mw_status read_arguments(const char *op, const mw_tensor *data, const void *widths,
+static mw_status read_arguments(const char *op, const mw_tensor *data,
                                 const mw_filter_options *options, filter *how) {
   MW_TRY(mw_check_inputs(op, MW_TENSORS(data)));
   if (mw_is_complex(data->dtype))
     return mw_fail(MW_ERR_TYPE, "%s: data must be real, got %s", op, mw_dtype_name(data->dtype));
-  if (!widths)
-    return mw_fail(MW_ERR_ARGUMENT, "%s: the widths are NULL", op);
   *how = (filter){.options = {.truncate = 4}};
   for (int axis = 0; axis < MW_MAX_RANK; axis++)
     how->options.boundary[axis][0] = how->options.boundary[axis][1] = MW_BOUNDARY_SYMMETRIC;
@@ -157,8 +155,9 @@ static mw_status apply_and_record(const mw_op *op, filter how, const mw_tensor *
 
 mw_status mw_gaussian_filter(const mw_tensor *data, const double *sigmas, const mw_filter_options *options,
                              mw_tensor **out) {
+  MW_REQUIRE(sigmas, out);
   filter how;
-  MW_TRY(read_arguments(gaussian_op.name, data, sigmas, options, &how));
+  MW_TRY(read_arguments(gaussian_op.name, data, options, &how));
   double truncate = how.options.truncate;
   if (!(truncate > 0))
     return mw_fail(MW_ERR_ARGUMENT, "gaussian_filter: truncate must be above 0, got %g", truncate);
@@ -174,8 +173,9 @@ mw_status mw_gaussian_filter(const mw_tensor *data, const double *sigmas, const 
 
 mw_status mw_box_filter(const mw_tensor *data, const int64_t *sizes, const mw_filter_options *options,
                         mw_tensor **out) {
+  MW_REQUIRE(sizes, out);
   filter how;
-  MW_TRY(read_arguments(box_op.name, data, sizes, options, &how));
+  MW_TRY(read_arguments(box_op.name, data, options, &how));
   for (int axis = 0; axis < data->shape.rank; axis++) {
     if (sizes[axis] % 2 != 1 || sizes[axis] / 2 > MOST_RADIUS)
       return mw_fail(MW_ERR_ARGUMENT, "box_filter: size must be odd, to have a centre, and at most %d; got %" PRId64,

@@ -14,6 +14,7 @@ static mw_status spread(const mw_tensor *tensor, const mw_shape *shape, mw_tenso
 
 mw_status mw_gauss_sum(const mw_tensor *queries, const mw_tensor *sources, const mw_tensor *weights,
                        const mw_tensor *variances, bool moments, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs(op, MW_TENSORS(queries, sources, weights, variances)));
   MW_TRY(mw_check_rank(op, "queries", queries, 2, 3, "[b, d, n]"));
   MW_TRY(mw_check_rank(op, "sources", sources, 2, 3, "[b, d, m]"));

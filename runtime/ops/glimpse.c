@@ -85,6 +85,7 @@ static const mw_op glimpse_op = {.name = "extract_glimpse", .backward = glimpse_
 
 mw_status mw_extract_glimpse(const mw_tensor *images, int64_t height, int64_t width, const mw_tensor *offsets,
                              const mw_glimpse_options *options, mw_tensor **out) {
+  MW_REQUIRE(out);
   mw_glimpse_options chosen = {.size = sizeof chosen, .centered = true, .normalized = true};
   MW_TRY(mw_read_options("extract_glimpse", options, &chosen, sizeof chosen));
   MW_TRY(check_arguments(images, height, width, offsets, &chosen));

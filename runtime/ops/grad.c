@@ -242,6 +242,9 @@ static mw_status hand_over(const walk *graph, const mw_tensor *input, mw_tensor 
 
 mw_status mw_grad(const mw_tensor *const *outputs, const mw_tensor *const *upstreams, int64_t output_count,
                   const mw_tensor *const *inputs, int64_t input_count, mw_tensor **grads) {
+  MW_REQUIRE(outputs, inputs, grads);
+  if (output_count < 0 || input_count < 0)
+    return mw_fail(MW_ERR_ARGUMENT, "grad: the counts of outputs and inputs cannot be negative");
   MW_SCRATCH mw_tensor **results = NULL;
   MW_TRY(mw_scratch_new(&results, input_count, sizeof(mw_tensor *)));
   memset(results, 0, input_count * sizeof(mw_tensor *));

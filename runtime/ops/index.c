@@ -130,10 +130,12 @@ static mw_status gather(const char *op, selection picked, const mw_tensor *tenso
 }
 
 mw_status mw_gather(const mw_tensor *tensor, const mw_tensor *indices, int64_t axis, mw_tensor **out) {
+  MW_REQUIRE(out);
   return gather("gather", (selection){.along = false}, tensor, indices, axis, out);
 }
 
 mw_status mw_gather_along(const mw_tensor *tensor, const mw_tensor *indices, int64_t axis, mw_tensor **out) {
+  MW_REQUIRE(out);
   return gather("gather_along", (selection){.along = true}, tensor, indices, axis, out);
 }
 

@@ -60,12 +60,11 @@ static mw_library_options default_preset(void) {
 }
 
 mw_status mw_library_preset(const char *name, mw_library_options *options) {
+  MW_REQUIRE(name, options);
   if (strcmp(name, "default") != 0 && strcmp(name, "lfd") != 0)
     return mw_fail(MW_ERR_ARGUMENT, "library: the preset must be \"default\" or \"lfd\", got \"%s\"", name);
   mw_library_options preset = strcmp(name, "lfd") == 0 ? lfd_preset : default_preset();
-  preset.size = options->size;
-  memcpy(options, &preset, options->size < sizeof preset ? options->size : sizeof preset);
-  return MW_OK;
+  return mw_write_results("library", options, &preset, sizeof preset);
 }
 
 static mw_status check_range(const char *name, double value, double least, double most) {
@@ -92,6 +91,7 @@ static mw_status check_options(const mw_library_options *options) {
 }
 
 mw_status mw_library_new(const mw_library_options *options, mw_device device, mw_library **library) {
+  MW_REQUIRE(library);
   mw_library_options chosen = default_preset();
   const mw_backend *backend;
   MW_TRY(mw_read_options("library", options, &chosen, sizeof chosen));
@@ -169,6 +169,7 @@ static mw_status make_room(mw_library *library) {
 }
 
 mw_status mw_library_add(mw_library *library, const mw_tensor *cloud, const mw_tensor *steps) {
+  MW_REQUIRE(library);
   MW_OWNED mw_tensor *points = NULL;
   MW_OWNED mw_tensor *path = NULL;
   MW_TRY(fetch_cloud(library, "the cloud", cloud, &points));
@@ -193,7 +194,7 @@ mw_status mw_library_add(mw_library *library, const mw_tensor *cloud, const mw_t
 }
 
 int64_t mw_library_count(const mw_library *library) {
-  return library->count;
+  return library ? library->count : 0;
 }
 
 void mw_match_release(mw_match *match) {
@@ -266,6 +267,7 @@ static mw_status run_query(mw_match *match, const mw_tensor *scene) {
 }
 
 mw_status mw_library_register(mw_library *library, const mw_tensor *scene, mw_match **match) {
+  MW_REQUIRE(library, match);
   if (library->count == 0)
     return mw_fail(MW_ERR_ARGUMENT, "the library is empty; add a demonstration first");
   mw_match *fresh = calloc(1, sizeof *fresh);
@@ -283,6 +285,7 @@ mw_status mw_library_register(mw_library *library, const mw_tensor *scene, mw_ma
 }
 
 mw_status mw_match_get(const mw_match *match, mw_match_part part, mw_tensor **out) {
+  MW_REQUIRE(match, out);
   if (part < 0 || part >= MW_LENGTH(match->parts))
     return mw_fail(MW_ERR_ARGUMENT, "%d is not a part of a match", part);
   return mw_detach(match->parts[part], out);
@@ -318,6 +321,7 @@ static void unbox_parameters(double (*rows)[MW_PLANES], int64_t count, int d, co
 }
 
 mw_status mw_match_spline(const mw_match *match, int64_t index, mw_tensor *out[4]) {
+  MW_REQUIRE(match, out);
   if (index < 0 || index >= match->count)
     return mw_fail(MW_ERR_ARGUMENT, "the match has no demonstration %" PRId64, index);
   const mw_library *library = match->library;

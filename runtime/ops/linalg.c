@@ -118,10 +118,12 @@ static mw_status factor(const mw_op *op, mw_linalg_task task, const mw_tensor *a
 }
 
 mw_status mw_inverse(const mw_tensor *a, mw_tensor **out) {
+  MW_REQUIRE(out);
   return factor(&mw_inverse_op, MW_LINALG_INVERSE, a, out);
 }
 
 mw_status mw_det(const mw_tensor *a, mw_tensor **out) {
+  MW_REQUIRE(out);
   return factor(&mw_det_op, MW_LINALG_DET, a, out);
 }
 
@@ -130,14 +132,17 @@ mw_status mw_small_cofactors(const mw_tensor *a, mw_tensor **out) {
 }
 
 mw_status mw_cholesky(const mw_tensor *a, mw_tensor **out) {
+  MW_REQUIRE(out);
   return factor(&mw_cholesky_op, MW_LINALG_CHOLESKY, a, out);
 }
 
 mw_status mw_eigh(const mw_tensor *a, mw_tensor *out[2]) {
+  MW_REQUIRE(out);
   return factor(&mw_eigh_op, MW_LINALG_EIGH, a, out);
 }
 
 mw_status mw_svd(const mw_tensor *a, mw_tensor *out[3]) {
+  MW_REQUIRE(out);
   return factor(&mw_svd_op, MW_LINALG_SVD, a, out);
 }
 
@@ -199,6 +204,7 @@ static mw_status solve_shared(const linear_system *system, mw_tensor **out) {
 }
 
 mw_status mw_solve(const mw_tensor *a, const mw_tensor *b, mw_tensor **out) {
+  MW_REQUIRE(out);
   __attribute__((cleanup(free_system))) linear_system system = {0};
   MW_TRY(check_matrices("solve", a, true));
   MW_TRY(read_system("solve", a, b, &system));
@@ -226,6 +232,7 @@ static mw_status solve_by_svd(mw_formula *f, const linear_system *system, double
 }
 
 mw_status mw_lstsq(const mw_tensor *a, const mw_tensor *b, double cutoff, mw_tensor **out) {
+  MW_REQUIRE(out);
   __attribute__((cleanup(free_system))) linear_system system = {0};
   MW_TRY(check_matrices("lstsq", a, false));
   MW_TRY(read_system("lstsq", a, b, &system));

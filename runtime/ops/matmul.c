@@ -99,6 +99,7 @@ static mw_status check_factors(const mw_tensor *a, const mw_tensor *b) {
 }
 
 mw_status mw_matmul(const mw_tensor *a, const mw_tensor *b, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(check_factors(a, b));
   MW_OWNED mw_tensor *row = NULL;
   MW_OWNED mw_tensor *column = NULL;

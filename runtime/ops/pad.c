@@ -73,6 +73,7 @@ static mw_status padded_shape(const mw_tensor *tensor, const mw_margins *margins
 }
 
 mw_status mw_pad(const mw_tensor *tensor, const mw_margins *margins, const mw_tensor *value, mw_tensor **out) {
+  MW_REQUIRE(margins, out);
   mw_shape shape;
   MW_TRY(mw_check_inputs("pad", MW_TENSORS(tensor, value)));
   MW_TRY(mw_check_rank("pad", "value", value, 0, 0, "one number"));

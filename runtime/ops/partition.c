@@ -109,6 +109,7 @@ static mw_status new_parts(const mw_partition_plan *plan, const mw_tensor *data,
 }
 
 mw_status mw_dynamic_partition(const mw_tensor *data, const mw_tensor *ids, int32_t count, mw_tensor **parts) {
+  MW_REQUIRE(parts);
   MW_TRY(check_arguments(data, ids, count));
   mw_partition_plan plan;
   MW_OWNED mw_tensor *dense = NULL;

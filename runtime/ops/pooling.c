@@ -123,9 +123,11 @@ static mw_status run(const mw_op *op, const mw_tensor *x, const mw_pool3d_option
 }
 
 mw_status mw_max_pool3d(const mw_tensor *x, const mw_pool3d_options *options, mw_tensor **out) {
+  MW_REQUIRE(options, out);
   return run(&max_pool_op, x, options, out);
 }
 
 mw_status mw_avg_pool3d(const mw_tensor *x, const mw_pool3d_options *options, mw_tensor **out) {
+  MW_REQUIRE(options, out);
   return run(&avg_pool_op, x, options, out);
 }

@@ -1,5 +1,6 @@
 #include "ops/random.h"
 
+#include "core/check.h"
 #include "core/device.h"
 #include "core/tensor.h"
 #include "moonwarp/random.h"
@@ -28,9 +29,11 @@ static mw_status draw(bool normal, const mw_shape *shape, mw_dtype dtype, mw_dev
 }
 
 mw_status mw_rand(const mw_shape *shape, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   return draw(false, shape, dtype, device, out);
 }
 
 mw_status mw_randn(const mw_shape *shape, mw_dtype dtype, mw_device device, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   return draw(true, shape, dtype, device, out);
 }

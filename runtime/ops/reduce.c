@@ -19,6 +19,8 @@ typedef struct request {
 
 static mw_status read_request(const mw_tensor *tensor, const int64_t *axes, int32_t count, request *job) {
   const char *name = names[job->reduction];
+  if (count < 0)
+    return mw_fail(MW_ERR_ARGUMENT, "%s: the count of axes is %d", name, count);
   bool chosen[MW_MAX_RANK] = {false};
   for (int i = 0, axis; axes && i < count; i++) {
     MW_TRY(mw_check_axis(name, axes[i], tensor->shape.rank, &axis));
@@ -195,6 +197,7 @@ static mw_shape without_reduced_axes(const request *job) {
 
 mw_status mw_reduce(mw_reduction reduction, const mw_tensor *tensor, const int64_t *axes, int32_t count, bool keep,
                     mw_tensor **out) {
+  MW_REQUIRE(out);
   if (reduction < 0 || reduction >= MW_LENGTH(names))
     return mw_fail(MW_ERR_ARGUMENT, "%d is not a reduction", reduction);
   request job = {.reduction = reduction};

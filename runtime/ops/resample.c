@@ -124,6 +124,7 @@ static mw_status sample(const mw_tensor *data, const mw_tensor *points, const mw
 
 mw_status mw_resample(const mw_tensor *data, const mw_tensor *points, const mw_resample_options *options,
                       mw_tensor **out) {
+  MW_REQUIRE(out);
   mw_resample_options settings = {.size = sizeof settings};
   mw_shape shape;
   MW_TRY(mw_read_options("resample", options, &settings, sizeof settings));

@@ -6,6 +6,7 @@
 #include "ops/dead_end.h"
 
 mw_status mw_make_rotations(const mw_tensor *matrices, mw_rotation_method method, mw_tensor **out) {
+  MW_REQUIRE(out);
   const char *op = "apply_rotations";
   MW_TRY(mw_check_inputs(op, MW_TENSORS(matrices)));
   MW_TRY(mw_check_real(op, "matrices", matrices));

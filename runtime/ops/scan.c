@@ -23,6 +23,7 @@ static mw_status cumsum_backward(const mw_backward *step) {
 static const mw_op cumsum_op = {.name = "cumsum", .backward = cumsum_backward};
 
 mw_status mw_cumsum(const mw_tensor *tensor, int64_t axis, mw_tensor **out) {
+  MW_REQUIRE(out);
   int along;
   MW_TRY(mw_check_inputs("cumsum", MW_TENSORS(tensor)));
   MW_TRY(mw_check_axis("cumsum", axis, tensor->shape.rank, &along));
@@ -51,6 +52,7 @@ mw_status mw_cumsum(const mw_tensor *tensor, int64_t axis, mw_tensor **out) {
 }
 
 mw_status mw_nonzero(const mw_tensor *tensor, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("nonzero", MW_TENSORS(tensor)));
   MW_OWNED mw_tensor *mask = NULL;
   MW_OWNED mw_tensor *total = NULL;

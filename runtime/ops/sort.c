@@ -47,10 +47,12 @@ static mw_status sort(const char *op, const mw_tensor *tensor, int64_t axis, boo
 }
 
 mw_status mw_argsort(const mw_tensor *tensor, int64_t axis, bool descending, mw_tensor **out) {
+  MW_REQUIRE(out);
   return sort("argsort", tensor, axis, descending, true, out);
 }
 
 mw_status mw_sort(const mw_tensor *tensor, int64_t axis, bool descending, mw_tensor **out) {
+  MW_REQUIRE(out);
   if (!mw_would_record(MW_TENSORS(tensor)))
     return sort("sort", tensor, axis, descending, false, out);
   MW_OWNED mw_tensor *order = NULL;

@@ -178,8 +178,9 @@ static mw_status apply_backward(const mw_backward *step) {
 static const mw_op apply_op = {.name = "tps.apply", .backward = apply_backward};
 
 mw_status mw_spline_apply(const mw_spline *splines, const mw_tensor *const *points, int64_t count, mw_tensor **out) {
-  if (count < 0 || (count > 0 && (!splines || !points)))
-    return mw_fail(MW_ERR_ARGUMENT, "tps.apply: needs a list of splines and a list of point sets");
+  MW_REQUIRE(splines, points, out);
+  if (count < 0)
+    return mw_fail(MW_ERR_ARGUMENT, "tps.apply: the count of splines is negative");
   __attribute__((cleanup(release_batch))) batch all = {0};
   MW_TRY(MW_NEW(&all.jobs, count));
   while (all.count < count) {
@@ -213,9 +214,11 @@ static mw_status derive(const char *op, const mw_spline *spline, const mw_tensor
 }
 
 mw_status mw_spline_jacobian(const mw_spline *spline, const mw_tensor *points, mw_tensor **out) {
-  return derive("jacobian", spline ? spline : &(mw_spline){0}, points, MW_SPLINE_JACOBIANS, out);
+  MW_REQUIRE(spline, out);
+  return derive("jacobian", spline, points, MW_SPLINE_JACOBIANS, out);
 }
 
 mw_status mw_spline_kernel(const mw_tensor *a, const mw_tensor *b, mw_tensor **out) {
+  MW_REQUIRE(out);
   return derive("spline kernel", &(mw_spline){.centres = a}, b, MW_SPLINE_MATRIX, out);
 }

@@ -117,7 +117,8 @@ static mw_status merge(mw_tensors indices, mw_tensors data, const mw_tensor *mer
 
 mw_status mw_dynamic_stitch(const mw_tensor *const *indices, const mw_tensor *const *data, int64_t count,
                             mw_tensor **out) {
-  if (count < 1 || !indices || !data)
+  MW_REQUIRE(indices, data, out);
+  if (count < 1)
     return mw_fail(MW_ERR_ARGUMENT, "dynamic_stitch: there must be at least 1 pair of an index and its data");
   mw_tensors index_list = {indices, count}, data_list = {data, count};
   mw_shape shape;

@@ -95,6 +95,7 @@ static mw_status fill_records(const mw_tensor *points, mw_tree_record *records) 
 }
 
 mw_status mw_tree_build(const mw_tensor *points, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("tree_build", MW_TENSORS(points)));
   if (points->shape.rank != 2 || mw_size(points, 1) < 2 || mw_size(points, 1) > 3 || mw_size(points, 0) > INT32_MAX)
     return mw_fail(MW_ERR_SHAPE, "tree_build: points must be [n, 2] or [n, 3] with n below 2^31, got %s",

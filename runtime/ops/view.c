@@ -18,6 +18,7 @@ static mw_status finish(const mw_op *op, const mw_tensor *tensor, mw_tensor **vi
 }
 
 mw_status mw_detach(const mw_tensor *tensor, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("detach", MW_TENSORS(tensor)));
   return mw_alias(tensor, out);
 }
@@ -48,6 +49,7 @@ static mw_status resolve_shape(const mw_tensor *tensor, const mw_shape *wanted, 
 }
 
 mw_status mw_reshape(const mw_tensor *tensor, const mw_shape *shape, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   MW_TRY(mw_check_inputs("reshape", MW_TENSORS(tensor)));
   mw_shape resolved;
   MW_OWNED mw_tensor *dense = NULL;
@@ -66,6 +68,7 @@ static mw_status transpose_backward(const mw_backward *step) {
 static const mw_op transpose_op = {.name = "transpose", .backward = transpose_backward, .is_view = true};
 
 mw_status mw_transpose(const mw_tensor *tensor, const int64_t *axes, int32_t count, mw_tensor **out) {
+  MW_REQUIRE(axes, out);
   MW_TRY(mw_check_inputs("transpose", MW_TENSORS(tensor)));
   if (count != tensor->shape.rank)
     return mw_fail(MW_ERR_ARGUMENT, "transpose: shape %s needs %d axes, got %d", mw_shape_text(&tensor->shape).text,
@@ -102,6 +105,7 @@ static mw_status broadcast_backward(const mw_backward *step) {
 static const mw_op broadcast_op = {.name = "broadcast_to", .backward = broadcast_backward, .is_view = true};
 
 mw_status mw_broadcast_to(const mw_tensor *tensor, const mw_shape *shape, mw_tensor **out) {
+  MW_REQUIRE(shape, out);
   MW_TRY(mw_check_inputs("broadcast_to", MW_TENSORS(tensor)));
   MW_TRY(mw_check_shape(shape));
   mw_shape joint = *shape;
@@ -157,6 +161,7 @@ static mw_status recorded_narrow(const mw_tensor *tensor, const range *part, mw_
 }
 
 mw_status mw_select(const mw_tensor *tensor, int64_t axis, int64_t index, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("index", MW_TENSORS(tensor)));
   range part = {.step = 1, .count = 1, .drops_axis = true};
   MW_TRY(mw_check_axis("index", axis, tensor->shape.rank, &part.axis));
@@ -175,6 +180,7 @@ static int64_t clamp_end(int64_t end, int64_t size, int64_t step) {
 }
 
 mw_status mw_slice(const mw_tensor *tensor, int64_t axis, int64_t start, int64_t stop, int64_t step, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("slice", MW_TENSORS(tensor)));
   if (step == 0)
     return mw_fail(MW_ERR_ARGUMENT, "slice: the step cannot be 0");
@@ -199,6 +205,7 @@ static mw_status diagonal_backward(const mw_backward *step) {
 static const mw_op diagonal_op = {.name = "diagonal", .backward = diagonal_backward, .is_view = true};
 
 mw_status mw_diagonal(const mw_tensor *tensor, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("diagonal", MW_TENSORS(tensor)));
   MW_TRY(mw_check_rank("diagonal", "x", tensor, 2, MW_MAX_RANK, "[..., m, n]"));
   MW_OWNED mw_tensor *view = NULL;

@@ -69,7 +69,7 @@ static const format *format_of(const char *path) {
 }
 
 const char *mw_image_format(const char *path) {
-  const format *row = format_of(path);
+  const format *row = path ? format_of(path) : NULL;
   return row ? row->name : NULL;
 }
 
@@ -112,6 +112,7 @@ static mw_status read_checked(const char *path, const mw_image_options *options,
 }
 
 mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image) {
+  MW_REQUIRE(path, image);
   mw_image_options chosen = {.size = sizeof chosen};
   mw_image found = {.size = sizeof found, .affine = {{1}, {0, 1}, {0, 0, 1}, {0, 0, 0, 1}}};
   warnings[0] = '\0';
@@ -139,6 +140,7 @@ static mw_status check_image(const mw_image *image) {
 }
 
 mw_status mw_image_write(const char *path, const mw_image *image) {
+  MW_REQUIRE(path, image);
   mw_image ready = {.size = sizeof ready};
   warnings[0] = '\0';
   MW_TRY(mw_read_options("image.write", image, &ready, sizeof ready));

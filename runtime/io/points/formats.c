@@ -106,6 +106,7 @@ static mw_status read_into(const char *path, const file_format *format, const mw
 }
 
 mw_status mw_geometry_read(const char *path, const char *format, const mw_geometry_opts *opts, mw_geometry **out) {
+  MW_REQUIRE(path, format, out);
   const file_format *found;
   mw_geometry_opts options = {.size = sizeof options};
   mw_geometry *geometry;
@@ -148,6 +149,7 @@ static mw_status write_copy(const char *path, const file_format *format, const m
 }
 
 mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry) {
+  MW_REQUIRE(path, format, geometry);
   const file_format *found;
   mw_geometry *copy;
   MW_TRY(find_format(format, &found));

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 mw_status mw_geometry_new(mw_geometry **out) {
+  MW_REQUIRE(out);
   MW_TRY(MW_NEW(out, 1));
   (*out)->count = 0;
   (*out)->warnings[0] = '\0';
@@ -50,6 +51,7 @@ static bool sizes_fit(const mw_tensor *sizes, const mw_tensor *values) {
 
 mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char *name, const mw_tensor *values,
                           const mw_tensor *sizes) {
+  MW_REQUIRE(geometry, element, name);
   MW_TRY(mw_check_inputs("mesh", MW_TENSORS(values)));
   mw_text shown = mw_quoted(mw_span_of(name));
   if (geometry->count == MW_MOST_PARTS)
@@ -80,11 +82,12 @@ mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char
 }
 
 int64_t mw_geometry_part_count(const mw_geometry *geometry) {
-  return geometry->count;
+  return geometry ? geometry->count : 0;
 }
 
 mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const char **element, const char **name,
                            mw_tensor **out) {
+  MW_REQUIRE(geometry, element, name, out);
   if (index < 0 || index >= geometry->count)
     return mw_fail(MW_ERR_ARGUMENT, "there is no part %" PRId64 " among %" PRId64, index, geometry->count);
   const mw_part *part = &geometry->parts[index];
@@ -96,7 +99,7 @@ mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const cha
 }
 
 const char *mw_geometry_warnings(const mw_geometry *geometry) {
-  return geometry->warnings;
+  return geometry ? geometry->warnings : "";
 }
 
 void mw_geometry_warn(mw_geometry *geometry, const char *format, ...) {
@@ -144,6 +147,8 @@ static mw_status check_faces(const mw_part *faces, int64_t vertex_count) {
   if (!mw_is_integer(faces->values->dtype) || (!faces->sizes && faces->values->shape.rank != 2))
     return mw_fail(MW_ERR_TYPE, "faces must be whole numbers [m, corners], got %s %s",
                    mw_dtype_name(faces->values->dtype), mw_shape_text(&faces->values->shape).text);
+  if (mw_part_rows(faces) > 0 && mw_count(faces->values) == 0)
+    return mw_fail(MW_ERR_SHAPE, "the faces have no corners");
   for (int64_t face = 0, corner = 0; face < mw_part_rows(faces); face++) {
     for (int64_t end = corner + mw_part_row_length(faces, face); corner < end; corner++) {
       double vertex = mw_part_value(faces, corner);
@@ -173,6 +178,7 @@ static const mw_part *first_of_element(mw_geometry *geometry, const char *elemen
 }
 
 mw_status mw_geometry_check(mw_geometry *geometry) {
+  MW_REQUIRE(geometry);
   const mw_part *vertices = mw_geometry_find(geometry, "vertices"), *faces = mw_geometry_find(geometry, "faces");
   if (!vertices)
     return mw_fail(MW_ERR_ARGUMENT, "there are no vertices");

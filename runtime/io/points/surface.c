@@ -1,5 +1,6 @@
 #include "io/points/surface.h"
 
+#include "core/check.h"
 #include "core/memory.h"
 #include "core/pool.h"
 
@@ -133,6 +134,7 @@ static void cut_polygon(const mw_part *vertices, const mw_part *faces, int64_t f
 }
 
 mw_status mw_geometry_triangles(mw_geometry *geometry, mw_tensor **out) {
+  MW_REQUIRE(geometry, out);
   MW_TRY(mw_geometry_check(geometry));
   const mw_part *vertices = mw_geometry_find(geometry, "vertices"), *faces = mw_geometry_find(geometry, "faces");
   MW_COLUMN(triangles, MW_INT64);
@@ -190,6 +192,7 @@ static mw_status group_corners(const mw_part *faces, const mw_part *normals, int
 }
 
 mw_status mw_geometry_renew_normals(mw_geometry *geometry) {
+  MW_REQUIRE(geometry);
   MW_TRY(mw_geometry_check(geometry));
   const mw_part *faces = mw_geometry_find(geometry, "faces");
   if (!faces)

@@ -1,6 +1,7 @@
 #include "io/text/reader.h"
 
 #include "binding/files.h"
+#include "core/check.h"
 #include "core/memory.h"
 #include "core/tensor.h"
 
@@ -206,6 +207,7 @@ mw_status mw_reader_expect(const mw_reader *reader, int64_t count, int64_t least
 }
 
 mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out) {
+  MW_REQUIRE(path, out);
   MW_READER(reader);
   MW_TRY(mw_reader_open_text(path, &reader, &(int64_t){0}));
   int64_t undecoded = reader.encoded_bytes + reader.file.source.remaining, used = 0;
