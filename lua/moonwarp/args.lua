@@ -5,7 +5,7 @@ local errors = require("moonwarp.errors")
 
 local args = {}
 
-local LARGEST = 2 ^ 62
+local LARGEST, MOST_ROUNDS = 2 ^ 62, 10000
 
 ---In a table of defaults, marks an option that has none.
 ---@type any
@@ -55,7 +55,9 @@ function args.axis_options(fn, axis, given, defaults)
     axis, given = nil, axis
   end
   local options = args.options(fn, given, defaults)
-  if axis ~= nil then
+  if axis ~= nil and given and given.axis ~= nil then
+    errors.raise("%s: the axis is given twice, as an argument and as an option", fn)
+  elseif axis ~= nil then
     options.axis = axis
   end
   return options
@@ -113,6 +115,16 @@ function args.integer(fn, name, value, least, most)
     args.refuse(fn, name, "a whole number" .. (too_large and not most and " within 2^62 of 0" or range or ""), value)
   end
   return value
+end
+
+---How many times a pipeline repeats a step. More would be a slip that looks like a hang.
+---@param fn string
+---@param name string
+---@param value any
+---@param least? integer 1 by default
+---@return integer
+function args.rounds(fn, name, value, least)
+  return args.integer(fn, name, value, least or 1, MOST_ROUNDS)
 end
 
 ---@param fn string

@@ -13,20 +13,32 @@ function errors.is_ours(frame)
   return frame.source == our_folder .. ".lua" or frame.source:sub(1, #our_folder + 1) == our_folder .. "/"
 end
 
----Raises an error at the user's line: the nearest caller outside this package.
----@param format string
----@param ... any
-function errors.raise(format, ...)
-  local message = format:format(...)
-  for level = 2, math.huge do
+---The nearest caller outside this package, and the name of the function or method that it called. LuaJIT reads that
+---name from the call, so it survives tail calls.
+---@return integer level for `error` in the function that asks; 0 if there is no such caller
+---@return string? name
+local function user_call()
+  for level = 3, math.huge do
     local frame = debug.getinfo(level, "Sl")
     if not frame then
       break
     elseif frame.currentline > 0 and not errors.is_ours(frame) then
-      error(message, level)
+      local callee = debug.getinfo(level - 1, "nS")
+      local is_named = errors.is_ours(callee) and (callee.namewhat == "field" or callee.namewhat == "method")
+      return level - 1, is_named and callee.name:match("^[%w_]+$") or nil
     end
   end
-  error(message, 0)
+  return 0
+end
+
+---Raises an error at the user's line. A message from deep within, such as one about memory, gains the name of what the
+---user called.
+---@param format string
+---@param ... any
+function errors.raise(format, ...)
+  local message, level, name = format:format(...), user_call()
+  local is_bare = name and not (message:match("^(.-): ") or ""):find("%f[%w_]" .. name .. "%f[^%w_]")
+  error(is_bare and not errors.is_interrupt(message) and name .. ": " .. message or message, level)
 end
 
 ---Whether an error was caused by Ctrl-C. Code that catches errors should pass this one on.
@@ -46,7 +58,8 @@ function errors.explain(context, fn, ...)
   if not ok and (errors.is_interrupt(result) or tostring(result):find(context, 1, true)) then
     error(result, 0)
   elseif not ok then
-    errors.raise("%s: %s", context, (tostring(result):gsub("^[^\n]-:%d+: ", "", 1)))
+    local cause, name = tostring(result):gsub("^[^\n]-:%d+: ", "", 1), select(2, user_call())
+    errors.raise("%s: %s", context, name and cause:gsub("^" .. name .. ": ", "") or cause)
   end
   return result
 end

@@ -218,7 +218,8 @@ end
 ---@param device string
 ---@return mw.Image
 function Image:to(device)
-  return self:with_data(image.check("image:to", "self", self).data:to(device), { intent = self.intent })
+  image.check("image:to", "self", self)
+  return self:with_data(self.data:to(device), { intent = self.intent })
 end
 
 ---Points as a real tensor, and the image's matrix for that many coordinates: a 2-D world leaves z out.

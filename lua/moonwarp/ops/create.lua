@@ -68,7 +68,9 @@ end
 function M.arange(...)
   local given = { ... }
   local opts = type(given[#given]) == "table" and table.remove(given) or nil
-  if #given < 2 then
+  if #given > 3 then
+    args.refuse("arange", "the options", "a table", given[4])
+  elseif #given < 2 then
     given = { 0, given[1] }
   end
   local start, stop = args.number("arange", "start", given[1]), args.number("arange", "stop", given[2])

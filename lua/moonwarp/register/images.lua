@@ -96,11 +96,14 @@ function images.run(fixed, moving, opts)
     if type(stage) ~= "table" or type(stage.run) ~= "function" or type(stage.name) ~= "string" then
       args.refuse("register", "each stage", "one such as mw.image.stages.affine()", stage)
     end
-    total = total + (stage.share or 1)
+    total = total + args.positive("register", "a stage's share", stage.share or 1)
   end
 
   local began = ops.clock()
   local job = job_module.new(fixed, moving, options)
+  if has_landmarks(options) then
+    landmarks.read(job) -- so that they are checked even if no stage uses them
+  end
 
   -- The deformable stage takes steps of a set length, so it would wander off even from a perfect match.
   local is_unguided = not (options.stages or options.initial or has_landmarks(options))

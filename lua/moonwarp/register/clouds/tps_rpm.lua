@@ -109,7 +109,7 @@ local function check_options(fn, opts)
   local options = args.options(fn, opts, tps_rpm.DEFAULTS)
   args.boolean(fn, "both", options.both)
   for _, name in ipairs({ "iterations", "balance" }) do
-    args.integer(fn, name, options[name], 1)
+    args.rounds(fn, name, options[name])
   end
   for _, name in ipairs({ "prior", "fraction" }) do
     args.positive(fn, name, options[name])

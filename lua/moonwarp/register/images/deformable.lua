@@ -251,13 +251,14 @@ function deformable.stage(opts)
   local options = args.options(fn, opts, DEFAULTS)
   local counts = args.list(fn, "iterations", options.iterations)
   for i = 1, math.max(#counts, 1) do
-    args.integer(fn, "each entry of iterations", counts[i], 0)
+    args.rounds(fn, "each entry of iterations", counts[i], 0)
   end
   if args.positive(fn, "step", options.step) > 1 then
     args.refuse(fn, "step", "at most 1", options.step)
   end
   args.number(fn, "gradient_sigma", options.gradient_sigma or 0, 0)
   args.number(fn, "field_sigma", options.field_sigma, 0)
+  metrics.check(fn, options.metric or "auto")
 
   local function run(job)
     local settings = setmetatable(

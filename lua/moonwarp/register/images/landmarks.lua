@@ -11,7 +11,7 @@ local landmarks = {}
 
 ---@param job mw.ImageJob
 ---@return mw.Tensor fixed, mw.Tensor moving, mw.Tensor weights
-local function read_pairs(job)
+function landmarks.read(job)
   local options, found = job.options, {}
   if options.fixed_landmarks == nil or options.moving_landmarks == nil then
     errors.raise("register: landmarks need both fixed_landmarks and moving_landmarks")
@@ -74,7 +74,7 @@ function landmarks.stage(opts)
   args.choice(fn, "transform", kind, { rigid = 1, similarity = 1, affine = 1, deformable = 1 })
 
   local function run(job)
-    local fixed, moving, weights = read_pairs(job)
+    local fixed, moving, weights = landmarks.read(job)
     job:set_matrix(fit_linear(kind, fixed, moving, weights))
     if kind == "deformable" then
       local targets = job.transform:inverse():apply(moving)
