@@ -1,70 +1,12 @@
 local C = require("moonwarp.c")
 local array = require("spec.support.array")
 local ffi = require("ffi")
+local formulas = require("spec.support.formulas")
 local mw = require("moonwarp")
 local target = require("spec.support.target")
 local types = require("spec.support.types")
 
 local NAN, INF = 0 / 0, math.huge
-
----Compiles a reference written as an expression in a, b and c.
-local function formula(text)
-  local names = setmetatable({ NAN = NAN, INF = INF }, { __index = math })
-  return assert(load("local a, b, c = ... return " .. text, text, "t", names))
-end
-
--- For every function: its value, and `from`, the low end of the inputs, where they may not start at -3.
-local REFERENCES = {
-  add = { "a + b", whole = true },
-  sub = { "a - b", whole = true },
-  mul = { "a * b", whole = true },
-  div = { "a / b" },
-  floor_div = { "floor(a / b)", whole = true },
-  mod = { "a % b", whole = true },
-  pow = { "a ^ b", from = 0.1 },
-  minimum = { "min(a, b)", whole = true },
-  maximum = { "max(a, b)", whole = true },
-  atan2 = { "atan2(a, b)" },
-  hypot = { "sqrt(a * a + b * b)" },
-  where = { "a and b or c", whole = true },
-  clip = { "min(max(a, b), c)", whole = true },
-  neg = { "-a", whole = true },
-  abs = { "abs(a)", whole = true },
-  sign = { "a > 0 and 1 or a < 0 and -1 or 0", whole = true },
-  square = { "a * a", whole = true },
-  sqrt = { "sqrt(a)", from = 0.1 },
-  exp = { "exp(a)" },
-  expm1 = { "exp(a) - 1" },
-  log = { "log(a)", from = 0.1 },
-  log1p = { "log(1 + a)", from = -0.9 },
-  sin = { "sin(a)" },
-  cos = { "cos(a)" },
-  tan = { "tan(a)", from = -1.4, to = 1.4 },
-  asin = { "asin(a)", from = -0.9, to = 0.9 },
-  acos = { "acos(a)", from = -0.9, to = 0.9 },
-  atan = { "atan(a)" },
-  tanh = { "tanh(a)" },
-  sigmoid = { "1 / (1 + exp(-a))" },
-  floor = { "floor(a)", whole = true },
-  ceil = { "ceil(a)", whole = true },
-  round = { "floor(a + 0.5)", whole = true },
-  conj = { "a", whole = true },
-  real = { "a", whole = true },
-  imag = { "0", whole = true },
-  eq = { "a == b", test = true },
-  ne = { "a ~= b", test = true },
-  lt = { "a < b", test = true },
-  le = { "a <= b", test = true },
-  gt = { "a > b", test = true },
-  ge = { "a >= b", test = true },
-  logical_and = { "a ~= 0 and b ~= 0", test = true },
-  logical_or = { "a ~= 0 or b ~= 0", test = true },
-  logical_xor = { "(a ~= 0) ~= (b ~= 0)", test = true },
-  logical_not = { "a == 0", test = true },
-  isnan = { "a ~= a", test = true },
-  isinf = { "abs(a) == INF", test = true },
-  isfinite = { "abs(a) < INF", test = true },
-}
 
 local function apply(fn, inputs, shape)
   local values = {}
@@ -91,10 +33,6 @@ local function inputs_for(name, arity, make)
   return inputs
 end
 
-local function wrap(value, dtype)
-  return tonumber(ffi.cast(dtype .. "_t", ffi.cast("int64_t", value)))
-end
-
 describe("element-wise #device", function()
   before_each(function()
     mw.seed(1)
@@ -103,11 +41,11 @@ describe("element-wise #device", function()
   local id = 0
   while C.mw_elementwise_name(id) ~= nil do
     local name, arity = ffi.string(C.mw_elementwise_name(id)), C.mw_elementwise_arity(id)
-    local reference = REFERENCES[name]
+    local reference = formulas.of[name]
     id = id + 1
 
     it(name .. " has the values and the gradient of its reference", function()
-      local fn = formula(assert(reference, "this spec has no reference for " .. name)[1])
+      local fn = formulas.compile(assert(reference, "this spec has no reference for " .. name)[1])
       for dtype, tolerance in pairs({ float32 = 1e-6, float64 = 1e-14 }) do
         local inputs = inputs_for(name, arity, function(i)
           if reference.test then
@@ -126,7 +64,7 @@ describe("element-wise #device", function()
 
     if reference and (reference.whole or reference.test) then
       it(name .. " takes integers, which wrap", function()
-        local fn = formula(reference[1])
+        local fn = formulas.compile(reference[1])
         for _, dtype in ipairs({ "int8", "uint8", "int32", "uint32", "int64" }) do
           local values = dtype:find("^u") and { 1, 2, 7, 200, 255 } or { 1, -1, 7, -128, 100 }
           local inputs = inputs_for(name, arity, function(i)
@@ -134,7 +72,7 @@ describe("element-wise #device", function()
           end)
           local got = mw[name](unpack(inputs))
           local want = apply(reference.test and fn or function(...)
-            return wrap(fn(...), dtype)
+            return formulas.wrap(fn(...), dtype)
           end, inputs, got.shape)
           assert.equal(reference.test and "bool" or dtype, got.dtype)
           assert.close(want, got)

@@ -1,41 +1,9 @@
 local array = require("spec.support.array")
-local ffi = require("ffi")
 local mw = require("moonwarp")
+local reference = require("spec.support.glimpse_reference")
 local target = require("spec.support.target")
 
 local CORNER = { centered = false, normalized = false, noise = "zero" }
-
-local function float32(value)
-  return ffi.new("float[1]", value)[0]
-end
-
-local function first_cell(offset, image_size, size, options)
-  local at = options.normalized and float32(offset * image_size) or offset
-  if options.centered and options.normalized then
-    at = float32(float32(at / 2 + image_size / 2) - size / 2)
-  elseif options.centered then
-    at = float32(at + image_size / 2)
-  end
-  return at < 0 and math.ceil(at) or math.floor(at)
-end
-
----The glimpses with zero noise, and the gradient for `upstream`.
-local function reference(images, size, offsets, options, upstream)
-  local batch, height, width, channels = unpack(images.shape)
-  local values, places, up = images:totable(), offsets:totable(), upstream:totable()
-  local grad = mw.zeros(images.shape):totable()
-  local out = array.build({ batch, size[1], size[2], channels }, function(index)
-    local b, i, j, c = index[1] + 1, index[2] + 1, index[3] + 1, index[4] + 1
-    local row = first_cell(places[b][1], height, size[1], options) + i
-    local column = first_cell(places[b][2], width, size[2], options) + j
-    if row < 1 or row > height or column < 1 or column > width then
-      return 0
-    end
-    grad[b][row][column][c] = up[b][i][j][c]
-    return values[b][row][column][c]
-  end)
-  return out, grad
-end
 
 local function check(images, size, offsets, options)
   local out = mw.extract_glimpse(images:requires_grad(), size, offsets, options)
@@ -94,7 +62,7 @@ describe("extract_glimpse #device", function()
 
   it("rounds each step to float32, and then toward zero", function()
     local ten = mw.arange(10, target.options("float64")):reshape({ 1, 1, 10, 1 }) + 1
-    local offsets = target.tensor({ { 0, float32(0.7) } }, "float64")
+    local offsets = target.tensor({ { 0, mw.tensor(0.7):item() } }, "float64")
     assert.equal(8, mw.extract_glimpse(ten, { 1, 1 }, offsets, { centered = false }):item())
     assert.equal(1, mw.extract_glimpse(ten, { 1, 1 }, { { -0.9, -0.9 } }, CORNER):item())
   end)

@@ -1,61 +1,17 @@
 local array = require("spec.support.array")
 local mw = require("moonwarp")
+local reductions = require("spec.support.reductions")
 local target = require("spec.support.target")
 local types = require("spec.support.types")
 
 local NAN = 0 / 0
 
-local function fold(values, step)
-  local total = values[1]
-  for i = 2, #values do
-    total = step(total, values[i])
-  end
-  return total
-end
-
-local function first_place(values, wanted)
-  for i, value in ipairs(values) do
-    if value == wanted then
-      return i - 1
-    end
-  end
-end
-
-local function results_of(values)
-  local sum = fold(values, function(a, b)
-    return a + b
-  end)
-  local least, greatest = fold(values, math.min), fold(values, math.max)
-  return {
-    sum = sum,
-    mean = sum / #values,
-    min = least,
-    max = greatest,
-    argmin = first_place(values, least),
-    argmax = first_place(values, greatest),
-  }
-end
-
 ---Holds every reduction of `x` over `axes` against loops.
 local function check(x, axes)
-  local shape, kept_shape, is_reduced, groups, order = x.shape, {}, {}, {}, {}
-  for _, axis in ipairs(axes) do
-    is_reduced[axis % #shape + 1] = true
-  end
-  for axis, size in ipairs(shape) do
-    kept_shape[#kept_shape + 1] = not is_reduced[axis] and size or nil
-  end
-  local values, at = array.flatten(x), 0
-  array.build(shape, function(index)
-    local key = 0
-    for axis = 1, #shape do
-      key = is_reduced[axis] and key or key * shape[axis] + index[axis]
-    end
-    groups[key + 1], at = groups[key + 1] or {}, at + 1
-    table.insert(groups[key + 1], values[at])
-  end)
+  local groups, kept_shape = reductions.groups(array.flatten(x), x.shape, axes)
+  local order = {}
   for i, group in ipairs(groups) do
-    order[i] = results_of(group)
+    order[i] = reductions.of(group)
   end
   for name in pairs(order[1]) do
     local got, want = mw[name](x, axes), {}

@@ -1,25 +1,8 @@
 local array = require("spec.support.array")
 local mw = require("moonwarp")
+local reference = require("spec.support.sort_reference")
 local target = require("spec.support.target")
 local types = require("spec.support.types")
-
-local function reference(values, descending)
-  local order, sorted = {}, {}
-  for i = 1, #values do
-    order[i] = i - 1
-  end
-  table.sort(order, function(i, j)
-    local a, b = values[i + 1], values[j + 1]
-    if a == b or (a ~= a and b ~= b) then
-      return i < j
-    end
-    return b ~= b or (descending and a > b) or (not descending and a < b)
-  end)
-  for i, place in ipairs(order) do
-    sorted[i] = values[place + 1]
-  end
-  return order, sorted
-end
 
 local function check(x, descending)
   local order, sorted = reference(array.flatten(x), descending)

@@ -29,4 +29,5 @@ case $1 in
     exit 2
     ;;
 esac
+export SPEC_TARGET=$1
 exec "${@:2}"

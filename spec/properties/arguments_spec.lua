@@ -1,0 +1,21 @@
+-- Whatever a caller passes, the answer is a result or a clear error: never a crash, a hang or a huge allocation.
+-- PROPERTY_ONLY=pattern keeps to the functions whose names match.
+local isolated = require("spec.properties.isolated")
+
+local function check(script, least_calls)
+  local faults, calls = isolated.faults(script)
+  if #faults > 0 then
+    error(("%d faults, the first of them:\n  %s"):format(#faults, table.concat(faults, "\n  ", 1, math.min(#faults, 30))), 0)
+  end
+  assert.is_true(calls > (os.getenv("PROPERTY_ONLY") and 0 or least_calls))
+end
+
+describe("a bad value in any argument or option", function()
+  it("of any Lua function or method gives a result, or an error that names it at the user's line", function()
+    check("spec/properties/bad_calls.lua", 10000)
+  end)
+
+  it("of any C function gives a result, or a status and a message", function()
+    check("spec/properties/bad_c_calls.lua", 2000)
+  end)
+end)

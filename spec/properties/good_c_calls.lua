@@ -1,0 +1,118 @@
+-- Arguments that work, for each function of the public C headers, as source text. A parameter takes the value that is
+-- given for its function, or else for its name or its type, so most new functions need no entry.
+local good = {}
+
+good.by_type = {
+  ["const mw_tensor *"] = "matrix",
+  ["mw_tensor *"] = "matrix",
+  ["const mw_tensor *const *"] = "array('const mw_tensor *', matrix)",
+  ["const mw_shape *"] = "new('mw_shape', 2, { 3, 3 })",
+  ["const char *const *"] = "array('const char *', 'a')",
+  ["const int64_t *"] = "array('int64_t', 1, 0)",
+  ["const double *"] = "array('double', 1, 0, 0, 0, 1, 0, 0, 0, 1)",
+  ["const mw_tree *"] = "new('mw_tree', unpack(results(C.mw_tree_build, matrix)))",
+  ["const mw_spline *"] = "new('mw_spline', matrix, ones(3), matrix, matrix)",
+  ["mw_geometry *"] = "geometry",
+  ["const mw_geometry *"] = "geometry",
+  ["mw_library *"] = "library",
+  ["const mw_library *"] = "library",
+  ["mw_match *"] = "match",
+  ["const mw_match *"] = "match",
+  ["mw_npz *"] = "opened('mw_npz', 'in.npz')",
+  ["mw_hdf5 *"] = "opened('mw_hdf5', 'in.h5')",
+  ["const mw_library_options *"] = "preset",
+  ["const mw_filter_options *"] = "sized('mw_filter_options', { truncate = 4 })",
+  ["const mw_pool3d_options *"] = "sized('mw_pool3d_options', { window = { 1, 1, 1 }, strides = { 1, 1, 1 } })",
+  mw_dtype = "C.MW_FLOAT32",
+  double = "1",
+  bool = "true",
+}
+
+good.by_name = { count = "1", k = "1", seeds = "1", step = "1", indices = "ids", ids = "ids", format = "'ply'" }
+
+good.things = {
+  matrix = "held(mw.tensor({ { 4, 1, 0 }, { 1, 3, 1 }, { 0, 1, 2 } }))",
+  ids = "held(mw.tensor({ 0, 0, 0 }, { dtype = 'int64' }))",
+  picture = "ones(3, 3, 1)",
+  planes = "ones(2, 3, 3, 1)",
+}
+
+local FIELD = { vectors = "ones(3, 3, 2)", points = "ones(3, 2)" }
+local ALONG = { indices = "held(mw.zeros({ 3, 3 }, { dtype = 'int64' }))" }
+
+good.by_function = {
+  mw_device_parse = { name = "'cpu'" },
+  mw_elementwise_find = { name = "'add'" },
+  mw_from_host = { values = "array('double', 0, 0, 0, 0, 0)" },
+  mw_to_host = { values = "array('double', 0, 0, 0, 0, 0)" },
+  mw_transpose = { count = "2" },
+  mw_grad = {
+    outputs = "array('const mw_tensor *', marked)",
+    inputs = "array('const mw_tensor *', marked)",
+    output_count = "1",
+    input_count = "1",
+  },
+  mw_gather_along = ALONG,
+  mw_put_along = ALONG,
+  mw_dynamic_stitch = { indices = "array('const mw_tensor *', ids)" },
+  mw_pad = { value = "ones()" },
+  mw_box_filter = { sizes = "array('int64_t', 3, 1)" },
+  mw_resample = { data = "picture", points = "picture" },
+  mw_extract_glimpse = { images = "planes", offsets = "ones(2, 2)", height = "2", width = "2" },
+  mw_max_pool3d = { x = "ones(1, 2, 2, 2, 1)" },
+  mw_avg_pool3d = { x = "ones(1, 2, 2, 2, 1)" },
+  mw_points_downsample = { weights = "ones(3)" },
+  mw_spline_apply = { points = "array('const mw_tensor *', matrix)" },
+  mw_field_apply = FIELD,
+  mw_field_jacobian = FIELD,
+  mw_field_invert = FIELD,
+  mw_local_correlation = {
+    fixed = "picture",
+    fixed_means = "planes",
+    warped = "picture",
+    weight = "picture",
+    window = "3",
+  },
+  mw_displaced_points = { displacement = "planes", matrix = "ones(2, 3)" },
+  mw_displacement_gradient = { warped = "picture", upstream = "picture" },
+  mw_displacement_compose = { displacement = "planes", step = "planes", scale = "ones()" },
+  mw_cloud_propose = { matches = "ones(3, 12)" },
+  mw_cloud_pair = { weights = "ones(3)", surfels = "ones(2, 8)", poses = "ones(1, 4, 4)", softness = "ones(1)" },
+  mw_gauss_sum = {
+    queries = "ones(1, 3, 2)",
+    sources = "ones(1, 3, 4)",
+    weights = "ones(1, 1, 4)",
+    variances = "ones(1)",
+  },
+  mw_library_preset = { name = "'lfd'" },
+  mw_npy_read = { path = "'in.npy'" },
+  mw_npz_open = { path = "'in.npz'" },
+  mw_hdf5_open = { path = "'in.h5'" },
+  mw_hdf5_write = { kinds = "array('mw_hdf5_kind', C.MW_HDF5_ARRAY)" },
+  mw_file_read_text = { path = "'in.csv'", most_bytes = "1000" },
+  mw_file_write = { bytes = "'a'" },
+  mw_folder_create = { path = "'folder'" },
+  mw_geometry_add = { element = "'vertex'", name = "'red'", values = "ids", sizes = "held(mw.ones(3, { dtype = 'int64' }))" },
+  mw_geometry_read = { path = "'in.csv'", format = "'csv'" },
+  mw_image_read = { path = "'in.nii'" },
+  mw_image_write = { path = "'out.nii'", image = "sized('mw_image', { data = picture, affine = mw.eye(4):totable() })" },
+  mw_itk_mat_read = { path = "'in.mat'" },
+  mw_itk_mat_write = { parameters = "doubles", fixed = "doubles" },
+}
+
+good.things.marked = "held(mw.ones({ 3, 3 }):requires_grad())"
+good.things.doubles = "held(mw.ones(3, { dtype = 'float64' }))"
+
+-- The pointers that may be NULL, by name or as function.name.
+good.optional = {}
+for name in
+  ([[options opts mw_elementwise.c mw_reduce.axes mw_grad.upstreams mw_points_downsample.weights mw_library_add.steps
+  mw_geometry_add.sizes mw_geometry_read.opts.columns]]):gmatch("%S+")
+do
+  good.optional[name] = true
+end
+
+-- These fail where there is no GPU.
+good.may_fail = { mw_cuda_count = true }
+
+return good
