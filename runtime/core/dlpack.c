@@ -116,8 +116,7 @@ static void give_back_legacy(void *lender) {
 }
 
 mw_status mw_from_dlpack(struct DLManagedTensorVersioned *managed, mw_tensor **out) {
-  if (!managed)
-    return mw_fail(MW_ERR_ARGUMENT, "from_dlpack: the pointer is NULL");
+  MW_REQUIRE(managed, out);
   if (managed->major != MW_DL_MAJOR)
     return mw_fail(MW_ERR_FORMAT, "from_dlpack: the struct is of version %u.%u, not %d.x; is it a legacy one?",
                    managed->major, managed->minor, MW_DL_MAJOR);
@@ -125,8 +124,7 @@ mw_status mw_from_dlpack(struct DLManagedTensorVersioned *managed, mw_tensor **o
 }
 
 mw_status mw_from_dlpack_legacy(struct DLManagedTensor *managed, mw_tensor **out) {
-  if (!managed)
-    return mw_fail(MW_ERR_ARGUMENT, "from_dlpack: the pointer is NULL");
+  MW_REQUIRE(managed, out);
   return import(&managed->array, (mw_loan){give_back_legacy, managed, false}, out);
 }
 
@@ -163,6 +161,7 @@ static void end_legacy_export(struct DLManagedTensor *managed) {
 }
 
 mw_status mw_to_dlpack(const mw_tensor *tensor, struct DLManagedTensorVersioned **out) {
+  MW_REQUIRE(out);
   MW_OWNED mw_tensor *alias = NULL;
   MW_TRY(begin_export(tensor, &alias));
   struct DLManagedTensorVersioned *managed = malloc(sizeof *managed);
@@ -181,6 +180,7 @@ mw_status mw_to_dlpack(const mw_tensor *tensor, struct DLManagedTensorVersioned 
 }
 
 mw_status mw_to_dlpack_legacy(const mw_tensor *tensor, struct DLManagedTensor **out) {
+  MW_REQUIRE(out);
   MW_OWNED mw_tensor *alias = NULL;
   MW_TRY(begin_export(tensor, &alias));
   if (!mw_tensor_is_writable(alias))

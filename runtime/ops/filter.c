@@ -130,8 +130,7 @@ static mw_status filter_backward(const mw_backward *step) {
 static const mw_op gaussian_op = {.name = "gaussian_filter", .backward = filter_backward};
 static const mw_op box_op = {.name = "box_filter", .backward = filter_backward};
 
-static mw_status read_arguments(const char *op, const mw_tensor *data,
-                                const mw_filter_options *options, filter *how) {
+static mw_status read_arguments(const char *op, const mw_tensor *data, const mw_filter_options *options, filter *how) {
   MW_TRY(mw_check_inputs(op, MW_TENSORS(data)));
   if (mw_is_complex(data->dtype))
     return mw_fail(MW_ERR_TYPE, "%s: data must be real, got %s", op, mw_dtype_name(data->dtype));

@@ -6,6 +6,7 @@ local good = require("spec.properties.good_c_calls")
 local isolated = require("spec.properties.isolated")
 local mw = require("moonwarp")
 
+local headers = require("spec.support.shell").run("cat runtime/include/moonwarp/*.h").out
 local declarations = require("moonwarp.cdef"):gsub("/%*.-%*/", ""):gsub("%s+", " ")
 
 ---"const double *to_index" as its type, its name, and how many brackets follow it.
@@ -82,6 +83,12 @@ function things.opened(ctype, path)
   end)
 end
 
+function things.exported(kind, export)
+  local out = ffi.new("struct DLManagedTensor" .. kind .. " *[1]")
+  assert(export(things.matrix, out) == C.MW_OK)
+  return out[0]
+end
+
 local makers = {}
 
 function makers.preset()
@@ -131,7 +138,8 @@ local function struct_of(ctype)
 end
 
 local function is_output(parameter)
-  return parameter.depth > 0 or (parameter.ctype:find("%*$") and not parameter.ctype:find("^const"))
+  return parameter.depth > 0
+    or (parameter.ctype:find("%*$") and not parameter.ctype:find("^const"))
     or parameter.ctype:find("%*%*$")
 end
 
@@ -152,10 +160,22 @@ end
 
 local WRONG_TENSORS = {}
 for i, change in ipairs({
-  "t:sum()", "t:unsqueeze(0)", "t:astype('bool')", "t:astype('int64') * 2 ^ 61", "t:detach():astype('complex64')",
-  "t:astype('float64')", "t * (0 / 0)", "t * (1 / 0)", "t:flip()", "t:pad(1)", "t:unsqueeze(0)[':0']",
-  "t.rank > 0 and t[':0'] or t", "t.rank > 0 and t['..., :0'] or t", "t.rank > 0 and t[':1'] or t",
-  "t.rank > 0 and t['..., :1'] or t", "mw.ones(mw.ones(12):totable())",
+  "t:sum()",
+  "t:unsqueeze(0)",
+  "t:astype('bool')",
+  "t:astype('int64') * 2 ^ 61",
+  "t:detach():astype('complex64')",
+  "t:astype('float64')",
+  "t * (0 / 0)",
+  "t * (1 / 0)",
+  "t:flip()",
+  "t:pad(1)",
+  "t:unsqueeze(0)[':0']",
+  "t.rank > 0 and t[':0'] or t",
+  "t.rank > 0 and t['..., :0'] or t",
+  "t.rank > 0 and t[':1'] or t",
+  "t.rank > 0 and t['..., :1'] or t",
+  "mw.ones(mw.ones(12):totable())",
 }) do
   WRONG_TENSORS[i] = ("altered(it, function(t) return %s end)"):format(change)
 end
@@ -281,7 +301,7 @@ for result, fn, list in declarations:gmatch("([%w_]+ %*?)(mw_[%w_]+)(%b());") do
     local ctype, name, depth = split(declaration)
     parameters[#parameters + 1] = { ctype = ctype, name = name, depth = depth }
   end
-  if fn:find(os.getenv("PROPERTY_ONLY") or "") then
+  if (headers:find(fn .. "(", 1, true) or good.by_function[fn]) and fn:find(os.getenv("PROPERTY_ONLY") or "") then
     spoil_function(fn, parameters, result == "mw_status ")
   end
 end

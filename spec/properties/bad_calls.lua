@@ -5,6 +5,7 @@ local ffi = require("ffi")
 local good = require("spec.properties.good_calls")
 local isolated = require("spec.properties.isolated")
 local mw = require("moonwarp")
+local property = require("spec.properties.property")
 local public = require("spec.support.public")
 require("spec.support.clouds")
 
@@ -12,29 +13,82 @@ require("spec.support.clouds")
 local SENSELESS = { "coroutine.create(print)", 'ffi.new("char[1]")', "freed()" }
 
 local ANYWHERE = {
-  "nil", "true", "false", '""', '"text"', '"a\\0b"', "print", "io.stdout", "5LL", "1i",
-  "0", "-1", "1.5", "1e-300", "2 ^ 31", "2 ^ 32 + 1", "2 ^ 53", "2 ^ 62", "-2 ^ 62", "2 ^ 63", "1e300", "-1e300",
-  "{}", "{ {} }", '{ "text" }', "{ key = 1 }", "{ 1, nil, 3 }", "{ 2 ^ 40, 2 ^ 40 }", "endless()",
-  "x", "mw.ones({})", "mw.ones({ 0 })", "image", "transform",
+  "nil",
+  "true",
+  "false",
+  '""',
+  '"text"',
+  '"a\\0b"',
+  "print",
+  "io.stdout",
+  "5LL",
+  "1i",
+  "0",
+  "-1",
+  "1.5",
+  "1e-300",
+  "2 ^ 31",
+  "2 ^ 32 + 1",
+  "2 ^ 53",
+  "2 ^ 62",
+  "-2 ^ 62",
+  "2 ^ 63",
+  "1e300",
+  "-1e300",
+  "{}",
+  "{ {} }",
+  '{ "text" }',
+  "{ key = 1 }",
+  "{ 1, nil, 3 }",
+  "{ 2 ^ 40, 2 ^ 40 }",
+  "endless()",
+  "x",
+  "mw.ones({})",
+  "mw.ones({ 0 })",
+  "image",
+  "transform",
 }
 
 -- These must be refused wherever a tensor of rank 0 is, since there they cannot be data.
 local NOT_FINITE = { "0 / 0", "1 / 0", "-1 / 0" }
 
 local FOR_TENSORS = {
-  "it * (0 / 0)", "it * (1 / 0)", "it * 0", "-it", "it:astype('float64') * 1e300", "it:astype('float64') * 1e-300",
-  "it:astype('bool')", "it:astype('uint8')", "it:detach():astype('complex64')", "it:astype('int64') * 2 ^ 61",
-  "it:astype('float64'):requires_grad()", "it:flip()", "resized(it, 1, 0)", "resized(it, it.rank, 0)",
-  "resized(it, 1, 1)", "resized(it, 1, 2 ^ 40):slice(-1, 0, 0)", "resized(it, it.rank, 2 ^ 40):slice(0, 0, 0)",
-  "with_rank(it, it.rank + 1)", "with_rank(it, 11)", "with_rank(it, 12)",
+  "it * (0 / 0)",
+  "it * (1 / 0)",
+  "it * 0",
+  "-it",
+  "it:astype('float64') * 1e300",
+  "it:astype('float64') * 1e-300",
+  "it:astype('bool')",
+  "it:astype('uint8')",
+  "it:detach():astype('complex64')",
+  "it:astype('int64') * 2 ^ 61",
+  "it:astype('float64'):requires_grad()",
+  "it:flip()",
+  "resized(it, 1, 0)",
+  "resized(it, it.rank, 0)",
+  "resized(it, 1, 1)",
+  "resized(it, 1, 2 ^ 40):slice(-1, 0, 0)",
+  "resized(it, it.rank, 2 ^ 40):slice(0, 0, 0)",
+  "with_rank(it, it.rank + 1)",
+  "with_rank(it, 11)",
+  "with_rank(it, 12)",
 }
 
 local FOR_IMAGES = {
-  "it:with_data(it.data * (0 / 0))", "it:with_data(it.data * 0)", "it:with_data(it.data:astype('complex64'))",
-  "it:with_data(it.data:astype('bool'))", "mw.image.new(it.data[':1, :1'])", "mw.image.new(volume)",
-  "mw.image.new(it.data, { spacing = 1e-30 })", "mw.image.new(it.data, { spacing = 1e30 })",
+  "it:with_data(it.data * (0 / 0))",
+  "it:with_data(it.data * 0)",
+  "it:with_data(it.data:astype('complex64'))",
+  "it:with_data(it.data:astype('bool'))",
+  "mw.image.new(it.data[':1, :1'])",
+  "mw.image.new(volume)",
+  "mw.image.new(it.data, { spacing = 1e-30 })",
+  "mw.image.new(it.data, { spacing = 1e30 })",
   "mw.image.new(it.data, { origin = { 1e300, 0 } })",
 }
+
+-- A quick run tries two values in every place, and this share of the others.
+local QUICK_SHARE = 0.12
 
 -- These take any value.
 local TAKES_ANYTHING = { ["mw.is_tensor"] = true, ["tensor:free"] = true }
@@ -161,7 +215,6 @@ local function spoil_place(entry, call, text, place, is_good)
       local arguments = spoiled(text, place.path, bad)
       local result
       worked, result = pcall(call, unpack(arguments, 1, arguments.count))
-      if os.getenv("SHOW") and worked then io.stdout:write(entry.name, " ", table.concat(place.path, "."), "\t", bad, "\n") end
       if not worked then
         return fault_of_message(result, entry.key)
       elseif must_fail and is_good and not TAKES_ANYTHING[entry.name] then
@@ -175,7 +228,9 @@ local function spoil_place(entry, call, text, place, is_good)
   local by_type = { tensor = FOR_TENSORS, image = FOR_IMAGES }
   for _, values in ipairs({ SENSELESS, NOT_FINITE, ANYWHERE, by_type[public.type_of(place.value) or ""] }) do
     for _, bad in ipairs(values) do
-      attempt(bad, values == SENSELESS or (values == NOT_FINITE and not takes_data))
+      if math.random() < (property.is_quick and QUICK_SHARE or 1) or bad == SENSELESS[1] or bad == NOT_FINITE[1] then
+        attempt(bad, values == SENSELESS or (values == NOT_FINITE and not takes_data))
+      end
     end
   end
 end
@@ -213,6 +268,7 @@ local function spoil_function(entry, object)
   mw.on_warning(function() end)
 end
 
+math.randomseed(property.seed)
 good.write_files(things)
 for _, name in ipairs(good.objects) do
   note_object(things[name])

@@ -58,7 +58,8 @@ end
 function draw.shape(rank, opts)
   opts = opts or {}
   local is_large = not target.small_only and draw.chance(0.12)
-  local room = (is_large and draw.one_of({ 1, 1, 2, 3 }) * GRAIN or target.small_only and 300 or 1100) / (opts.cost or 1)
+  local room = (is_large and draw.one_of({ 1, 1, 2, 3 }) * GRAIN or target.small_only and 300 or 1100)
+    / (opts.cost or 1)
   local shape = {}
   for i, axis in ipairs(draw.order(rank)) do
     shape[axis + 1] = is_large and i == rank and math.ceil(room) + math.random(0, 1) or draw.size(room)

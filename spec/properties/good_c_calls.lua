@@ -1,5 +1,6 @@
 -- Arguments that work, for each function of the public C headers, as source text. A parameter takes the value that is
--- given for its function, or else for its name or its type, so most new functions need no entry.
+-- given for its function, or else for its name or its type, so most new functions need no entry. Of those that only
+-- the binding calls (runtime/binding/), the ones with an entry are tried.
 local good = {}
 
 good.by_type = {
@@ -23,6 +24,8 @@ good.by_type = {
   ["const mw_library_options *"] = "preset",
   ["const mw_filter_options *"] = "sized('mw_filter_options', { truncate = 4 })",
   ["const mw_pool3d_options *"] = "sized('mw_pool3d_options', { window = { 1, 1, 1 }, strides = { 1, 1, 1 } })",
+  ["struct DLManagedTensorVersioned *"] = "exported('Versioned', C.mw_to_dlpack)",
+  ["struct DLManagedTensor *"] = "exported('', C.mw_to_dlpack_legacy)",
   mw_dtype = "C.MW_FLOAT32",
   double = "1",
   bool = "true",
@@ -33,6 +36,8 @@ good.by_name = { count = "1", k = "1", seeds = "1", step = "1", indices = "ids",
 good.things = {
   matrix = "held(mw.tensor({ { 4, 1, 0 }, { 1, 3, 1 }, { 0, 1, 2 } }))",
   ids = "held(mw.tensor({ 0, 0, 0 }, { dtype = 'int64' }))",
+  marked = "held(mw.ones({ 3, 3 }):requires_grad())",
+  doubles = "held(mw.ones(3, { dtype = 'float64' }))",
   picture = "ones(3, 3, 1)",
   planes = "ones(2, 3, 3, 1)",
 }
@@ -84,6 +89,12 @@ good.by_function = {
     weights = "ones(1, 1, 4)",
     variances = "ones(1)",
   },
+  mw_tree_build = {},
+  mw_tree_nearest = {},
+  mw_cloud_features = {},
+  mw_geometry_write = {},
+  mw_geometry_triangles = {},
+  mw_geometry_renew_normals = {},
   mw_library_preset = { name = "'lfd'" },
   mw_npy_read = { path = "'in.npy'" },
   mw_npz_open = { path = "'in.npz'" },
@@ -92,16 +103,18 @@ good.by_function = {
   mw_file_read_text = { path = "'in.csv'", most_bytes = "1000" },
   mw_file_write = { bytes = "'a'" },
   mw_folder_create = { path = "'folder'" },
-  mw_geometry_add = { element = "'vertex'", name = "'red'", values = "ids", sizes = "held(mw.ones(3, { dtype = 'int64' }))" },
+  mw_geometry_add = {
+    element = "'vertex'",
+    name = "'red'",
+    values = "ids",
+    sizes = "held(mw.ones(3, { dtype = 'int64' }))",
+  },
   mw_geometry_read = { path = "'in.csv'", format = "'csv'" },
   mw_image_read = { path = "'in.nii'" },
   mw_image_write = { path = "'out.nii'", image = "sized('mw_image', { data = picture, affine = mw.eye(4):totable() })" },
   mw_itk_mat_read = { path = "'in.mat'" },
   mw_itk_mat_write = { parameters = "doubles", fixed = "doubles" },
 }
-
-good.things.marked = "held(mw.ones({ 3, 3 }):requires_grad())"
-good.things.doubles = "held(mw.ones(3, { dtype = 'float64' }))"
 
 -- The pointers that may be NULL, by name or as function.name.
 good.optional = {}

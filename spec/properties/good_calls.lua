@@ -117,7 +117,10 @@ local CALLS = {
   ["mw.points.downsample"] = { "x, 0.5, { weights = x[1] }" },
   ["mw.points.nearest"] = { "cloud, cloud, {}" },
   ["mw.points.normals"] = { "cloud, { viewpoint = { 0, 0 } }" },
-  ["mw.mesh.new"] = { "x, { { 0, 1, 2 } }, { normals = x, properties = { vertex = { red = ids } } }", "x, ids:unsqueeze(0)" },
+  ["mw.mesh.new"] = {
+    "x, { { 0, 1, 2 } }, { normals = x, properties = { vertex = { red = ids } } }",
+    "x, ids:unsqueeze(0)",
+  },
   ["mw.mesh.read"] = { '"mesh.ply", {}' },
   ["mw.mesh.write"] = { '"out.obj", mesh, {}' },
   ["mesh:triangles"] = { "mesh" },

@@ -35,7 +35,11 @@ function isolated.faults(script)
       return faults, tonumber(last)
     end
     local cause = result.status == STATUS_OF_ALARM and "hangs" or ("dies with status %d"):format(result.status)
-    faults[#faults + 1] = ("%s\n    %s %s"):format(description, cause, result.err:gsub("@%a+ [^\n]*\n", ""):sub(1, 2000))
+    faults[#faults + 1] = ("%s\n    %s %s"):format(
+      description,
+      cause,
+      result.err:gsub("@%a+ [^\n]*\n", ""):sub(1, 2000)
+    )
     if not last then
       break
     end

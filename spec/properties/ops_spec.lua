@@ -9,7 +9,7 @@ local array = require("spec.support.array")
 local draw = require("spec.properties.draw")
 local mw = require("moonwarp")
 local plain = require("spec.properties.plain")
-local property = require("spec.properties.property")(it)
+local property = require("spec.properties.property").maker(it)
 local public = require("spec.support.public")
 local target = require("spec.support.target")
 
@@ -78,9 +78,13 @@ local function check_gradients(case, tensors)
     return (draw.tensor(draw.array(results[i].shape, results[i].dtype)))
   end)
   local function gradients()
-    return mw.grad(results, draw.list(#marked, function(k)
-      return tensors[marked[k]]
-    end), upstreams)
+    return mw.grad(
+      results,
+      draw.list(#marked, function(k)
+        return tensors[marked[k]]
+      end),
+      upstreams
+    )
   end
 
   local slope, squares = 0, 1

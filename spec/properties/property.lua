@@ -3,8 +3,12 @@
 --   PROPERTY_ROUNDS=100  more of them
 local mw = require("moonwarp")
 
+local property = {}
+
 local SEED = tonumber(os.getenv("PROPERTY_SEED") or "1")
 local ROUNDS = tonumber(os.getenv("PROPERTY_ROUNDS") or "")
+
+property.seed, property.is_quick = SEED, not ROUNDS
 
 local function seed_of(name, round)
   local hash = 0
@@ -22,7 +26,7 @@ end
 
 ---Gives `property(name, rounds, check)`, which makes a spec that calls `check(note)` that many times. `math.random` and
 ---`mw.rand` are seeded, and what `check` passes to `note` is shown if it fails.
-return function(it)
+function property.maker(it)
   local file = debug.getinfo(2, "S").short_src
   return function(name, rounds, check)
     it(name, function()
@@ -41,3 +45,5 @@ return function(it)
     end)
   end
 end
+
+return property

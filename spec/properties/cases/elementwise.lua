@@ -32,7 +32,12 @@ local function draw_inputs(name, formula)
       return draw.array(own, "bool")
     elseif DIVIDES[name] and i == 2 then
       local is_negative = not dtype:find("^u") and draw.chance(0.5)
-      return draw.array(own, JUMPS[name] and dtype == "float32" and "float64" or dtype, is_negative and -7 or 1, is_negative and -1 or 7)
+      return draw.array(
+        own,
+        JUMPS[name] and dtype == "float32" and "float64" or dtype,
+        is_negative and -7 or 1,
+        is_negative and -1 or 7
+      )
     end
     return draw.array(own, dtype, formula.from, formula.to)
   end)
@@ -44,14 +49,18 @@ for name, formula in pairs(formulas.of) do
     local a, b, c = inputs[1], inputs[2] or inputs[1], inputs[3] or inputs[1]
     local dtype = plain.common_type(plain.common_type(a.dtype, b.dtype), c.dtype)
     local wraps = not formula.test and dtype:find("int")
-    local want = plain.build(plain.joint_shape(a.shape, b.shape, c.shape), formula.test and "bool" or dtype, function(index)
-      local first = plain.at(a, index)
-      if name == "where" then
-        first = first == 1
+    local want = plain.build(
+      plain.joint_shape(a.shape, b.shape, c.shape),
+      formula.test and "bool" or dtype,
+      function(index)
+        local first = plain.at(a, index)
+        if name == "where" then
+          first = first == 1
+        end
+        local value = reference(first, plain.at(b, index), plain.at(c, index))
+        return wraps and formulas.wrap(value, dtype) or value
       end
-      local value = reference(first, plain.at(b, index), plain.at(c, index))
-      return wraps and formulas.wrap(value, dtype) or value
-    end)
+    )
     return { inputs = inputs, run = mw[name], want = want, slack = dtype:find("float") and 8 or 0 }
   end
 end

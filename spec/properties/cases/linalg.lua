@@ -140,7 +140,8 @@ local function shuffled(a)
   end
   return plain.build(a.shape, a.dtype, function(index)
     return plain.at(a, plain.spliced(index, #index - 1, 1, order[index[#index - 1] + 1]))
-  end), sign
+  end),
+    sign
 end
 
 local function identity(batch, n, dtype)
@@ -235,9 +236,13 @@ function cases.eigh()
   local vectors, values, others = orthogonal(batch, n, n), spectrum(batch, n, -1, 2), spectrum(batch, n, 1, 0)
   local function run(t)
     local found, columns = mw.eigh(t)
-    local rows = columns:transpose(joined(draw.list(#batch, function(axis)
-      return axis - 1
-    end), -1, -2))
+    local rows = columns:transpose(joined(
+      draw.list(#batch, function(axis)
+        return axis - 1
+      end),
+      -1,
+      -2
+    ))
     return { found, recomposed(columns, rows, others) }
   end
   local want = { values, composed(vectors, others, vectors, dtype) }

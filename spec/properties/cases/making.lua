@@ -12,7 +12,13 @@ local function from_nothing(want, slack, make)
   local function run()
     return make(target.options(want.dtype))
   end
-  return { inputs = {}, run = run, want = want, slack = slack, note = want.dtype .. " " .. table.concat(want.shape, ",") }
+  return {
+    inputs = {},
+    run = run,
+    want = want,
+    slack = slack,
+    note = want.dtype .. " " .. table.concat(want.shape, ","),
+  }
 end
 
 local function constant(shape, dtype, value)

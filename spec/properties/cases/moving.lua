@@ -150,10 +150,13 @@ function cases.subscript()
   end
   local want = plain.build(shape, x.dtype, function(index)
     local used = 0
-    return plain.at(x, draw.list(#key, function(axis)
-      used = used + (entries[axis] and 1 or 0)
-      return entries[axis] and entries[axis][index[used] + 1] or key[axis]
-    end))
+    return plain.at(
+      x,
+      draw.list(#key, function(axis)
+        used = used + (entries[axis] and 1 or 0)
+        return entries[axis] and entries[axis][index[used] + 1] or key[axis]
+      end)
+    )
   end)
   local function run(t)
     return t[key]
@@ -257,7 +260,12 @@ local function draw_picks(x, along)
   local own = draw.chance(0.5) and { size } or { unpack({ math.random(0, 3), math.random(2) }, 1, math.random(0, 2)) }
   local shape = along and spliced(x.shape, axis, 1, own[1] or 1) or spliced(x.shape, axis, 1, unpack(own))
   local reach = math.min(size, draw.chance(0.2) and 100 or size)
-  local indices = draw.array(along and shape or own, draw.one_of(reach > 100 and { "int32", "uint32", "int64" } or types.integers), -reach, reach)
+  local indices = draw.array(
+    along and shape or own,
+    draw.one_of(reach > 100 and { "int32", "uint32", "int64" } or types.integers),
+    -reach,
+    reach
+  )
   local places = plain.build(shape, "int64", function(index)
     local entry = plain.at(indices, along and index or { unpack(index, axis, axis + #own - 1) })
     return plain.place(x.shape, spliced(index, axis, along and 1 or #own, entry % size))
@@ -319,16 +327,22 @@ function cases.assign()
     part:assign(overlaps and part:flip(axis - 1) or values)
     return copy
   end
-  return { inputs = { x, written }, run = run, want = want, note = text(axis - 1, range[1], range[2], range[3], overlaps) }
+  return {
+    inputs = { x, written },
+    run = run,
+    want = want,
+    note = text(axis - 1, range[1], range[2], range[3], overlaps),
+  }
 end
 
 function cases.dynamic_partition()
   local x, count = any_array(1, { spare = 1 }), draw.one_of({ 1, 2, 3, 17 })
   local ids = draw.array({ unpack(x.shape, 1, math.random(0, #x.shape)) }, draw.one_of(types.integers), 0, count)
   local tail = { unpack(x.shape, #ids.shape + 1) }
-  local length, want = plain.count(tail), draw.list(count, function()
-    return { shape = spliced(tail, 1, 0, 0), dtype = x.dtype, values = {} }
-  end)
+  local length, want =
+    plain.count(tail), draw.list(count, function()
+      return { shape = spliced(tail, 1, 0, 0), dtype = x.dtype, values = {} }
+    end)
   for row, id in ipairs(ids.values) do
     local part = want[id + 1]
     part.shape[1] = part.shape[1] + 1

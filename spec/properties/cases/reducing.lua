@@ -145,7 +145,13 @@ function cases.cumsum()
   local function run(t)
     return t:cumsum(argument)
   end
-  return { inputs = { x }, run = run, want = want, slack = slack_for(2, x.dtype, x.shape[axis]), note = "along " .. argument }
+  return {
+    inputs = { x },
+    run = run,
+    want = want,
+    slack = slack_for(2, x.dtype, x.shape[axis]),
+    note = "along " .. argument,
+  }
 end
 
 for name, result in pairs({ argsort = 1, sort = 2 }) do
