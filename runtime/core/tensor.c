@@ -39,6 +39,8 @@ const int64_t *mw_tensor_strides(const mw_tensor *tensor) {
 }
 
 bool mw_tensor_is_writable(const mw_tensor *tensor) {
+  if (!tensor)
+    return false;
   for (int axis = 0; axis < tensor->shape.rank; axis++)
     if (tensor->shape.size[axis] > 1 && tensor->stride[axis] == 0)
       return false;
