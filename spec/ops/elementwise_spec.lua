@@ -86,7 +86,7 @@ describe("element-wise #device", function()
     for width = 2, 5 do
       local a, b = target.uniform({ width, 2, rows }, -1, 1):transpose(), target.uniform({ rows, 1, 1 }, -1, 1)
       local c = target.uniform({ width }, 1, 2):flip()
-      assert.close(apply(formula("(a - b) / c"), { a, b, c }, { rows, 2, width }), (a - b) / c)
+      assert.close(apply(formulas.compile("(a - b) / c"), { a, b, c }, { rows, 2, width }), (a - b) / c)
       rows = math.min(rows, 300)
     end
     assert.raises("add: shapes [2] and [3] do not broadcast", mw.add, { 1, 2 }, { 1, 2, 3 })
