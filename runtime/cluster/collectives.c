@@ -54,6 +54,7 @@ mw_status mw_cluster_barrier(void) {
 }
 
 mw_status mw_cluster_broadcast(const mw_tensor *tensor, int32_t root, mw_tensor **out) {
+  MW_REQUIRE(out);
   int32_t rank;
   MW_TRY(check_root("cluster.broadcast", root, &rank));
   mw_intent intent = {.call = MW_CALL_BROADCAST, .argument = root};
@@ -96,6 +97,7 @@ static mw_status combine(const mw_meeting *meeting, int32_t function, mw_tensor 
 }
 
 mw_status mw_cluster_all_reduce(const mw_tensor *tensor, mw_reduction reduction, mw_tensor **out) {
+  MW_REQUIRE(out);
   if (reduction < 0 || reduction >= MW_LENGTH(combinations) || !combinations[reduction])
     return mw_fail(MW_ERR_ARGUMENT, "cluster.all_reduce: the reduction must be MW_SUM, MW_PROD, MW_MIN or MW_MAX");
   int32_t function;
@@ -128,6 +130,7 @@ static mw_status collect(const mw_meeting *meeting, int32_t root, const mw_tenso
 }
 
 mw_status mw_cluster_gather(const mw_tensor *tensor, int32_t root, mw_tensor **out) {
+  MW_REQUIRE(out);
   int32_t rank;
   if (root != MW_EVERY_RANK)
     MW_TRY(check_root("cluster.gather", root, &rank));

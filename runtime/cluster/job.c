@@ -3,6 +3,7 @@
 #include "cluster/cores.h"
 #include "cluster/launcher.h"
 #include "core/card.h"
+#include "core/check.h"
 #include "core/pool.h"
 #include "io/module.h"
 #include "moonwarp/cluster.h"
@@ -121,6 +122,7 @@ static mw_status join(void) {
 }
 
 mw_status mw_cluster_join(int32_t *rank, int32_t *size) {
+  MW_REQUIRE(rank, size);
   if (job.ranks.size == 0 && job.fault == MW_OK) {
     job.fault = join();
     snprintf(job.reason, sizeof job.reason, "%s", mw_last_error());

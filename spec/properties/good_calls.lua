@@ -102,6 +102,9 @@ local CALLS = {
   ["mw.extract_glimpse"] = { "volume[0], { 2, 2 }, mw.zeros({ 4, 2 }), {}" },
   ["mw.resample"] = { "volume, x:unsqueeze(0), {}", 'volume, x:unsqueeze(0), { interpolation = "cubic" }' },
 
+  ["mw.cluster.barrier"] = { "" },
+  ["mw.cluster.broadcast mw.cluster.all_reduce mw.cluster.gather"] = { "x, {}" },
+
   ["mw.load"] = { '"x.npy"' },
   ["mw.save"] = { '"out.npy", x', '"out.npz", { x = x }', '"out.h5", { group = { x = x } }' },
   ["mw.image.new"] = { "volume[0], { spacing = { 1, 1, 2 }, origin = { 0, 0, 0 } }", "volume, { affine = mw.eye(4) }" },
