@@ -117,13 +117,17 @@ good.by_function = {
 }
 
 -- The pointers that may be NULL, by name or as function.name.
-good.optional = {}
-for name in
-  ([[options opts mw_elementwise.c mw_reduce.axes mw_grad.upstreams mw_points_downsample.weights mw_library_add.steps
-  mw_geometry_add.sizes mw_geometry_read.opts.columns]]):gmatch("%S+")
-do
-  good.optional[name] = true
-end
+good.optional = {
+  options = true,
+  opts = true,
+  ["mw_elementwise.c"] = true,
+  ["mw_reduce.axes"] = true,
+  ["mw_grad.upstreams"] = true,
+  ["mw_points_downsample.weights"] = true,
+  ["mw_library_add.steps"] = true,
+  ["mw_geometry_add.sizes"] = true,
+  ["mw_geometry_read.opts.columns"] = true,
+}
 
 -- These fail where there is no GPU.
 good.may_fail = { mw_cuda_count = true }

@@ -27,7 +27,7 @@ good.lasting_things = {
   blob = "mw.exp(-mw.square(mw.grid({ 12, 12 }) - { 5, 6 }):sum(-1, { keepdims = true }) / 9)",
   stocked = 'function(l) l:add("a", outline, { left = outline }) return l end',
   match = "library:register(cloud)",
-  registration = 'mw.register(image, image, { transform = "rigid", stages = { mw.image.stages.rigid({ iterations = 2 }) } })',
+  registration = 'mw.register(image, image, { stages = { mw.image.stages.rigid({ iterations = 2 }) } })',
 }
 
 -- The objects whose methods are called, beside those that the functions return.
