@@ -22,6 +22,7 @@ local COMMANDS = {
   "transfer",
   "register",
   "apply",
+  "batch",
 }
 
 ---@return string

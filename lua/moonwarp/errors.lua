@@ -64,6 +64,20 @@ function errors.explain(context, fn, ...)
   return result
 end
 
+---Calls `fn(...)` and gives its first result, or nil and its error. Ctrl-C is passed on.
+---@param fn function
+---@param ... any
+---@return any result, string? problem
+function errors.try(fn, ...)
+  local ok, result = pcall(fn, ...)
+  if ok then
+    return result
+  elseif errors.is_interrupt(result) then
+    error(result, 0)
+  end
+  return nil, tostring(result)
+end
+
 ---Text from a user or a file, made safe for one line of a terminal.
 ---@param text string
 ---@return string
@@ -94,7 +108,7 @@ end
 ---@param a string
 ---@param b string
 ---@return integer
-local function edit_distance(a, b)
+function errors.edit_distance(a, b)
   local row = {}
   for j = 0, #b do
     row[j] = j
@@ -123,7 +137,7 @@ function errors.suggest(name, known)
   local word = type(name) == "string" and name:sub(1, 60):lower() or ""
   local nearest, least = nil, math.max(2, #word / 2) + 0.5
   for _, candidate in ipairs(word ~= "" and names or {}) do
-    local distance = edit_distance(word, candidate:sub(1, 60):lower())
+    local distance = errors.edit_distance(word, candidate:sub(1, 60):lower())
     if distance < least then
       nearest, least = candidate, distance
     end

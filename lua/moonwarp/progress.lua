@@ -17,6 +17,13 @@ function progress.start()
   bar = ffi.C["mw_libc_isatty"](2) == 1 and os.getenv("TERM") ~= "dumb" and { started = C.mw_clock(), drawn = 0 } or nil
 end
 
+---Measures the time anew, for a part of the job that goes at another pace.
+function progress.restart()
+  if bar then
+    bar.started = C.mw_clock()
+  end
+end
+
 ---Wipes the bar from its line, so that a message can be printed. The next update draws it again.
 function progress.clear()
   if bar then

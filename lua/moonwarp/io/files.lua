@@ -1,6 +1,7 @@
 -- Plain files and folders.
 local C = require("moonwarp.c")
 local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 
@@ -77,9 +78,19 @@ function files.write(path, bytes)
   handle.run(C.mw_file_write, path, bytes, #bytes)
 end
 
+---Gives a file another name on the same disk, replacing what is there.
+---@param from string
+---@param to string
+function files.move(from, to)
+  local moved, reason = os.rename(from, to)
+  if not moved then
+    errors.raise("cannot write %s: %s", errors.printable(to), tostring(reason):match("[^:]*$"):sub(2))
+  end
+end
+
 ---@param path string
 ---@return string? # nil if there is no such file
-local function real_path(path)
+function files.real_path(path)
   local resolved = ffi.new("char[?]", PATH_MAX)
   return ffi.C["mw_libc_realpath"](path, resolved) ~= nil and ffi.string(resolved) or nil
 end
@@ -89,14 +100,14 @@ end
 ---@param b string
 ---@return boolean
 function files.are_same(a, b)
-  local real = real_path(a)
-  return real ~= nil and real == real_path(b)
+  local real = files.real_path(a)
+  return real ~= nil and real == files.real_path(b)
 end
 
 ---@param path string
 ---@return boolean
 function files.exists(path)
-  return real_path(path) ~= nil
+  return files.real_path(path) ~= nil
 end
 
 ---@param path string

@@ -36,12 +36,8 @@ local OWN_FILES = "report.json field.nii.gz inverse_field.nii.gz jacobian.nii.gz
 ---@param path string
 ---@return string[]
 local function earlier_files(path)
-  local ok, report = pcall(json.read, path .. "/" .. REPORT)
-  if not ok and errors.is_interrupt(report) then
-    error(report, 0)
-  end
-  local names = {}
-  for _, name in ipairs(ok and report.moonwarp and type(report.files) == "table" and report.files or {}) do
+  local report, names = errors.try(json.read, path .. "/" .. REPORT), {}
+  for _, name in ipairs(report and report.moonwarp and type(report.files) == "table" and report.files or {}) do
     names[#names + 1] = type(name) == "string" and name:match("^%w[%w_.]*$") or nil
   end
   return names
@@ -106,14 +102,7 @@ local function write_together(path, writers, is_durable)
         sync(path)
       end
       if files.exists(staging .. name) then
-        local moved, reason = os.rename(staging .. name, path .. "/" .. name)
-        if not moved then
-          errors.raise(
-            "cannot write %s: %s",
-            errors.printable(path .. "/" .. name),
-            tostring(reason):match("[^:]*$"):sub(2)
-          )
-        end
+        files.move(staging .. name, path .. "/" .. name)
       end
     end
     sync(path)

@@ -45,6 +45,9 @@ request.OPTIONS = {
   { name = "method", takes = { "cpd", "tps-rpm" }, only_for = "clouds", help = "the deformable method." },
 }
 
+---The overview's file, by what the report says that the registration is of.
+request.PICTURES = { images = "overview.png", points = "overview.svg" }
+
 ---The names under which a request has paths to read.
 request.INPUTS = { "fixed", "moving" }
 for _, option in ipairs(request.OPTIONS) do
@@ -100,7 +103,7 @@ function request.problems(flags, spell)
   if flags.method and flags.transform ~= "deformable" then
     problems[#problems + 1] = ("%s goes only with the deformable transform"):format(spell("method"))
   end
-  if not flags.fixed_landmarks ~= not flags.moving_landmarks then
+  if (flags.fixed_landmarks == nil) ~= (flags.moving_landmarks == nil) then
     problems[#problems + 1] = ("%s and %s go together"):format(spell("fixed_landmarks"), spell("moving_landmarks"))
   end
   return problems
@@ -154,7 +157,7 @@ end
 ---@param flags table
 ---@return mw.Registration, mw.Writers
 local function register_images(flags)
-  local warped_name, picture_name = "warped.nii.gz", "overview.png"
+  local warped_name, picture_name = "warped.nii.gz", request.PICTURES.images
   check_output(flags, { warped_name, picture_name })
   local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
   local registration = mw.register(fixed, moving, read_options(flags, fixed.space))
@@ -172,7 +175,7 @@ end
 ---@param flags table
 ---@return mw.Registration, mw.Writers
 local function register_points(flags)
-  local warped_name, picture_name = "warped" .. things.ending(flags.moving), "overview.svg"
+  local warped_name, picture_name = "warped" .. things.ending(flags.moving), request.PICTURES.points
   check_output(flags, { warped_name, picture_name })
   local fixed, moving = mw.points.read(flags.fixed):to(flags.device), mw.points.read(flags.moving):to(flags.device)
   local registration = mw.register(fixed, moving, read_options(flags, "ras"))

@@ -1,0 +1,311 @@
+-- The table of a batch: its columns, its rows, and what is wrong with them.
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local request = require("moonwarp.register.request")
+local system = require("moonwarp.io.system")
+
+local jobs = {}
+
+---@class mw.BatchRow
+---@field line integer in the table's file
+---@field name string
+---@field cells table<string, string> what the table says, by column; empty cells are left out
+---@field extras string[] the cells of the user's own columns
+---@field problems string[]
+---@field is_checked? boolean
+---@field flags? table for `request.run`, once the row is checked and found sound
+
+---@class mw.BatchTable
+---@field path string
+---@field rows mw.BatchRow[]
+---@field extras string[] the headings of the user's own columns
+---@field defaults table the command's flags
+
+-- What a batch writes beside the rows' folders.
+jobs.SUMMARY, jobs.PAGE = "summary.csv", "index.html"
+
+local MOST_NAME_BYTES = 200
+
+---@param text string
+---@return table<string, true>
+local function set_of(text)
+  local set = {}
+  for word in text:gmatch("%S+") do
+    set[word] = true
+  end
+  return set
+end
+
+local YES, NO = set_of("true t yes y x 1 1.0 1,0 on wahr vrai"), set_of("false f no n 0 0.0 0,0 off falsch faux")
+local MISSING = set_of("na n/a #n/a <na> nan null none -")
+
+local COLUMNS = set_of("name fixed moving device threads")
+for _, option in ipairs(request.OPTIONS) do
+  COLUMNS[option.name] = true
+end
+
+---Without the no-break spaces that come along when text is pasted into a spreadsheet.
+---@param cell? string
+---@return string
+local function trimmed(cell)
+  cell = cell or ""
+  if cell:find("\194\160", 1, true) then
+    cell = cell:gsub("^\194\160%s*", ""):gsub("%s*\194\160$", "")
+  end
+  return cell
+end
+
+---"Fixed mask" and "--fixed-mask" are both fixed_mask.
+---@param heading string
+---@return string
+local function column_of(heading)
+  return (trimmed(heading):lower():gsub("^%-+", ""):gsub("[%s%-.]+", "_"))
+end
+
+---A column that is ignored for a slip of the finger would give thousands of results with the wrong options.
+---@param path string
+---@param heading string
+local function refuse_misspelling(path, heading)
+  local word = column_of(heading)
+  for column in each(COLUMNS) do
+    if math.abs(#word - #column) < 4 and errors.edit_distance(word, column) <= #column / 4 then
+      local problem = '%s: the column %s is unknown; call it "%s", or something less like that'
+      errors.raise(problem, errors.printable(path), errors.describe(heading), column)
+    end
+  end
+end
+
+---@param path string
+---@param header mw.TextRow
+---@param defaults table
+---@return table<string, integer> places, integer[] extra_places
+local function read_header(path, header, defaults)
+  local places, extra_places = {}, {}
+  for place, heading in ipairs(header) do
+    local column = column_of(heading)
+    if places[column] then
+      errors.raise("%s, line %d: there are two columns for %s", errors.printable(path), header.line, column)
+    elseif COLUMNS[column] then
+      places[column] = place
+    elseif column ~= "" then
+      refuse_misspelling(path, heading)
+      extra_places[#extra_places + 1] = place
+    end
+  end
+  if not places.moving or not (places.fixed or defaults.fixed) then
+    errors.raise(
+      "%s, line %d: the header has no column %s",
+      errors.printable(path),
+      header.line,
+      places.moving and '"fixed"; add it, or give --fixed' or '"moving"'
+    )
+  end
+  return places, extra_places
+end
+
+---A name must be one new folder of DIR, on whichever system the results are copied to.
+---@param name string
+---@return string?
+local function name_problem(name)
+  if name == "" then
+    return "the name is empty"
+  elseif name:find("[/\\%c]") then
+    return "a name cannot hold a slash, a backslash or a control character"
+  elseif name:find("^%.") then
+    return "a name cannot begin with a dot"
+  elseif #name > MOST_NAME_BYTES then
+    return ("a name cannot be longer than %d bytes"):format(MOST_NAME_BYTES)
+  elseif name:lower() == jobs.SUMMARY or name:lower() == jobs.PAGE then
+    return "the batch needs this name for its summary"
+  end
+end
+
+---@param path string
+---@return string
+local function stem(path)
+  local base = path:gsub("[/\\]+$", ""):match("[^/\\]*$")
+  return (base:gsub("%.[gG][zZ]$", ""):gsub("%.%a%w*$", ""):gsub("%.mrk$", ""))
+end
+
+---@param rows mw.BatchRow[]
+---@param is_named boolean whether the table has a column of names
+local function name_rows(rows, is_named)
+  local first_lines = {}
+  for _, row in ipairs(rows) do
+    row.name = is_named and (row.cells.name or "") or stem(row.cells.moving or "")
+    local problem, folded = name_problem(row.name), row.name:lower()
+    if not problem and first_lines[folded] then
+      problem = ("line %d has this name too"):format(first_lines[folded])
+    end
+    first_lines[folded] = first_lines[folded] or row.line
+    row.problems[#row.problems + 1] = problem and problem .. (is_named and "" or '; add a column "name"')
+  end
+end
+
+---@param text mw.TextRow
+---@param width integer
+---@param places table<string, integer>
+---@param extra_places integer[]
+---@return mw.BatchRow
+local function read_row(text, width, places, extra_places)
+  local row = { line = text.line, cells = {}, extras = {}, problems = {} }
+  for column, place in each(places) do
+    local cell = trimmed(text[place])
+    row.cells[column] = cell ~= "" and cell or nil
+  end
+  for i, place in ipairs(extra_places) do
+    row.extras[i] = text[place] or ""
+  end
+  if #text > width then
+    local problem = "the row has %d cells and the header %d; put quotes round a cell that holds the separator"
+    row.problems[1] = problem:format(#text, width)
+  end
+  return row
+end
+
+---Reads the table and names its rows. What is wrong with the table as a whole is an error.
+---@param path string
+---@param defaults table the command's flags
+---@return mw.BatchTable, string[] remarks
+function jobs.read(path, defaults)
+  local texts = files.read_cells(path, { "name", "fixed", "moving" })
+  local header = table.remove(texts, 1)
+  local places, extra_places = read_header(path, header, defaults)
+  local rows, extras, left_out = {}, {}, {}
+  for _, text in ipairs(texts) do
+    if text.is_comment then
+      -- It may be a row that was switched off, or a name such as "#12".
+      left_out[#left_out + 1] = text[places.moving] and not text[1]:find("^#%s") and text.line or nil
+    elseif text[places.moving] ~= header[places.moving] then -- tables that were joined repeat their header
+      rows[#rows + 1] = read_row(text, #header, places, extra_places)
+    end
+  end
+  if #rows == 0 then
+    errors.raise("%s has no rows below its header", errors.printable(path))
+  end
+  name_rows(rows, places.name ~= nil)
+
+  local remarks = {}
+  for i, place in ipairs(extra_places) do
+    extras[i] = header[place]
+  end
+  if #extras > 0 then
+    remarks[1] = "these columns are not options, and only go into the summary: "
+      .. errors.printable(table.concat(extras, ", "))
+  end
+  if #left_out > 0 then
+    remarks[#remarks + 1] = "left out the lines that begin with #: " .. table.concat(left_out, ", ")
+  end
+  return { path = path, rows = rows, extras = extras, defaults = defaults }, remarks
+end
+
+---@param table_path string
+---@param cell string
+---@return string
+local function resolve(table_path, cell)
+  local folder, home = table_path:match("^.*/") or "", os.getenv("HOME")
+  local path = cell:find("^/") and cell or home and cell:find("^~/") and home .. cell:sub(2) or folder .. cell
+  if cell:find("\\", 1, true) and not files.exists(path) then
+    local from_windows = resolve(table_path, (cell:gsub("\\", "/")))
+    return files.exists(from_windows) and from_windows or path
+  end
+  return path
+end
+
+---@param option mw.RequestOption
+---@param cell string
+---@param table_path string
+---@return any value nil leaves it to the default
+---@return string? problem
+local function read_option(option, cell, table_path)
+  local word, takes = cell:lower(), option.takes
+  local choices = type(takes) == "table" and set_of(table.concat(takes, " ")) or {}
+  if choices[word] then
+    return word
+  elseif MISSING[word] then
+    return nil
+  elseif takes == "file" then
+    return resolve(table_path, cell)
+  elseif takes == "nothing" and (YES[word] or NO[word]) then
+    return YES[word] or false
+  end
+  local advice = takes == "nothing" and "write yes or no" or errors.suggest(word, choices)
+  return nil, ("%s cannot be %s; %s"):format(option.name, errors.describe(cell), advice)
+end
+
+---@param batch mw.BatchTable
+---@param row mw.BatchRow
+---@return table
+local function read_flags(batch, row)
+  local cells, defaults, problems = row.cells, batch.defaults, row.problems
+  local flags = { output = defaults.output .. "/" .. row.name }
+  for _, side in ipairs({ "fixed", "moving" }) do
+    flags[side] = cells[side] and resolve(batch.path, cells[side]) or defaults[side]
+    problems[#problems + 1] = not flags[side] and side .. " is empty" or nil
+  end
+  local subject = flags.fixed and request.subject(flags.fixed)
+  for _, option in ipairs(request.OPTIONS) do
+    local name = option.name
+    if cells[name] then
+      flags[name], problems[#problems + 1] = read_option(option, cells[name], batch.path)
+    end
+    if flags[name] == nil and (option.only_for or subject) == subject then
+      flags[name] = defaults[name]
+    end
+    flags[name] = flags[name] or nil
+  end
+  if not cells.method and flags.transform ~= "deformable" then
+    flags.method = nil
+  end
+
+  flags.device = cells.device and not MISSING[cells.device:lower()] and cells.device:lower() or nil
+  if cells.threads and not MISSING[cells.threads:lower()] then
+    flags.threads = tonumber(cells.threads:match("^([1-9]%d*)[.,]?0?$"))
+    local problem = "threads cannot be %s; write a whole number of at least 1"
+    problems[#problems + 1] = not flags.threads and problem:format(errors.describe(cells.threads)) or nil
+  end
+  return flags
+end
+
+---@param name string
+---@param path string
+---@return string?
+local function file_problem(name, path)
+  local facts, reason = system.stat(path)
+  if not facts then
+    return ("%s: cannot read %s: %s"):format(name, errors.printable(path), reason)
+  elseif facts.kind == "file" and facts.size == 0 then
+    return ("%s: %s is empty"):format(name, errors.printable(path))
+  elseif facts.kind == "other" then
+    return ("%s: %s is not a plain file"):format(name, errors.printable(path))
+  end
+end
+
+---Looks at a row's options and files. It gains either `flags` or `problems`.
+---@param batch mw.BatchTable
+---@param row mw.BatchRow
+function jobs.check(batch, row)
+  local problems = row.problems
+  if row.is_checked then
+    return
+  end
+  local has_good_name, flags = #problems == 0, read_flags(batch, row)
+  for _, name in ipairs(request.INPUTS) do
+    problems[#problems + 1] = flags[name] and file_problem(name, flags[name])
+  end
+  if flags.fixed and flags.moving and (#problems == 0 or files.exists(flags.fixed) and files.exists(flags.moving)) then
+    for _, problem in ipairs(request.problems(flags, tostring)) do
+      problems[#problems + 1] = problem
+    end
+  end
+  local existing = has_good_name and system.stat(flags.output, true)
+  if existing and existing.kind ~= "folder" then
+    local problem = "%s is a %s, but the results need a folder of their own"
+    problems[#problems + 1] =
+      problem:format(errors.printable(flags.output), existing.kind == "link" and "link" or "file")
+  end
+  row.is_checked, row.flags = true, #problems == 0 and flags or nil
+end
+
+return jobs

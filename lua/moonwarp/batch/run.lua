@@ -1,0 +1,265 @@
+-- One process's part in a batch: finding what is left to do, doing its share, and writing the summary.
+local C = require("moonwarp.c")
+local cluster = require("moonwarp.cluster")
+local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+local folder = require("moonwarp.register.folder")
+local jobs = require("moonwarp.batch.jobs")
+local ops = require("moonwarp.ops")
+local page = require("moonwarp.batch.page")
+local progress = require("moonwarp.progress")
+local summary = require("moonwarp.batch.summary")
+local values = require("moonwarp.cluster.values")
+local worker = require("moonwarp.batch.worker")
+
+local run = {}
+
+-- A rank that is done helps this many of those after it.
+local NEIGHBOURS = 8
+
+-- After this many rows in a row have found the disk full, the rest are left for the next run.
+local MOST_FULL_DISKS = 3
+
+local RETRY_SECONDS, LEAST_SECONDS_BETWEEN_SUMMARIES = 0.05, 60
+
+-- Names of locks. No row's name has a slash.
+local WRITER, NEXT_WRITER, TRIAL = "summary/writer", "summary/next", "trial/"
+
+local PENDING = { status = "pending", notes = {} }
+
+---@class mw.BatchRun
+---@field batch mw.BatchTable
+---@field store mw.BatchStore
+---@field on_row fun(row: mw.BatchRow, outcome: mw.BatchOutcome, place: integer, seconds: number) after each that it ran
+---@field share integer[] the rows of this task of a job array; outside one, all
+---@field todo integer[] those of them that have no result yet
+---@field outcomes table<integer, mw.BatchOutcome> as far as this process knows them
+---@field worker mw.BatchWorker
+---@field ran integer how many rows it has run
+---@field full_disks integer
+---@field locks_are_shared boolean all ranks see each other's locks
+---@field summary_due number
+local Run = {}
+
+---@param batch mw.BatchTable
+---@param store mw.BatchStore
+---@param task { index: integer, count: integer }
+---@param on_row function
+---@return mw.BatchRun
+function run.new(batch, store, task, on_row)
+  local share = {}
+  for index = task.index + 1, #batch.rows, task.count do
+    share[#share + 1] = index
+  end
+  return setmetatable({
+    batch = batch,
+    store = store,
+    on_row = on_row,
+    share = share,
+    outcomes = {},
+    worker = worker.new(),
+    ran = 0,
+    full_disks = 0,
+    summary_due = task.count == 1 and cluster.rank == 0 and ops.clock() + LEAST_SECONDS_BETWEEN_SUMMARIES or math.huge,
+  }, { __index = Run })
+end
+
+---@param ... string
+---@return mw.BatchOutcome
+local function failure(...)
+  return { status = "failed", notes = { ... } }
+end
+
+---What is known of a row without running it.
+---@param row mw.BatchRow
+---@param is_fresh_start? boolean forget the error of an earlier run
+---@return mw.BatchOutcome?
+function Run:look_up(row, is_fresh_start)
+  jobs.check(self.batch, row)
+  if not row.flags then
+    return failure(unpack(row.problems))
+  end
+  local outcome, problem = errors.try(self.store.finished, self.store, row)
+  if not outcome and not problem and is_fresh_start then
+    self.store:set_error(row, nil)
+  elseif not outcome then
+    problem = problem or self.store:error(row)
+  end
+  return outcome or problem and failure(problem)
+end
+
+---Tells the other ranks `news`, and learns the outcomes that they know.
+---@param news table with `outcomes`
+---@param root? integer the only rank to learn them
+---@return table[] # each rank's news
+function Run:exchange(news, root)
+  local all = cluster.size == 1 and { news } or values.gather(news, root)
+  for _, other in ipairs(all) do
+    for index, outcome in each(other.outcomes) do
+      self.outcomes[index] = self.outcomes[index] or outcome
+    end
+  end
+  return all
+end
+
+---Checks every row of the share, and finds those that are left to do. The ranks split the work.
+function Run:survey()
+  local found = {}
+  for place = cluster.rank + 1, #self.share, cluster.size do
+    local index = self.share[place]
+    local row = self.batch.rows[index]
+    progress.update("checking", place / #self.share)
+    found[index] = self:look_up(row, true)
+    if found[index] and found[index].result then
+      self.store:tidy(row)
+    end
+  end
+
+  -- Some file systems keep locks apart for each node. More than one rank then gets this one.
+  local holders, trial = 0, TRIAL .. (self.share[1] or 0)
+  for _, news in ipairs(self:exchange({ outcomes = found, has_lock = self.store:lock(trial) })) do
+    holders = holders + (news.has_lock and 1 or 0)
+  end
+  self.locks_are_shared, self.todo = holders <= 1, {}
+  for _, index in ipairs(self.share) do
+    self.todo[#self.todo + 1] = not self.outcomes[index] and index or nil
+  end
+end
+
+---"cuda" is this rank's own card, which the worker must be told by number.
+---@param name string
+---@return string
+local function numbered_device(name)
+  local id = convert.device("batch", name)
+  return id == C.MW_CPU and "cpu" or ("cuda:%d"):format(id - C.MW_CUDA)
+end
+
+---@param row mw.BatchRow
+---@param meanwhile fun()
+---@return mw.BatchOutcome
+function Run:register(row, meanwhile)
+  local flags = row.flags --[[@as table]]
+  flags.device = numbered_device(flags.device or self.batch.defaults.device)
+  flags.threads = flags.threads or ops.threads()
+  local problem = self.worker:run(flags, self.store:job(flags), meanwhile)
+  if problem then
+    folder.remove_leftovers(flags.output)
+    os.remove(flags.output) -- if it is empty
+  end
+  return self.store:finished(row) or error(problem or "an input changed while it was being registered", 0)
+end
+
+---@param row mw.BatchRow
+---@param place integer in `todo`
+---@param meanwhile fun()
+---@return mw.BatchOutcome
+function Run:run_row(row, place, meanwhile)
+  local start = ops.clock()
+  local outcome, problem = errors.try(self.register, self, row, meanwhile)
+  self.store:set_error(row, problem)
+  local is_full = problem and (problem:find("No space left on device") or problem:find("quota exceeded"))
+  self.ran, self.full_disks = self.ran + 1, is_full and self.full_disks + 1 or 0
+  outcome = outcome or failure(problem)
+  self.on_row(row, outcome, place, ops.clock() - start)
+  return outcome
+end
+
+---Sees a row through, unless another process is at work on it.
+---@param place integer in `todo`
+---@param done number the share of this rank's work that is over
+---@return boolean
+function Run:attempt(place, done)
+  local index = self.todo[place]
+  local row = self.batch.rows[index]
+  local function show_progress()
+    progress.update(("row %d of %d"):format(place, #self.todo), done)
+  end
+  show_progress()
+  if self.full_disks >= MOST_FULL_DISKS then
+    return true
+  elseif not self.store:lock(row.name) then
+    return false
+  end
+  self.outcomes[index] = self:look_up(row) or self:run_row(row, place, show_progress)
+  self.store:unlock(row.name)
+  return true
+end
+
+---Keeps the page of a long run fresh, for a fiftieth of its time at most.
+function Run:refresh_summary()
+  local start = ops.clock()
+  if start >= self.summary_due then
+    errors.try(self.write_summary, self) -- a lasting error shows at the end
+    self.summary_due = ops.clock() + math.max(LEAST_SECONDS_BETWEEN_SUMMARIES, 50 * (ops.clock() - start))
+  end
+end
+
+---Rows are dealt to the ranks in turn. They differ in length, so a rank then goes through its neighbours' from the end.
+---Last it waits for those of its own that another process has taken, in case that one dies.
+function Run:do_rows()
+  local count, size, taken = #self.todo, cluster.size, {}
+  for place = cluster.rank + 1, count, size do
+    taken[#taken + 1] = not self:attempt(place, (place - 1) / count) and place or nil
+    self:refresh_summary()
+  end
+  for step = 1, self.locks_are_shared and math.min(NEIGHBOURS, size - 1) or 0 do
+    local first = (cluster.rank + step) % size + 1
+    for place = count - (count - first) % size, first, -size do
+      self:attempt(place, 1)
+    end
+  end
+  for _, place in ipairs(taken) do
+    while not self:attempt(place, 1) do
+      worker.sleep(RETRY_SECONDS)
+    end
+  end
+  if self.full_disks >= MOST_FULL_DISKS then
+    errors.warn("stopped, as the disk is full; make room and run the same command again")
+  end
+end
+
+---Does this rank's rows. Afterwards rank 0 knows the outcomes and the count of all.
+function Run:work()
+  local ok, problem = pcall(self.do_rows, self)
+  self.worker:stop()
+  if not ok and errors.is_interrupt(problem) and cluster.size == 1 then
+    errors.try(self.write_summary, self)
+  end
+  if not ok then
+    error(problem, 0)
+  end
+  local own = {}
+  for _, index in ipairs(self.todo) do
+    own[index] = self.outcomes[index]
+  end
+  local all = self:exchange({ outcomes = own, ran = self.ran }, 0)
+  for rank = 2, #all do
+    self.ran = self.ran + all[rank].ran
+  end
+end
+
+---Writes the summary and the page of the whole table, with the rows of other tasks as they stand on the disk. One process
+---writes at a time, and one waits; any further one leaves it to that, which will see its results too.
+function Run:write_summary()
+  local store, outcomes = self.store, {}
+  if not store:lock(NEXT_WRITER) then
+    return
+  end
+  while not store:lock(WRITER) do
+    worker.sleep(RETRY_SECONDS)
+  end
+  store:unlock(NEXT_WRITER)
+  local _, problem = errors.try(function()
+    for index, row in ipairs(self.batch.rows) do
+      outcomes[index] = self.outcomes[index] or self:look_up(row) or PENDING
+    end
+    store:publish({ [jobs.SUMMARY] = summary.csv(self.batch, outcomes), [jobs.PAGE] = page.html(self.batch, outcomes) })
+  end)
+  store:unlock(WRITER)
+  if problem then
+    errors.raise("the summary could not be written: %s", problem)
+  end
+end
+
+return run

@@ -1,0 +1,199 @@
+-- The folder of a batch, and which rows it holds results for.
+--
+-- A result's report is moved into place last, after its other files are on the disk, and its entry "job" says what they
+-- were made from. That alone marks a row as finished. DIR/.batch holds only what can be done without.
+local digests = require("moonwarp.batch.digests")
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local folder = require("moonwarp.register.folder")
+local json = require("moonwarp.io.json")
+local request = require("moonwarp.register.request")
+local system = require("moonwarp.io.system")
+
+local store = {}
+
+local JOB_VERSION = 1
+
+---@alias mw.BatchStatus "ok"|"doubtful"|"failed"|"pending"
+
+---What became of a row.
+---@class mw.BatchOutcome
+---@field status mw.BatchStatus
+---@field notes string[]
+---@field result? { transform: string, picture: string, figures: table<string, number> } if its folder is finished
+
+---@class mw.BatchStore
+---@field path string
+---@field private_path string
+---@field digests mw.Digests
+---@field locks mw.Locks
+local Store = {}
+
+---@param path string
+---@return mw.BatchStore
+function store.open(path)
+  folder.check_output(path, {}, {})
+  local private_path = path .. "/.batch"
+  files.make_folder(private_path .. "/errors")
+  return setmetatable({
+    path = path,
+    private_path = private_path,
+    digests = digests.open(private_path .. "/digests"),
+    locks = system.locks(private_path .. "/locks"),
+  }, { __index = Store })
+end
+
+---A lock's number. It is below 2^31, which is all that some network file systems have.
+---@param name string
+---@return integer
+local function lock_of(name)
+  return math.floor(tonumber(digests.of_text(name):sub(-8), 16) / 2)
+end
+
+---Keeps other processes off a row, or off whatever else `name` stands for.
+---@param name string
+---@return boolean # false if another has it
+function Store:lock(name)
+  return self.locks:take(lock_of(name))
+end
+
+---@param name string
+function Store:unlock(name)
+  self.locks:release(lock_of(name))
+end
+
+---All that a result depends on. The device and the threads are no part of it.
+---@param flags table
+---@return { version: integer, inputs: table<string, string>, options: table<string, any> }
+function Store:job(flags)
+  local job = { version = JOB_VERSION, inputs = {}, options = {} }
+  for _, name in ipairs(request.INPUTS) do
+    job.inputs[name] = flags[name] and self.digests:of(flags[name])
+  end
+  for _, option in ipairs(request.OPTIONS) do
+    job.options[option.name] = option.takes ~= "file" and flags[option.name] or nil
+  end
+  return job
+end
+
+---@param a any
+---@param b table
+---@return boolean
+local function have_same_entries(a, b)
+  if type(a) ~= "table" then
+    return false
+  end
+  for _, side in ipairs({ a, b }) do
+    for key in each(side) do
+      if a[key] ~= b[key] then
+        return false
+      end
+    end
+  end
+  return true
+end
+
+---@param path string
+---@param sizes any
+---@return boolean
+local function is_whole(path, sizes)
+  if type(sizes) ~= "table" then
+    return false
+  end
+  for name, size in each(sizes) do
+    local facts = system.stat(path .. "/" .. name)
+    if not facts or facts.size ~= size then
+      return false
+    end
+  end
+  return true
+end
+
+---@param report table
+---@return mw.BatchOutcome
+local function outcome_of(report)
+  local similarity, notes = report.similarity, { unpack(report.notes) }
+  for _, warning in ipairs(report.job.warnings or {}) do
+    notes[#notes + 1] = warning
+  end
+  local figures = similarity
+      and {
+        similarity_before = similarity.before.information,
+        similarity_after = similarity.after.information,
+        overlap = similarity.after.overlap,
+        folding = report.folding,
+      }
+    or { inlier_share = report.inlier_share, residual = report.residual }
+  local result = { transform = report.transform, picture = request.PICTURES[report.of], figures = figures }
+  return { status = report.status, notes = notes, result = result }
+end
+
+local STATUSES = { ok = true, doubtful = true, failed = true }
+
+---The row's result, if it is whole and was made from the same inputs and options.
+---@param row mw.BatchRow
+---@return mw.BatchOutcome?
+function Store:finished(row)
+  local path = row.flags.output
+  local report = system.stat(path .. "/" .. folder.REPORT) and errors.try(json.read, path .. "/" .. folder.REPORT)
+  local recorded = report and STATUSES[report.status] and report.job
+  if type(recorded) ~= "table" or type(recorded.version) ~= "number" then
+    return nil
+  elseif recorded.version > JOB_VERSION then
+    local problem = "%s is in version %s of the job format, and this moonwarp reads up to version %d; upgrade it"
+    errors.raise(problem, errors.printable(path), recorded.version, JOB_VERSION)
+  end
+  local job = self:job(row.flags)
+  local is_same = have_same_entries(recorded.inputs, job.inputs) and have_same_entries(recorded.options, job.options)
+  return is_same and is_whole(path, recorded.sizes) and errors.try(outcome_of, report) or nil
+end
+
+---Removes what a killed run has left in a row's folder, unless another run is at work there.
+---@param row mw.BatchRow
+function Store:tidy(row)
+  if system.stat(row.flags.output .. "/" .. folder.STAGING, true) and self:lock(row.name) then
+    folder.remove_leftovers(row.flags.output)
+    self:unlock(row.name)
+  end
+end
+
+---Tells other processes why a row has no result. On a full disk they will think it pending.
+---@param row mw.BatchRow
+---@param message? string nil withdraws it
+function Store:set_error(row, message)
+  local path = self.private_path .. "/errors/" .. row.name
+  local file = message and io.open(path, "wb")
+  if not (file and file:write(message, "\n") and file:close()) then
+    os.remove(path)
+  end
+end
+
+---@param row mw.BatchRow
+---@return string?
+function Store:error(row)
+  local file = io.open(self.private_path .. "/errors/" .. row.name, "rb")
+  if not file then
+    return nil
+  end
+  local text = file:read("*a") or ""
+  file:close()
+  return text:match("^(.*)\n$")
+end
+
+---Replaces files of DIR, each in one step. The caller sees to it that no other process does so meanwhile.
+---@param contents table<string, string>
+function Store:publish(contents)
+  local staging = self.private_path .. "/" .. folder.STAGING
+  system.remove_flat(staging)
+  files.make_folder(staging)
+  for name, bytes in each(contents) do
+    files.write(staging .. "/" .. name, bytes)
+  end
+  for name in each(contents) do
+    files.move(staging .. "/" .. name, self.path .. "/" .. name)
+  end
+  os.remove(staging)
+end
+
+return store

@@ -1,0 +1,57 @@
+-- summary.csv: a line for each row, in the table's order. It holds no times, so equal batches give equal files.
+local errors = require("moonwarp.errors")
+
+local summary = {}
+
+local FIGURES = { "similarity_before", "similarity_after", "overlap", "folding", "inlier_share", "residual" }
+
+---In quotes. An apostrophe guards text that a spreadsheet would run as a formula.
+---@param text string
+---@return string
+local function text_cell(text)
+  text = errors.printable(text):gsub('"', '""')
+  return text == "" and "" or ('"%s%s"'):format(text:find("^%s*[=+@-]") and "'" or "", text)
+end
+
+---The user's own columns may hold numbers, and those stay numbers.
+---@param text string
+---@return string
+local function extra_cell(text)
+  return text:find("^%-?%d+%.?%d*$") and text or text_cell(text)
+end
+
+---@param batch mw.BatchTable
+---@return string
+local function header(batch)
+  local names = { "name,status,transform", table.concat(FIGURES, ","), "notes,fixed,moving" }
+  local own = "," .. table.concat(names, ",") .. ","
+  for _, heading in ipairs(batch.extras) do
+    names[#names + 1] = text_cell(own:find("," .. heading .. ",", 1, true) and "table_" .. heading or heading)
+  end
+  return table.concat(names, ",")
+end
+
+---@param batch mw.BatchTable
+---@param outcomes mw.BatchOutcome[]
+---@return string
+function summary.csv(batch, outcomes)
+  local lines = { header(batch) }
+  for index, row in ipairs(batch.rows) do
+    local outcome = outcomes[index]
+    local result = outcome.result
+    local cells = { text_cell(row.name), outcome.status, result and text_cell(result.transform) or "" }
+    for _, name in ipairs(FIGURES) do
+      cells[#cells + 1] = result and result.figures[name] and ("%.6g"):format(result.figures[name]) or ""
+    end
+    cells[#cells + 1] = text_cell(table.concat(outcome.notes, " | "))
+    cells[#cells + 1] = text_cell(row.cells.fixed or batch.defaults.fixed or "")
+    cells[#cells + 1] = text_cell(row.cells.moving or "")
+    for _, text in ipairs(row.extras) do
+      cells[#cells + 1] = extra_cell(text)
+    end
+    lines[#lines + 1] = table.concat(cells, ",")
+  end
+  return table.concat(lines, "\n") .. "\n"
+end
+
+return summary

@@ -1,0 +1,140 @@
+-- moonwarp batch
+local cluster = require("moonwarp.cluster")
+local convert = require("moonwarp.convert")
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local jobs = require("moonwarp.batch.jobs")
+local progress = require("moonwarp.progress")
+local request = require("moonwarp.register.request")
+local runs = require("moonwarp.batch.run")
+local slurm = require("moonwarp.batch.slurm")
+local store = require("moonwarp.batch.store")
+
+---@param parser any
+local function declare(parser)
+  parser:argument("jobs", "A table with the columns name, fixed and moving, and any of the options below.")
+  parser:option("-o --output", "The folder for the results."):count(1):argname("DIR")
+  parser:option("--fixed", "The fixed image or cloud of the rows that name none."):argname("FILE")
+  request.declare(parser)
+end
+
+---@param row mw.BatchRow
+---@param outcome mw.BatchOutcome
+---@return string
+local function complaint(row, outcome)
+  local notes = errors.printable(table.concat(outcome.notes, outcome.result and " " or "; "))
+  return ("line %d, %s: %s"):format(row.line, errors.describe(row.name), notes)
+end
+
+---@param count integer
+---@return string
+local function rows(count)
+  return count == 1 and "1 row" or ("%d rows"):format(count)
+end
+
+---Lists the rows that cannot run, all in one warning.
+---@param run mw.BatchRun
+local function list_problems(run)
+  local lines = {}
+  for _, index in ipairs(run.share) do
+    local outcome = run.outcomes[index]
+    lines[#lines + 1] = outcome and not outcome.result and complaint(run.batch.rows[index], outcome) or nil
+  end
+  if #lines > 0 then
+    errors.warn(
+      "%s of %s cannot run:\n  %s",
+      rows(#lines),
+      errors.printable(run.batch.path),
+      table.concat(lines, "\n  ")
+    )
+  end
+end
+
+---@param run mw.BatchRun
+---@param task { index: integer, count: integer }
+---@return string tally, boolean is_success
+local function tally(run, task)
+  local counts, parts = { ok = 0, doubtful = 0, failed = 0, pending = 0 }, {}
+  for _, index in ipairs(run.share) do
+    local status = run.outcomes[index] and run.outcomes[index].status or "pending"
+    counts[status] = counts[status] + 1
+  end
+  for _, status in ipairs({ "ok", "doubtful", "failed", "pending" }) do
+    parts[#parts + 1] = (status == "ok" or counts[status] > 0) and ("%d %s"):format(counts[status], status) or nil
+  end
+  local whose = task.count > 1 and ("task %d of %d, "):format(task.index + 1, task.count) or ""
+  local text = ("%s%s: %s; %d ran now"):format(whose, rows(#run.share), table.concat(parts, ", "), run.ran)
+  return text, counts.failed + counts.pending == 0
+end
+
+---@param flags table
+---@return mw.BatchTable, { index: integer, count: integer }
+local function prepare(flags)
+  convert.device("batch", flags.device)
+  for _, name in ipairs({ jobs.SUMMARY, jobs.PAGE }) do
+    if files.are_same(flags.jobs, flags.output .. "/" .. name) then
+      errors.raise("the summary would replace the table %s; choose another folder", errors.printable(flags.jobs))
+    end
+  end
+  for _, name in ipairs(request.INPUTS) do
+    if flags[name] and not files.exists(flags[name]) then
+      errors.raise("--%s: there is no file %s", name:gsub("_", "-"), errors.printable(flags[name]))
+    end
+  end
+  local batch, remarks = jobs.read(flags.jobs, flags)
+  local index, count, remark = slurm.task()
+  remarks[#remarks + 1] = remark
+  for _, text in ipairs(cluster.rank == 0 and remarks or {}) do
+    errors.warn("%s", text)
+  end
+  return batch, { index = index, count = count }
+end
+
+---@param flags table
+---@return integer
+local function run_batch(flags)
+  flags.output = flags.output:gsub("(.)/+$", "%1")
+  local batch, task = prepare(flags)
+  local run
+  run = runs.new(batch, store.open(flags.output), task, function(row, outcome, place, seconds)
+    if not flags.quiet then
+      progress.clear()
+      local line = "[%d/%d] %s: %s in %.1f s\n"
+      io.stderr:write(line:format(place, #run.todo, errors.printable(row.name), outcome.status, seconds))
+    end
+    if #outcome.notes > 0 then
+      errors.warn("%s", complaint(row, outcome))
+    end
+  end)
+  run:survey()
+  if cluster.rank == 0 then
+    list_problems(run)
+  end
+  progress.restart()
+  run:work()
+  progress.stop()
+  if cluster.rank > 0 then
+    return 0
+  end
+
+  local text, is_success = tally(run, task)
+  print(text)
+  run:write_summary()
+  print(
+    ("The overviews are in %s, and the figures in %s."):format(
+      errors.printable(flags.output .. "/" .. jobs.PAGE),
+      jobs.SUMMARY
+    )
+  )
+  return is_success and 0 or 1
+end
+
+---@type mw.Command
+return {
+  summary = "Register each row of a table. Run it again to go on where it stopped.",
+  example = "moonwarp batch jobs.csv -o out --transform affine",
+  is_job = true,
+  is_collective = true,
+  declare = declare,
+  run = run_batch,
+}

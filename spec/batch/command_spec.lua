@@ -1,0 +1,199 @@
+local clouds = require("spec.support.clouds")
+local digests = require("moonwarp.batch.digests")
+local mw = require("moonwarp")
+local new_study = require("spec.support.study")
+
+describe("moonwarp batch", function()
+  local study
+
+  before_each(function()
+    study = new_study()
+  end)
+
+  after_each(function()
+    study:remove()
+  end)
+
+  it("writes what register writes, and lets bad rows fail alone", function()
+    study:write("torn.npy", study:read("m1.npy"):sub(1, 300))
+    study:write(
+      "jobs.csv",
+      [[
+name,fixed,moving,transform,age
+lost,f.npy,gone.npy
+cloud,f.npy,m3.npy,,-4.5
+torn,f.npy,torn.npy
+scan,f.nii,m.nii,affine
+odd,f.npy,m1.npy,rigit
+]]
+    )
+    local done =
+      study:shell("mkdir elsewhere && cd elsewhere && moonwarp batch ../jobs.csv -o ../out --transform rigid")
+    assert.equal(1, done.status)
+    assert.matches(
+      '2 rows of ../jobs.csv cannot run:\n  line 2, "lost": [^\n]*\n  line 6, "odd": [^\n]*\n%[1/3%]',
+      done.err
+    )
+    assert.matches("5 rows: 2 ok, 3 failed; 3 ran now", done.out)
+    assert.equal("failed ok failed ok failed", study:statuses())
+    local summary = study:summary()
+    assert.matches("torn.npy is cut short", summary[3].notes)
+    assert.same({ "rigid", "1", "-4.5" }, { summary[2].transform, summary[2].inlier_share, summary[2].age })
+    assert.equal("cloud\nindex.html\nscan\nsummary.csv\n", study:shell("ls out").out)
+    assert.close(clouds.outline(80), (mw.points.read(study:path("out/cloud/warped.npy"))), 1e-6)
+
+    study:shell("moonwarp register f.nii m.nii -o alone --transform affine")
+    local scan = study:contents("out/scan")
+    scan["report.json"].job = nil
+    assert.same(study:contents("alone"), scan)
+
+    study:shell("cp m1.npy torn.npy && cp m1.npy gone.npy && sed -i s/rigit// jobs.csv")
+    done = study:batch("--transform rigid")
+    assert.same({ 0, "lost odd torn" }, { done.status, done.ran })
+  end)
+
+  it("redoes only rows whose inputs, options or results have changed", function()
+    study:list(6)
+    assert.equal("r1 r2 r3 r4 r5 r6", study:batch().ran)
+    local before = study:contents("out")
+    study:shell("mkdir copy && cp -r *.npy jobs.csv out copy && touch copy/*.npy")
+    assert.matches("6 ok; 0 ran now", study:shell("moonwarp batch copy/jobs.csv -o copy/out --threads 1").out)
+
+    study:shell([[
+      touch -r m1.npy time && cat m2.npy >m1.npy && touch -r time m1.npy
+      sed -i /^r2/s/rigid/similarity/ jobs.csv
+      rm out/r3/to_fixed.npz
+      truncate -s 100 out/r4/warped.npy out/r5/report.json
+      mkdir out/r3/.unfinished out/r6/.unfinished && touch out/r3/.unfinished/half out/r6/.unfinished/half]])
+    assert.equal("r1 r2 r3 r4 r5", study:batch().ran)
+    assert.equal("", study:shell("find out -name .unfinished").out)
+    study:shell("cp copy/m1.npy copy/jobs.csv .")
+    assert.equal("r1 r2", study:batch().ran)
+    assert.same(before, study:contents("out"))
+  end)
+
+  it("keeps a registration that found no match, and one of a newer format", function()
+    mw.seed(1)
+    mw.image.write(study:path("noise.nii"), mw.image.new(mw.rand({ 400, 400, 1 })))
+    study:write(
+      "jobs.csv",
+      "name,fixed,moving,transform,metric\nbad,noise.nii,f.nii,rigid,ssd\nnew,f.npy,m1.npy,rigid\n"
+    )
+    mw.image.write(study:path("f.nii"), mw.image.new(mw.rand({ 400, 400, 1 })))
+    assert.equal("bad new", study:batch().ran)
+    study:shell([[sed -i 's/"version":1/"version":2/' out/new/report.json]])
+    local again = study:batch()
+    assert.same({ 1, "", "failed failed" }, { again.status, again.ran, study:statuses() })
+    assert.matches("version 2 of the job format", again.err)
+    assert.matches('src="bad/overview.png"', study:read("out/index.html"), 1, true)
+  end)
+
+  it("keeps names as text in the page and the summary", function()
+    study:write(
+      "jobs.csv",
+      [[
+name,fixed,moving,=heading
+"<img src=x onerror=""go()"">",f.npy,m1.npy,@cell
+"=1+2, #?%",f.npy,m2.npy
+</title><script>,f.npy,-<b>.npy
+]]
+    )
+    study:batch("--transform rigid")
+    local summary, page = study:summary(), study:read("out/index.html")
+    assert.same({ '<img src=x onerror="go()">', "'@cell" }, { summary[1].name, summary[1]["'=heading"] })
+    assert.same({ "'=1+2, #?%", "'-<b>.npy" }, { summary[2].name, summary[3].moving })
+    for _, markup in ipairs({ "<img src=x", "<script", "<b>" }) do
+      assert.is_nil(page:find(markup, 1, true))
+    end
+    assert.matches("&lt;img src=x onerror=&quot;go()&quot;&gt;", page, 1, true)
+    assert.matches('src="%3D1%2B2%2C%20%23%3F%25/overview.svg"', page, 1, true)
+  end)
+
+  it("does not write its summary over the table", function()
+    study:list(1)
+    local done = study:shell("mv jobs.csv summary.csv && moonwarp batch summary.csv -o .")
+    assert.equal(1, done.status)
+    assert.matches("would replace the table", done.err)
+  end)
+
+  it("gives each task of a job array its share, and the summary to whichever ends", function()
+    study:list(5)
+    local function task(id)
+      local array = "SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_MAX=5 SLURM_ARRAY_TASK_STEP=2 SLURM_ARRAY_TASK_COUNT=3"
+      local done = study:batch("", ("%s SLURM_ARRAY_TASK_ID=%d"):format(array, id))
+      return { done.status, done.ran, study:statuses() }
+    end
+    study:write("m3.npy", "not an array")
+    assert.same({ 0, "r2 r5", "pending ok pending pending ok" }, task(3))
+    assert.same({ 1, "r3", "pending ok failed pending ok" }, task(5))
+    assert.same({ 0, "r1 r4", "ok ok failed ok ok" }, task(1))
+
+    study:list(7)
+    local uneven = "SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_MAX=7 SLURM_ARRAY_TASK_COUNT=3 SLURM_ARRAY_TASK_ID=2"
+    assert.equal("r3 r6 r7", study:batch("", uneven).ran)
+  end)
+
+  it("runs each row once when several runs share a folder", function()
+    study:list(12)
+    local done = study:shell("for i in 1 2 3; do moonwarp batch jobs.csv -o out & done; wait")
+    assert.equal(12, select(2, done.err:gsub(": ok in", "")))
+    assert.equal(3, select(2, done.out:gsub("12 rows: 12 ok", "")))
+    assert.equal(("ok "):rep(11) .. "ok", study:statuses())
+  end)
+
+  describe("knows an input", function()
+    local function digest(name)
+      return digests.open(study:path("digests")):of(study:path(name))
+    end
+
+    it("by its size and CRC-64", function()
+      study:write("check", "123456789")
+      assert.equal("9:995dc9bbdf1939fa", digest("check")) -- the check value of CRC-64/XZ
+    end)
+
+    it("by all of its files", function()
+      study:shell("mkdir -p slices/deep && touch a.hdr")
+      study:write("b.mhd", "NDims = 2\r\nElementDataFile = b 1.raw\r\n")
+      study:write("c.nhdr", "NRRD0004\ndata file: c%02d.raw 8 10 1")
+      study:write("d.nhdr", "NRRD0004\ndatafile: LIST 2\nd1.raw\nslices/d2.raw\n")
+      local parts = { ["a.hdr"] = "a.img.gz", ["b.mhd"] = "b 1.raw", ["c.nhdr"] = "c09.raw", slices = "slices/deep/1" }
+      parts["d.nhdr"] = "slices/d2.raw"
+      for input, part in pairs(parts) do
+        study:write(part, "one")
+        local before = digest(input)
+        study:write(part, "two")
+        assert.not_equal(before, digest(input), input)
+      end
+    end)
+
+    it("without reading it again, until it is written to", function()
+      local time = os.time
+      finally(function()
+        rawset(os, "time", time)
+      end)
+      rawset(os, "time", function()
+        return time() + 10
+      end)
+      local first = digest("m1.npy")
+      study:write("digests", (study:read("digests"):gsub(first, "1:0")))
+      assert.equal("1:0", digest("m1.npy"))
+      study:shell("sleep 0.02 && touch -r m1.npy time && cat m2.npy >m1.npy && touch -r time m1.npy")
+      assert.equal(digest("m2.npy"), digest("m1.npy"))
+    end)
+  end)
+end)
+
+describe("the page of a batch", function()
+  it("puts doubtful rows first, and the weakest first among equals", function()
+    local rows, outcomes = {}, {}
+    for i, case in ipairs({ { "ok", 0.9 }, { "pending" }, { "failed" }, { "ok", 0.5 }, { "doubtful", 0.1 } }) do
+      local result = case[2] and { transform = "rigid", picture = "p.svg", figures = { inlier_share = case[2] } }
+      rows[i], outcomes[i] = { name = "row" .. i, line = i }, { status = case[1], notes = {}, result = result }
+    end
+    local page, order = require("moonwarp.batch.page").html({ path = "jobs.csv", rows = rows }, outcomes), ""
+    for number in page:gmatch(">row(%d)<") do
+      order = order .. number
+    end
+    assert.equal("53412", order)
+  end)
+end)

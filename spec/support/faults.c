@@ -1,0 +1,85 @@
+/* A library to preload. It counts a process's calls that change the disk, and makes one of them go wrong.
+ *
+ *   FAULT_AT    which call, from 1
+ *   FAULT       full: that write and all later ones find the disk full
+ *               crash, kill: the process ends by SIGSEGV or SIGKILL
+ *               kill-all, interrupt: the process FAULT_MAIN gets SIGKILL or SIGINT first
+ *   FAULT_LOG   a file to list the calls of fsync and rename in
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ORIGINAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+
+static long number(const char *name) {
+  const char *text = getenv(name);
+  return text ? strtol(text, NULL, 10) : 0;
+}
+
+static bool fault_is(const char *name) {
+  const char *fault = getenv("FAULT");
+  return fault && strcmp(fault, name) == 0;
+}
+
+/* Counts a call, and tells whether the disk is full by now. */
+static bool step(void) {
+  static long calls;
+  pid_t main_process = (pid_t)number("FAULT_MAIN");
+  if (++calls == number("FAULT_AT")) {
+    if (main_process > 0 && (fault_is("kill-all") || fault_is("interrupt")))
+      kill(main_process, fault_is("interrupt") ? SIGINT : SIGKILL);
+    if (fault_is("interrupt"))
+      sleep(5); /* until the main process passes the signal on */
+    else if (!fault_is("full"))
+      raise(fault_is("crash") ? SIGSEGV : SIGKILL);
+  }
+  return fault_is("full") && calls >= number("FAULT_AT");
+}
+
+static void record(const char *call, const char *path) {
+  const char *name = getenv("FAULT_LOG");
+  FILE *log = name ? fopen(name, "a") : NULL;
+  if (log) {
+    fprintf(log, "%s %s\n", call, path);
+    fclose(log);
+  }
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+ssize_t write(int descriptor, const void *bytes, size_t count) {
+  if (descriptor > STDERR_FILENO && step()) {
+    errno = ENOSPC;
+    return -1;
+  }
+  return ORIGINAL(write)(descriptor, bytes, count);
+}
+
+int fsync(int descriptor) {
+  char link[64], path[PATH_MAX] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+  if (readlink(link, path, sizeof path - 1) > 0)
+    record("fsync", path);
+  if (step()) { /* network file systems tell this late */
+    errno = ENOSPC;
+    return -1;
+  }
+  return ORIGINAL(fsync)(descriptor);
+}
+
+int rename(const char *from, const char *to) {
+  record("rename", to);
+  step();
+  return ORIGINAL(rename)(from, to);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
