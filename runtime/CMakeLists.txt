@@ -71,6 +71,13 @@ target_link_options(moonwarp_host PRIVATE LINKER:--no-as-needed)
 target_link_libraries(moonwarp_host PRIVATE PkgConfig::OPENBLAS moonwarp moonwarp_internal PkgConfig::LUAJIT)
 set_target_properties(moonwarp_host PROPERTIES OUTPUT_NAME moonwarp RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+# Line editing: a Lua module that only the prompt loads.
+pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
+add_library(moonwarp_editor MODULE host/editor/editor.c)
+target_link_libraries(moonwarp_editor PRIVATE moonwarp_internal PkgConfig::LIBEDIT PkgConfig::LUAJIT)
+set_target_properties(moonwarp_editor PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+add_dependencies(moonwarp_host moonwarp_editor)
+
 file(GLOB headers CONFIGURE_DEPENDS include/moonwarp/*.h binding/*.h)
 set(symbols "${CMAKE_CURRENT_BINARY_DIR}/symbols.map")
 add_custom_command(

@@ -174,6 +174,9 @@ local function run_lua(arguments)
   end
 
   rawset(_G, "mw", mw)
+  if prompt then
+    require("moonwarp.prompt").make_interruptible()
+  end
   local status = protected(function()
     mw.threads() -- a bad MOONWARP_THREADS fails now, not at the first large op
     job.join()

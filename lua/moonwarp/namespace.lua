@@ -2,6 +2,7 @@
 -- longer than all else at start-up, so the executable leaves it until a script asks for a name that is missing.
 local each = require("moonwarp.each")
 
+---Tensors and their operations, registration, and a table for each further subject.
 ---@class mw
 local mw = {}
 

@@ -22,14 +22,14 @@ local function grids_of(fixed, moving)
   return flat.fixed.dimensions == flat.moving.dimensions and flat or { fixed = fixed, moving = moving }
 end
 
----Finds the transform between two images, or between two clouds or meshes. docs/registration.md has the options.
+---Finds the transform between two images, or between two clouds or meshes.
 ---
 ---    local cloud = mw.rand({ 200, 3 }) * { 3, 2, 1 }
 ---    local r = mw.register(cloud, cloud + { 0.1, 0, 0 }, { transform = "rigid" })
 ---    print(r:to_fixed({ { 0.1, 0, 0 } }), r.report.status)
 ---@param fixed mw.Image|mw.Mesh|mw.TensorLike
 ---@param moving mw.Image|mw.Mesh|mw.TensorLike
----@param opts? table
+---@param opts? mw.ImageRegistrationOptions|mw.CloudRegistrationOptions
 ---@return mw.Registration
 function register.register(fixed, moving, opts)
   if image.is_image(fixed) ~= image.is_image(moving) then
@@ -44,6 +44,7 @@ function register.register(fixed, moving, opts)
     )
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
+    ---@cast opts mw.ImageRegistrationOptions?
     return result.new(require("moonwarp.register.images").run(grids.fixed, grids.moving, opts), grids)
   end
   local clouds = { fixed = points_of(fixed), moving = points_of(moving) }

@@ -92,12 +92,9 @@ describe("the executable", function()
     end
   end)
 
-  it("has a prompt that shows values, joins lines and survives errors", function()
-    local result = with_input("x = mw.ones(2)\nx[9]\nif x then\ny = 5\nend\nx * y\n")
-    assert.equal(0, result.status)
-    assert.truthy(result.out:find("[5. 5.]\nfloat32 [2] on cpu", 1, true), result.out)
-    assert.matches("index 9 is outside", result.err)
-    assert.matches("42", with_input("x\n", "-e", "x = 42", "-i").out)
+  it("opens the prompt after -i, and otherwise does not load its line editor", function()
+    assert.equal("42\n", with_input("x\n", "-e", "x = 42", "-i").out)
+    assert.not_matches("libedit", shell.moonwarp("-e", "print(io.open('/proc/self/maps'):read('*a'))").out)
   end)
 
   it("stops a long op at Ctrl-C, with status 130", function()

@@ -12,6 +12,18 @@ local clouds = { stages = stages }
 
 local FN, NONE = "register", args.NONE
 
+---For clouds and meshes:
+---@class mw.CloudRegistrationOptions
+---@field transform? "rigid"|"similarity"|"affine"|"deformable" "deformable" by default
+---@field method? "cpd"|"tps-rpm" of a deformable transform; "cpd" by default
+---@field stages? (string|fun(job: mw.CloudJob))[] names from `mw.points.stages`, or functions, in place of the usual two
+---@field initial? mw.Transform from fixed points to moving ones
+---@field fixed_weights? mw.TensorLike one for each point; only their ratios matter, and 0 leaves a point out
+---@field moving_weights? mw.TensorLike
+---@field fixed_landmarks? mw.TensorLike [n, d], paired by row with `moving_landmarks`
+---@field moving_landmarks? mw.TensorLike
+---@field landmark_weights? mw.TensorLike [n]; at 1, the landmarks together count as much as the clouds
+
 local DEFAULTS = {
   transform = "deformable",
   method = NONE,

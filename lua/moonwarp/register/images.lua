@@ -19,6 +19,7 @@ local images = {}
 ---@field share number about how much of a job's time it takes, for the progress bar
 ---@field run fun(job: mw.ImageJob)
 
+---For images:
 ---@class mw.ImageRegistrationOptions
 ---@field transform? "rigid"|"similarity"|"affine"|"deformable" "deformable" by default
 ---@field metric? mw.Metric|"none" "auto" by default; "none" uses the landmarks alone
@@ -39,6 +40,11 @@ end
 local STAGES_SHARE = 0.85
 
 ---The steps of a registration of images. Each function makes a stage for the option `stages`.
+---
+---    local stages = mw.image.stages
+---    local fixed = mw.image.new(mw.gaussian_filter(mw.rand({ 48, 48, 1 }), 2))
+---    local moving = mw.transform.linear({ { 1, 0, 1.5 }, { 0, 1, 0 } }):resample(fixed, fixed)
+---    print(mw.register(fixed, moving, { stages = { stages.rigid(), stages.deformable({ field_sigma = 1 }) } }))
 ---@class mw.image.stages
 ---@field rigid fun(opts?: mw.LinearStageOptions): mw.ImageStage Refines a rotation and a shift.
 ---@field similarity fun(opts?: mw.LinearStageOptions): mw.ImageStage Refines a rotation, a shift and one scale.

@@ -5,6 +5,7 @@ local tree = require("moonwarp.points.tree")
 
 local cloud = {}
 
+---The weighted points of one side of a job.
 ---@class mw.Cloud
 ---@field points mw.Tensor float64 [n, d]
 ---@field weights mw.Tensor float64 [n], above 0 and with mean 1

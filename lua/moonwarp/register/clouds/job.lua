@@ -14,6 +14,7 @@ local FN = "register"
 
 local metatable = { __name = "a job" }
 
+---Points that are known to belong together, row by row.
 ---@class mw.Landmarks
 ---@field fixed mw.Tensor [l, d]
 ---@field moving mw.Tensor [l, d]
