@@ -5,9 +5,10 @@ local convert = require("moonwarp.convert")
 local handle = require("moonwarp.handle")
 local job = require("moonwarp.cluster.job")
 
+---The ranks of a job that mpirun or srun launched. Without a launcher it is a cluster of one.
 ---@class mw.cluster
----@field rank integer this process's number, from 0
----@field size integer how many ranks the job has
+---@field rank integer This process's number, from 0.
+---@field size integer How many ranks the job has.
 local cluster = {}
 
 local REDUCTIONS = { sum = C.MW_SUM, prod = C.MW_PROD, min = C.MW_MIN, max = C.MW_MAX }

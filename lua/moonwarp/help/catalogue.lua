@@ -153,8 +153,15 @@ end
 ---@param owner? mw.help.Entry
 local function add_table(name, members, owner)
   local entry, tables = add(new_entry(name, "table", sources.classes[name], members), owner), {}
-  for _, key in ipairs(public_keys(members)) do
-    local value = members[key]
+  local keys = {}
+  for key in each(members) do
+    keys[key] = true
+  end
+  for _, field in ipairs(sources.fields(name)) do
+    keys[field.name] = true -- also one that is computed at its first use, which help must not bring about
+  end
+  for _, key in ipairs(public_keys(keys)) do
+    local value = rawget(members, key)
     if type(value) == "table" then
       tables[#tables + 1] = key
     else
@@ -267,7 +274,7 @@ end
 ---The most exact of the public types that a value is of.
 ---@param value any
 ---@return mw.help.Entry?
-function catalogue.type_of(value)
+local function type_of(value)
   if handle.is_tensor(value) then
     return catalogue.by_name.Tensor
   end
@@ -287,7 +294,7 @@ end
 function catalogue.find(value)
   local comment = type(value) == "function" and not by_value[value] and sources.comment_of(value)
   if not comment then
-    return by_value[value] or catalogue.type_of(value)
+    return by_value[value] or type_of(value)
   end
   for _, entry in ipairs(catalogue.entries) do
     if rawequal(entry.paragraphs, comment.paragraphs) then

@@ -67,11 +67,11 @@ local function key_tables(value)
       break
     end
   end
-  local class = type(source) == "function" and catalogue().type_of(value)
+  local class = type(source) == "function" and catalogue().find(value)
   if class then -- its members are computed, so only the annotations can list them
     local names = {}
     for _, member in ipairs(catalogue().methods(class)) do
-      names[member.name:match(":(.*)$")] = true
+      names[member.name:match("[^.:]*$")] = true
     end
     for _, field in ipairs(class.fields) do
       names[field.name] = true

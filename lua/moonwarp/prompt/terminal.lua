@@ -1,22 +1,13 @@
--- Reads inputs from a terminal, with editing, completion and history.
+-- Reads inputs from a terminal, with editing, completion and history. The editor is runtime/host/editor/editor.c.
 local C = require("moonwarp.c")
 local history = require("moonwarp.prompt.history")
 local keys = require("moonwarp.prompt.keys")
+local location = require("moonwarp.location")
 
 local terminal = {}
 
 local MOST_CHOICES, USUAL_WIDTH, WIDEST = 200, 80, 120
 local MARK_PASTES, STOP_MARKING = "\27[?2004h", "\27[?2004l"
-
----runtime/host/editor/editor.c, which lies beside the C library.
----@return table? editor, string? problem
-local function load_editor()
-  local cdef = assert(package.searchpath("moonwarp.cdef", package.path))
-  local path = package.searchpath("moonwarp.libmoonwarp_editor", package.cpath)
-  local beside = package.searchpath("libmoonwarp_editor", (cdef:gsub("cdef%.lua$", "?.so")))
-  local open, problem = package.loadlib(beside or path or "libmoonwarp_editor.so", "luaopen_moonwarp_editor")
-  return open and open(), problem
-end
 
 ---Prints candidates in columns: a path by its last name, and an option without its equals sign.
 ---@param candidates string[]
@@ -45,11 +36,11 @@ end
 ---@return (fun(): string?)? read gives the next whole input, or nil at the end
 ---@return string? problem why there is no editing
 function terminal.reader(variables, style)
-  local editor, problem = load_editor()
-  if not editor then
+  local open, problem = package.loadlib(location.plugins .. "/libmoonwarp_editor.so", "luaopen_moonwarp_editor")
+  if not open then
     return nil, problem
   end
-  local past = history.open()
+  local editor, past = open(), history.open()
   for _, entry in ipairs(past.entries) do
     editor.remember(entry)
   end
