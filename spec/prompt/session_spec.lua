@@ -54,7 +54,8 @@ describe("the prompt on a pipe", function()
     local result = typed("function f(n)\n  local x = mw.zeros(n)\nend\nlocal y = 1\nlocal y = f(-1)\nx = = 1\ny\nf(\n")
     assert.same({ 0, "1\n" }, { result.status, result.out })
     assert.equal(
-      "error: shape [-1] has a negative size\n  at line 2 in f: local x = mw.zeros(n)\n  at line 1: local y = f(-1)\n"
+      "error: zeros: shape [-1] has a negative size\n"
+        .. "  at line 2 in f: local x = mw.zeros(n)\n  at line 1: local y = f(-1)\n"
         .. "error: unexpected symbol near '='\n  at line 1: x = = 1\n"
         .. "error: unexpected symbol near '<eof>'\n  at line 1: f(\n",
       result.err

@@ -3,10 +3,11 @@ local C = require("moonwarp.c")
 local history = require("moonwarp.prompt.history")
 local keys = require("moonwarp.prompt.keys")
 local location = require("moonwarp.location")
+local screen = require("moonwarp.draw.terminal").screen
 
 local terminal = {}
 
-local MOST_CHOICES, USUAL_WIDTH, WIDEST = 200, 80, 120
+local MOST_CHOICES, WIDEST = 200, 120
 local MARK_PASTES, STOP_MARKING = "\27[?2004h", "\27[?2004l"
 
 ---Prints candidates in columns: a path by its last name, and an option without its equals sign.
@@ -53,7 +54,7 @@ function terminal.reader(variables, style)
       local has_text = editor.read("> ", pressed)
       io.stdout:write(STOP_MARKING)
       io.stdout:flush()
-      style.width = math.min(editor.columns() > 0 and editor.columns() or USUAL_WIDTH, WIDEST)
+      style.width = math.min(screen().columns, WIDEST)
       if not has_text then
         print()
         return C.mw_interrupted() and "" or nil

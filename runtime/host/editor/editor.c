@@ -8,8 +8,6 @@
 #include <lua.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 /* No keyboard sends these. We push them, to run a command from outside libedit's loop or from another command. */
 #define START_KEY "\033[901~"
@@ -158,14 +156,6 @@ static int remember(lua_State *state) {
   return 0;
 }
 
-/* editor.columns() is the width of the terminal, or 0 if it does not say. */
-static int columns(lua_State *state) {
-  struct winsize size = {0};
-  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-  lua_pushinteger(state, size.ws_col);
-  return 1;
-}
-
 __attribute__((visibility("default"))) int luaopen_moonwarp_editor(lua_State *state) {
   characters = choose_characters();
   locale_t outer = uselocale(characters);
@@ -186,7 +176,7 @@ __attribute__((visibility("default"))) int luaopen_moonwarp_editor(lua_State *st
   if (!editor || !entries)
     return luaL_error(state, "libedit could not start");
 
-  static const luaL_Reg functions[] = {{"read", read_text}, {"remember", remember}, {"columns", columns}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"read", read_text}, {"remember", remember}, {NULL, NULL}};
   lua_newtable(state);
   luaL_register(state, NULL, functions);
   return 1;
