@@ -181,8 +181,11 @@ function Page:search(query)
       table.insert(has_all_words(entry.name:lower(), query) and by_name or by_text, entry)
     end
   end
-  if #by_name + #by_text == 0 then
-    local suggestion = errors.suggest(query:match("[^.:]*$"), names):match("^did you mean.*")
+  local last_name = query:match("[.:]([%w_]+)$")
+  if #by_name + #by_text == 0 and last_name then
+    return self:search(last_name)
+  elseif #by_name + #by_text == 0 then
+    local suggestion = errors.suggest(query, names):match("^did you mean.*")
     return self:fold(("Nothing mentions %s%s"):format(errors.describe(query), suggestion and "; " .. suggestion or "."))
   end
   self:summaries(by_name, "In the name", "^$")

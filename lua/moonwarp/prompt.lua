@@ -77,7 +77,9 @@ end
 
 ---@param prototype function
 local function keep_interpreted(prototype)
-  if not errors.is_ours(require("jit.util").funcinfo(prototype) --[[@as debuginfo]]) then
+  if
+    not errors.is_ours(require("jit.util").funcinfo(prototype) --[[@as debuginfo]])
+  then
     jit.off(prototype)
   end
 end

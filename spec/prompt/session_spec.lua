@@ -45,6 +45,12 @@ describe("the prompt on a pipe", function()
     assert.equal("rigid\tnil\t2.0\t1\tnumber\n", out)
   end)
 
+  it("keeps a new value for one of Lua's own names to itself", function()
+    local result = typed("error, table, print = 0.5, 'a', nil\nmw.zeros(-1)\n{ error, table, print }\n")
+    assert.equal('{ 0.5, "a" }\n', result.out)
+    assert.matches("^error: zeros: shape", result.err)
+  end)
+
   it("lets mw.scope see what is stored in either kind of variable", function()
     local out = shown("local a\nmw.scope(function() a, b = mw.ones(1), mw.ones(1) end)\n(a + b):item()\n")
     assert.equal("2\n", out)

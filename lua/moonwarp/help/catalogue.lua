@@ -56,13 +56,13 @@ local function is_options(name)
   return sources.classes[name] ~= nil and name:find("Opt%a*s$") ~= nil
 end
 
----The keys of the parameters that are option classes or table types. A class counts at the last one that takes it.
+---The keys of the parameters that are table types, or name an option class. A class counts at the last one that does.
 ---@param params mw.help.Slot[]
 ---@return mw.help.Options[]
 local function options_of(params)
   local options, last_taker = {}, {}
   for _, param in ipairs(params) do
-    for class in param.type:gmatch("[%w_.]+") do
+    for class in (param.type .. " " .. param.text):gmatch("mw%.[%w_]+") do
       last_taker[class] = param
     end
   end
@@ -70,7 +70,7 @@ local function options_of(params)
     if param.type:find("^%b{}$") then
       options[#options + 1] = { param = param.name, keys = annotations.entries(param.type:sub(2, -2)) }
     end
-    for class in param.type:gmatch("[%w_.]+") do
+    for class in (param.type .. " " .. param.text):gmatch("mw%.[%w_]+") do
       if is_options(class) and last_taker[class] == param then
         local remark = (sources.classes[class].paragraphs[1] or {}).text
         options[#options + 1] = { param = param.name, class = class, remark = remark, keys = sources.fields(class) }

@@ -2,11 +2,18 @@
 local C = require("moonwarp.c")
 local compile = require("moonwarp.prompt.compile")
 local display = require("moonwarp.prompt.display")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 
 local session = {}
 
 local MOST_FRAMES = 60
+
+-- Lua's own globals: this module is loaded before any user's code runs.
+local STANDARD = {}
+for name in each(_G) do
+  STANDARD[name] = true
+end
 
 ---@class mw.prompt.Session
 ---@field variables table where typed code looks up its names
@@ -16,7 +23,8 @@ local MOST_FRAMES = 60
 ---@field private style mw.prompt.Style
 local Session = {}
 
----A top-level `local` lives in `variables` and all else is global, so that `local type = "rigid"` harms no library.
+---A top-level `local` lives in `variables`, and so does a new value for one of Lua's own names, so that
+---`error = a - b` harms no library. All else is global.
 ---@param style mw.prompt.Style
 ---@return mw.prompt.Session
 function session.new(style)
@@ -28,7 +36,8 @@ function session.new(style)
       end
     end,
     __newindex = function(self, name, value)
-      if declared[name] then
+      if declared[name] or STANDARD[name] then
+        declared[name] = true
         rawset(self, name, value)
       else
         globals[name] = value
@@ -118,6 +127,19 @@ function Session:complain(lines, text)
   end
 end
 
+---Calls `fn`, and reports its error if it has one.
+---@param text string what was typed
+---@param fn function
+function Session:attempt(text, fn)
+  local ok, trace = xpcall(fn, function(problem)
+    return self:trace(problem)
+  end)
+  C.mw_interrupt_clear() -- a press that came too late to stop anything
+  if not ok then
+    self:complain(type(trace) == "table" and trace or { tostring(trace) }, text)
+  end
+end
+
 ---@param ... any
 function Session:show(...)
   for i = 1, select("#", ...) do
@@ -138,7 +160,9 @@ function Session:run(text)
   local topic = question(text)
   if topic then
     local found = require("moonwarp.prompt.complete").value_of(topic, self.variables)
-    return self:help(type(found) ~= "string" and found or topic ~= "" and topic or nil)
+    return self:attempt(text, function()
+      self:help(type(found) ~= "string" and found or topic ~= "" and topic or nil)
+    end)
   end
 
   self.count = self.count + 1
@@ -155,15 +179,9 @@ function Session:run(text)
   end
 
   local chunk = setfenv(compiled.chunk, self.variables)
-  local ok, trace = xpcall(function()
+  self:attempt(text, function()
     (text:find(";%s*$") and pass or self.show)(self, chunk(pass))
-  end, function(problem)
-    return self:trace(problem)
   end)
-  C.mw_interrupt_clear() -- a press that came too late to stop anything
-  if not ok then
-    self:complain(type(trace) == "table" and trace or { tostring(trace) }, text)
-  end
 end
 
 return session
