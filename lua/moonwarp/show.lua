@@ -1,5 +1,6 @@
 -- mw.show. The drawing itself is in draw/, which is loaded on first use.
 local args = require("moonwarp.args")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local ops = require("moonwarp.ops")
@@ -31,12 +32,27 @@ end
 
 local TEXT_COLUMNS = 100
 
+---Whether a last argument is the options, and not a thing or a table of things by name.
+---@param value any
+---@return boolean
+local function is_options(value)
+  if type(value) ~= "table" or getmetatable(value) or value[1] ~= nil then
+    return false
+  end
+  for key, item in each(value) do
+    if DEFAULTS[key] or (type(item) ~= "table" and type(item) ~= "cdata") then
+      return true
+    end
+  end
+  return next(value) == nil
+end
+
 ---Takes the options, or a file's name, off the end of the arguments.
 ---@param things any[]
 ---@return mw.ShowOptions
 local function take_options(things)
   local last, given = #things > 1 and things[#things], nil
-  if type(last) == "string" or type(last) == "table" and not getmetatable(last) and last[1] == nil then
+  if type(last) == "string" or is_options(last) then
     given, things[#things] = type(last) == "string" and { file = last } or last, nil
   end
   local options = args.options("show", given, DEFAULTS)

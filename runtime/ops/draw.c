@@ -5,7 +5,6 @@
 #include "ops/copy.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { SHAPES_BETWEEN_INTERRUPTS = 1024 };
 
@@ -90,7 +89,10 @@ static mw_status take_list(const char *op, const mw_tensor *given, const mw_shap
     return mw_fail(MW_ERR_DEVICE, "%s: the input is on %s, but drawing runs on the CPU only", op,
                    mw_device_text(given->device).text);
   MW_TRY(mw_check_real(op, "the input", given));
-  if (given->shape.rank != item->rank + 1 || memcmp(given->shape.size + 1, item->size, item->rank * sizeof(int64_t)))
+  bool fits = given->shape.rank == item->rank + 1;
+  for (int axis = 0; fits && axis < item->rank; axis++)
+    fits = mw_size(given, axis + 1) == item->size[axis];
+  if (!fits)
     return mw_fail(MW_ERR_SHAPE, "%s: each row of the input must be %s, but its shape is %s", op,
                    mw_shape_text(item).text, mw_shape_text(&given->shape).text);
   return mw_dense(given, MW_FLOAT64, out);

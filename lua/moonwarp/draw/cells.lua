@@ -18,6 +18,7 @@ Cells.__index = Cells
 
 local DARK_TO_BRIGHT = " .:-=+*#%@"
 local BRIGHTNESS = { 0.3, 0.59, 0.11, 0 }
+local DISAGREEMENT = 0.2
 local MOST_ROW_HEIGHT = 72
 
 -- In a narrower terminal the lines wrap.
@@ -76,11 +77,17 @@ end
 
 ---@param box mw.Box
 ---@param paint mw.Painter
-function Cells:picture(box, paint)
+---@param is_overlay? boolean plain text then has a 1 or a 2 where that image is much the brighter
+function Cells:picture(box, paint, is_overlay)
   local bitmap = paint(box.width, box.height)
-  local brightness = (bitmap * BRIGHTNESS):sum(2):reshape({ -1, 2, box.width }):mean(1)
-  local steps = (brightness * #DARK_TO_BRIGHT):clip(0, #DARK_TO_BRIGHT - 1):astype("int32")
-  self:blend(box, bitmap, ops.tensor({ DARK_TO_BRIGHT:byte(1, -1) }):gather(steps, 0))
+  local colours = bitmap:reshape({ -1, 2, box.width, 4 }):mean(1)
+  local steps = ((colours * BRIGHTNESS):sum(2) * #DARK_TO_BRIGHT):clip(0, #DARK_TO_BRIGHT - 1):astype("int32")
+  local marks = ops.tensor({ DARK_TO_BRIGHT:byte(1, -1) }):gather(steps, 0)
+  if is_overlay then
+    local lead = colours:select(2, 0) - colours:select(2, 1)
+    marks[lead:gt(DISAGREEMENT)], marks[lead:lt(-DISAGREEMENT)] = ("12"):byte(1, 2)
+  end
+  self:blend(box, bitmap, marks)
 end
 
 ---Lines and dots are one pixel thick, with hard edges.

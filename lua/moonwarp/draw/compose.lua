@@ -162,8 +162,10 @@ function FIGURES.image(cast, options)
   for i, subject in ipairs(cast.image) do
     list[i], names[i] = subject.value, name_of(cast.image, i)
   end
-  local is_overlay = #list == 2 and not cast.image[1].is_grouped and look.labels ~= true
-  return (is_overlay and images.overlay or images.gallery)(list, names, look)
+  if #list == 2 and not cast.image[1].is_grouped and look.labels ~= true then
+    return images.overlay(list, { cast.image[1].name or "first", cast.image[2].name or "second" }, look)
+  end
+  return images.gallery(list, names, look)
 end
 
 ---The registered things are those given, or else those that the result remembers.

@@ -17,6 +17,7 @@ local figure = {}
 ---@field label string
 ---@field shape "line"|"dots"|"picture"
 ---@field pen mw.Pen
+---@field is_overlay? boolean
 
 ---@class mw.Box
 ---@field left number
@@ -41,7 +42,7 @@ local figure = {}
 ---@field rules? table<string, string> the characters for its axes
 ---@field measure fun(self: any, text: string, style: mw.TextStyle): number
 ---@field open fun(self: any, width: number, height: number)
----@field picture fun(self: any, box: mw.Box, paint: mw.Painter)
+---@field picture fun(self: any, box: mw.Box, paint: mw.Painter, is_overlay?: boolean)
 ---@field trace fun(self: any, shape: string, box: mw.Box, points: mw.Tensor, pen: mw.Pen) clipped to the box
 ---@field text fun(self: any, x: number, y: number, text: string, style: mw.TextStyle)
 ---@field close fun(self: any): string
@@ -156,13 +157,13 @@ local function draw_swatch(page, key, box)
     local band = page.is_coarse and box or { left = box.left, top = y - 6, width = box.width, height = 12 }
     page:picture(band, function(width, height)
       return raster.tinted(ops.ones({ height, width, 1 }), key.pen.colour)
-    end)
+    end, key.is_overlay)
   elseif key.shape == "line" or page.is_coarse then
-    local ends = ops.tensor({ { box.left + inset, y }, { box.left + box.width - inset, y } })
-    page:trace("line", box, ends, { colour = key.pen.colour, mark = key.pen.mark, width = 2.5 })
+    local ends = { { box.left + inset, y }, { box.left + box.width - inset, y } }
+    page:trace("line", box, ops.tensor(ends), { colour = key.pen.colour, mark = key.pen.mark, width = 2.5 })
   else
-    local centre = ops.tensor({ { box.left + box.width / 2, y } })
-    page:trace("dots", box, centre, { colour = key.pen.colour, mark = key.pen.mark, width = 8 })
+    local centre = { { box.left + box.width / 2, y } }
+    page:trace("dots", box, ops.tensor(centre), { colour = key.pen.colour, mark = key.pen.mark, width = 8 })
   end
 end
 

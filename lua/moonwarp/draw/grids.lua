@@ -77,7 +77,7 @@ local function home(t)
   local before = {}
   for _, step in ipairs(t.steps or { t.forward }) do
     local low, high = home(step)
-    if low then
+    if low and high then
       -- Where the linear steps before it take points from.
       local corners = ops.grid({ unpack({ 2, 2, 2 }, 1, t.dimension) }, DOUBLE):reshape({ -1, t.dimension })
       corners = corners * (ops.tensor(high, DOUBLE) - low) + low

@@ -35,7 +35,8 @@ function images.overlaid(drawing, pair, names, window)
   local shaders = {}
   for i, tint in ipairs({ palette.FIRST_IMAGE, palette.SECOND_IMAGE }) do
     shaders[i] = shades.grey(pair[i], drawing, { window = window, tint = tint })
-    table.insert(drawing.legend, { label = names[i], shape = "picture", pen = { colour = tint, mark = "", width = 0 } })
+    local pen = { colour = tint, mark = "", width = 0 }
+    table.insert(drawing.legend, { label = names[i], shape = "picture", pen = pen, is_overlay = true })
   end
   table.insert(drawing.notes, "grey where they agree")
   return shaders[1], shaders[2]
@@ -74,14 +75,15 @@ end
 ---@param drawing mw.Figure
 ---@param planes mw.Plane[]
 ---@param look mw.ImageLook
+---@param is_overlay? boolean
 ---@return mw.Panel[]
-local function panels_of(shader, drawing, planes, look)
+local function panels_of(shader, drawing, planes, look, is_overlay)
   local labels, panels = look.labels, {}
   if type(labels) == "table" then
     shader = shades.over(label_shader(labels, drawing, planes), LABEL_OPACITY, shader)
   end
   for i, plane in ipairs(planes) do
-    panels[i] = slices.panel(plane, look.transform and shades.over(shader, images.DIMMED) or shader)
+    panels[i] = slices.panel(plane, look.transform and shades.over(shader, images.DIMMED) or shader, is_overlay)
     if look.transform then
       grids.add(panels[i], look.transform, plane)
     end
@@ -98,7 +100,7 @@ end
 function images.overlay(pair, names, look)
   local drawing = { legend = {}, notes = {} }
   local shader = shades.sum(images.overlaid(drawing, pair, names, look.window))
-  drawing.rows = { panels_of(shader, drawing, slices.planes(pair[1], look.at), look) }
+  drawing.rows = { panels_of(shader, drawing, slices.planes(pair[1], look.at), look, not look.labels) }
   scene.explain(drawing, look.bodies)
   return drawing
 end

@@ -56,7 +56,7 @@ function overview.of_images(registration, fixed, moving, opts)
     local row = #planes > 1 and i or 1
     drawing.rows[row] = drawing.rows[row] or {}
     for _, plane in ipairs(planes) do
-      local panel = slices.panel(plane, stage[2])
+      local panel = slices.panel(plane, stage[2], not stage[3])
       panel.title, panel.frame = panel.title and ("%s: %s"):format(stage[1], panel.title) or stage[1], nil
       if stage[3] then
         grids.add(panel, stage[3], plane)

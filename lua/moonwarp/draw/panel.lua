@@ -18,6 +18,7 @@ local panel = {}
 ---@field points? mw.Tensor [n, 2] float64 on the CPU; NaN lifts the pen
 ---@field pen? mw.Pen
 ---@field paint? mw.Painter of a picture, which fills the panel
+---@field is_overlay? boolean the picture is of two images, the first in magenta and the second in green
 ---@field only? "fine"|"coarse" the pages that it is for
 
 ---Words at a place in a panel. One that would overlap an earlier one is left out.
@@ -149,9 +150,9 @@ local function rule_with_lines(page, box, xs, ys)
     add({ left, y }, { right, y })
   end
   page:trace("line", box, ops.tensor(grid), { colour = palette.FAINT, width = 1, mark = "" })
-  local outline = ops.tensor({ { left, top }, { right, top }, { right, bottom }, { left, bottom }, { left, top } })
+  local outline = { { left, top }, { right, top }, { right, bottom }, { left, bottom }, { left, top } }
   local round_it = { left = left - 1, top = top - 1, width = box.width + 2, height = box.height + 2 }
-  page:trace("line", round_it, outline, { colour = palette.FRAME, width = 1, mark = "" })
+  page:trace("line", round_it, ops.tensor(outline), { colour = palette.FRAME, width = 1, mark = "" })
 end
 
 ---@param self mw.Panel
@@ -228,7 +229,7 @@ function panel.draw(self, page, box)
   end
   for _, layer in ipairs(self.layers) do
     if layer.shape == "picture" then
-      page:picture(box, layer.paint)
+      page:picture(box, layer.paint, layer.is_overlay)
     elseif layer.only ~= (page.is_coarse and "fine" or "coarse") then
       local x, y = on_page(self, box, layer.points:select(1, 0), layer.points:select(1, 1))
       page:trace(layer.shape, box, ops.stack({ x, y }, 1), layer.pen)

@@ -226,9 +226,10 @@ local function walls(low, high, eye, project)
       return p
     end
     local function rule(list, at)
-      for _, p in ipairs({ point(at, near[b], far[c]), point(at, far[b], far[c]), point(at, far[b], near[c]), NO_POINT }) do
-        list[#list + 1] = p
-      end
+      table.insert(list, point(at, near[b], far[c]))
+      table.insert(list, point(at, far[b], far[c]))
+      table.insert(list, point(at, far[b], near[c]))
+      table.insert(list, NO_POINT)
     end
     local right, up = outward * eye[1][b], a < 3 and outward * eye[2][b] or 0
     local length = math.max(math.abs(right), math.abs(up), 1e-9)
@@ -249,8 +250,9 @@ local function walls(low, high, eye, project)
     local pen = { colour = colour, mark = "'", width = 1 }
     return { shape = "line", points = project(ops.tensor(list, DOUBLE)), pen = pen, only = only }
   end
-  return { layer(grid, palette.FAINT, "fine"), layer(edges, palette.FRAME, "fine"), layer(edges, palette.DIM, "coarse") },
-    captions
+  local layers =
+    { layer(grid, palette.FAINT, "fine"), layer(edges, palette.FRAME, "fine"), layer(edges, palette.DIM, "coarse") }
+  return layers, captions
 end
 
 ---A parallel projection, with the bodies standing in a box.

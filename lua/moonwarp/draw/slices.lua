@@ -117,8 +117,9 @@ end
 
 ---@param plane mw.Plane of an image
 ---@param shader mw.Shader
+---@param is_overlay? boolean
 ---@return mw.Panel
-function slices.panel(plane, shader)
+function slices.panel(plane, shader, is_overlay)
   local grid = assert(plane.grid)
   local across, down = math.abs(plane.x.to - plane.x.from), math.abs(plane.y.to - plane.y.from)
   local function paint(width, height)
@@ -137,7 +138,7 @@ function slices.panel(plane, shader)
     y = plane.y,
     aspect = math.min(math.max(across / down, 1 / MOST_ASPECT), MOST_ASPECT),
     frame = not is_volume and "axes" or nil,
-    layers = { { shape = "picture", paint = paint } },
+    layers = { { shape = "picture", paint = paint, is_overlay = is_overlay } },
     captions = is_volume and grid.space == "ras" and sides_of_body(plane) or nil,
   }
 end

@@ -97,7 +97,7 @@ function subjects.read(value, kind)
     return { kind = RESULTS[meta.__name], value = value }
   elseif not handle.is_tensor(value) and (type(value) ~= "table" or meta) then
     errors.raise(
-      "show: cannot draw %s; give an image, a tensor, a list of numbers, a mesh, a transform, a registration or a match",
+      "show: cannot draw %s; give an image, a tensor, numbers, a mesh, a transform, a registration or a match",
       errors.describe(value)
     )
   end
@@ -114,9 +114,17 @@ local function is_group(value)
     return false
   end
   local first = value[1]
-  return first == nil
-    or handle.is_tensor(first) and first.rank > 0
-    or type(first) == "table" and getmetatable(first) ~= nil
+  local is_object = type(first) == "table" and getmetatable(first) ~= nil
+  return type(first) == "nil" or is_object or handle.is_tensor(first) and first.rank > 0
+end
+
+---So that "run 2" comes before "run 10".
+---@param name string
+---@return string
+local function sort_key(name)
+  return name:gsub("%d+", function(digits)
+    return ("0"):rep(20 - #digits) .. digits
+  end) .. "\0" .. name
 end
 
 ---Appends a thing to `list`; or those of a table: a list's in order, and then named ones in the order of their names.
@@ -133,7 +141,10 @@ function subjects.gather(list, value, kind)
     keys[#keys + 1] = type(key) == "number" and key or args.string("show", "a name", key)
   end
   table.sort(keys, function(a, b)
-    return type(a) == type(b) and a < b or type(a) < type(b)
+    if type(a) ~= type(b) or type(a) == "number" then
+      return type(a) == type(b) and a < b or type(a) < type(b)
+    end
+    return sort_key(a) < sort_key(b)
   end)
   for _, key in ipairs(keys) do
     local subject = subjects.read(value[key], kind)
