@@ -1,5 +1,6 @@
 -- moonwarp: warping and registration. Everything public is reached from this table.
 local archive = require("moonwarp.io.archive")
+local each = require("moonwarp.each")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local measures = require("moonwarp.register.measures")
@@ -28,5 +29,16 @@ mw.dice = measures.dice
 mw.landmark_error = measures.landmark_error
 
 mw.show = require("moonwarp.show").show
+mw.profile = require("moonwarp.profile").profile
+
+-- busted unloads what each spec file required, but a tensor's methods can be set only once in a process. So requiring
+-- these modules again gives the same ones.
+for name, module in each(package.loaded) do
+  if name:find("^moonwarp%.") then
+    package.preload[name] = function()
+      return module
+    end
+  end
+end
 
 return mw

@@ -12,6 +12,10 @@ local Shape, Int64, Uint64 = ffi.typeof("mw_shape"), ffi.typeof("int64_t"), ffi.
 local Axes = ffi.typeof("int64_t[$]", C.MW_MAX_RANK)
 local device_ids = {}
 
+---The devices other than the CPU that have been named so far.
+---@type integer[]
+convert.cards = {}
+
 ---@param fn string
 ---@param name any
 ---@return integer
@@ -19,7 +23,11 @@ function convert.device(fn, name)
   if not device_ids[name] then
     local id = ffi.new("mw_device[1]")
     handle.run(C.mw_device_parse, args.string(fn, "device", name), id)
-    device_ids[name] = id[0]
+    local is_known = id[0] == C.MW_CPU
+    for _, card in ipairs(convert.cards) do
+      is_known = is_known or card == id[0]
+    end
+    device_ids[name], convert.cards[#convert.cards + 1] = id[0], not is_known and id[0] or nil
   end
   return device_ids[name]
 end

@@ -205,21 +205,43 @@ local function collect()
   C.mw_memory_collected()
 end
 
--- The collector cannot see tensor data, so C says when it should run. A failed op changes nothing, so it can be tried
--- again. The second try also keeps the arguments alive during the first.
----@param fn function
----@param out any
----@param ... any
-local function invoke(fn, out, ...)
+---The collector cannot see tensor data, so C says when it should run.
+local function collect_if_due()
   if C.mw_memory_wants_collection() then
     collect()
   end
+end
+
+handle.collect_if_due = collect_if_due
+
+-- A failed op changes nothing, so it can be tried again. The second try also keeps the arguments alive during the first.
+---@param fn function
+---@param out any
+---@param ... any
+local function invoke_directly(fn, out, ...)
+  collect_if_due()
   local status = fn(unwrap(out, ...))
   if status == C.MW_ERR_MEMORY then
     collect()
     status = fn(unwrap(out, ...))
   end
   handle.check(status)
+end
+
+---@alias mw.Invoker fun(fn: function, out: any, ...: any)
+
+---Every op goes through this. mw.profile puts its own in place, so that nothing asks whether it is running.
+---@type mw.Invoker
+local invoke = invoke_directly
+
+---@return mw.Invoker
+function handle.invoker()
+  return invoke
+end
+
+---@param invoker mw.Invoker
+function handle.set_invoker(invoker)
+  invoke = invoker
 end
 
 ---Calls a C function that returns a status. Tensors are passed as they are.

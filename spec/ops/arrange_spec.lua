@@ -22,9 +22,9 @@ describe("concatenate and stack #device", function()
   end)
 
   it("have gradients", function()
-    assert(mw.gradcheck(function(x, y)
+    assert.gradients(function(x, y)
       return { mw.concatenate({ x, y, x }, 1), mw.stack({ x, y }, 1) }
-    end, { a, b }))
+    end, { a, b })
   end)
 
   it("name what does not fit", function()
@@ -64,9 +64,9 @@ describe("pad #device", function()
         return row * column == 0 and -1 or 10 * row + column
       end)
       assert.close(want, mw.pad(x, 7, { boundary = boundary, value = -1 }))
-      assert(mw.gradcheck(function(values, fill)
+      assert.gradients(function(values, fill)
         return mw.pad(values, { 1, { 4, 2 } }, { boundary = boundary, value = fill })
-      end, { x, target.tensor(2) }, { samples = 3 }))
+      end, { x, target.tensor(2) }, { samples = 3 })
     end)
   end
 

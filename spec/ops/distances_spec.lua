@@ -35,9 +35,9 @@ describe("distances #device", function()
     it("has gradients for " .. case[1], function()
       local points = { target.uniform(case[2], -1, 0), target.uniform(case[3], 0.1, 1) }
       for _, squared in ipairs({ false, true }) do
-        assert(mw.gradcheck(function(a, b)
+        assert.gradients(function(a, b)
           return mw.distances(a, b, { squared = squared })
-        end, points, { samples = target.small_only and 3 or 150, step = 1e-5 }))
+        end, points, { samples = target.small_only and 3 or 150, step = 1e-5 })
       end
     end)
   end

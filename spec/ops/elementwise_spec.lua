@@ -57,7 +57,7 @@ describe("element-wise #device", function()
         assert.equal(reference.test and "bool" or dtype, got.dtype)
         assert.close(apply(fn, inputs, got.shape), got, tolerance, tolerance)
         if dtype == "float64" and not reference.test then
-          assert(mw.gradcheck(mw[name], inputs, { samples = target.small_only and 1 or 12 }))
+          assert.gradients(mw[name], inputs, { samples = target.small_only and 1 or 12 })
         end
       end
     end)

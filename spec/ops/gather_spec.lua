@@ -85,7 +85,7 @@ describe("gather and put #device", function()
 
   it("have gradients, also with repeated indices", function()
     local x, values = target.uniform({ 2, 3 }, -1, 1), target.uniform({ 2, 3 }, -1, 1)
-    assert(mw.gradcheck(function(a, b)
+    assert.gradients(function(a, b)
       local along = { { 0, 0, 2 }, { 1, -1, 2 } }
       return {
         a:gather({ 2, 0, 2 }, 1),
@@ -95,7 +95,7 @@ describe("gather and put #device", function()
         a:clone():put_along(along, b),
         mw.zeros_like(a):put_along(along, b, { accumulate = true }),
       }
-    end, { x, values }, { samples = 3 }))
+    end, { x, values }, { samples = 3 })
   end)
 
   it("refuse bad indices, and change nothing", function()

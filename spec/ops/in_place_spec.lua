@@ -57,7 +57,7 @@ describe("gradients through writes in place #device", function()
   }
   for name, fn in pairs(cases) do
     it("are right for " .. name, function()
-      assert(mw.gradcheck(fn, { target.uniform({ 3 }, -1, 1) }))
+      assert.gradients(fn, { target.uniform({ 3 }, -1, 1) })
     end)
   end
 

@@ -198,31 +198,31 @@ describe("linear algebra #device", function()
   for _, n in ipairs({ 1, 2, 3, 4, 5 }) do
     it("has gradients at side " .. n, function()
       local few = { samples = target.small_only and 3 or 50 }
-      assert(mw.gradcheck(mw.solve, { regular(2, n), target.uniform({ n, 2 }, -1, 1) }, few))
-      assert(mw.gradcheck(mw.solve, { regular(1, n)[0], target.uniform({ 2, n, 2 }, -1, 1) }, few))
-      assert(mw.gradcheck(mw.inverse, { regular(2, n) }, few))
-      assert(mw.gradcheck(mw.det, { regular(2, n) }, few))
-      assert(mw.gradcheck(mw.det, { regular(2, n) * mw.arange(n, target.options()) }, few)) -- singular
-      assert(mw.gradcheck(mw.cholesky, { definite(2, n) }, few))
-      assert(mw.gradcheck(function(a)
+      assert.gradients(mw.solve, { regular(2, n), target.uniform({ n, 2 }, -1, 1) }, few)
+      assert.gradients(mw.solve, { regular(1, n)[0], target.uniform({ 2, n, 2 }, -1, 1) }, few)
+      assert.gradients(mw.inverse, { regular(2, n) }, few)
+      assert.gradients(mw.det, { regular(2, n) }, few)
+      assert.gradients(mw.det, { regular(2, n) * mw.arange(n, target.options()) }, few) -- singular
+      assert.gradients(mw.cholesky, { definite(2, n) }, few)
+      assert.gradients(function(a)
         local values, vectors = mw.eigh(a)
         return { values, vectors * vectors } -- squares do not see the signs
-      end, { target.uniform({ 2, n, n }, -1, 1) }, few))
+      end, { target.uniform({ 2, n, n }, -1, 1) }, few)
 
       local a, b = target.uniform({ 2, n, 3 }, -1, 1), target.uniform({ n }, -1, 1)
-      assert(mw.gradcheck(mw.lstsq, { a, b }, few))
-      assert(mw.gradcheck(function(matrix)
+      assert.gradients(mw.lstsq, { a, b }, few)
+      assert.gradients(function(matrix)
         local u, s, vt = mw.svd(matrix)
         return { u * u, s, vt * vt }
-      end, { a }, few))
+      end, { a }, few)
     end)
   end
 
   it("has the gradient of the nearest rotation where singular values are equal", function()
-    assert(mw.gradcheck(function(a)
+    assert.gradients(function(a)
       local u, _, vt = mw.svd(a)
       return mw.matmul(u, vt)
-    end, { target.tensor({ { 0.6, -0.8, 0 }, { 0.8, 0.6, 0 }, { 0, 0, 1 } }, "float64") }))
+    end, { target.tensor({ { 0.6, -0.8, 0 }, { 0.8, 0.6, 0 }, { 0, 0, 1 } }, "float64") })
   end)
 end)
 

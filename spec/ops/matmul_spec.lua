@@ -66,7 +66,7 @@ describe("matmul #device", function()
 
   it("has gradients", function()
     for _, shapes in ipairs({ { { 2, 3, 2 }, { 2, 2 } }, { { 3 }, { 2, 3, 2 } }, { { 3 }, { 3 } } }) do
-      assert(mw.gradcheck(mw.matmul, { target.uniform(shapes[1], -1, 1), target.uniform(shapes[2], -1, 1) }))
+      assert.gradients(mw.matmul, { target.uniform(shapes[1], -1, 1), target.uniform(shapes[2], -1, 1) })
     end
   end)
 

@@ -102,9 +102,9 @@ describe("reductions #device", function()
   end)
 
   it("have gradients, which ties share and zeros do not spoil", function()
-    assert(mw.gradcheck(function(a)
+    assert.gradients(function(a)
       return { a:sum(0), a:mean(), a:prod(1), a:min(0), a:max(1, { keepdims = true }), a:cumsum(1) }
-    end, { target.uniform({ 2, 3 }, -1, 1) }))
+    end, { target.uniform({ 2, 3 }, -1, 1) })
     local x = target.tensor({ { 0, 3, 3 }, { 0, 0, 2 } }):requires_grad()
     assert.close({ { 0, 0.5, 0.5 }, { 0, 0, 0 } }, mw.grad(x:max(), x)[1])
     assert.close({ { 9, 0, 0 }, { 0, 0, 0 } }, mw.grad(x:prod(1), x)[1])

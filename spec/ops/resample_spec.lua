@@ -175,9 +175,9 @@ describe("resample #device", function()
     it(("has %s gradients that match finite differences"):format(interpolation), function()
       local points = target.tensor({ { { -0.7, 1.2 }, { 1.4, 2.8 }, { 3.3, 0.1 } } }, "float64")
       local options = { boundary = { { "zero", "reflect" }, "replicate" }, interpolation = interpolation }
-      assert(mw.gradcheck(function(data, at)
+      assert.gradients(function(data, at)
         return mw.resample(data, at, options)
-      end, { target.uniform({ 1, 3, 3, 1 }, -1, 1), points }))
+      end, { target.uniform({ 1, 3, 3, 1 }, -1, 1), points })
     end)
   end
 

@@ -120,9 +120,9 @@ describe("views #device", function()
   end)
 
   it("have gradients", function()
-    assert(mw.gradcheck(function(x)
+    assert.gradients(function(x)
       return { x:transpose():reshape({ 6 }), x["::-1, 1:"], x:diagonal(), x:unsqueeze(0):broadcast_to({ 2, 2, 3 }) }
-    end, { counting() }))
+    end, { counting() })
   end)
 
   it("refuse shapes that do not fit", function()

@@ -1,4 +1,3 @@
--- Loaded once, before every spec file: a metatype outlives busted's reloading of modules, so they must not reload.
-require("moonwarp")
-require("spec.support.assertions")
+-- Loaded once, before every spec file.
+require("moonwarp.busted")
 require("spec.support.emulated")

@@ -57,11 +57,11 @@ describe("a spline #device", function()
 
     it(("has gradients for its points and parameters in %d-D"):format(d), function()
       local f = splines.random(3, d)
-      assert(mw.gradcheck(function(points, centres, translation, linear, weights)
+      assert.gradients(function(points, centres, translation, linear, weights)
         return mw.tps
           .new({ centres = centres, translation = translation, linear = linear, weights = weights })
           :apply(points)
-      end, { target.uniform({ 2, d }, -1, 1), f.centres, f.translation, f.linear, f.weights }))
+      end, { target.uniform({ 2, d }, -1, 1), f.centres, f.translation, f.linear, f.weights })
     end)
 
     it(("gives its bending in %d-D"):format(d), function()

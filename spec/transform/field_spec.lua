@@ -123,9 +123,9 @@ describe("an inverse", function()
 
   it("has gradients", function()
     local f = splines.random(3, 2)
-    assert(mw.gradcheck(function(points, weights)
+    assert.gradients(function(points, weights)
       return mw.tps.new({ centres = f.centres, weights = weights }):inverse():apply(points)
-    end, { target.uniform({ 2, 2 }, -1, 1), f.weights }))
+    end, { target.uniform({ 2, 2 }, -1, 1), f.weights })
   end)
 
   it("warns once for a whole grid that it cannot reach", function()
@@ -157,9 +157,9 @@ describe("a field", function()
 
   it("has gradients", function()
     local t = random_field({ 2, 3, 2 }, 0.1)
-    assert(mw.gradcheck(function(data, points)
+    assert.gradients(function(data, points)
       return mw.transform.field(t.displacements:with_data(data)):apply(points)
-    end, { t.displacements.data, points_in(t, 2) }))
+    end, { t.displacements.data, points_in(t, 2) })
   end)
 
   it("refuses bad input by name", function()

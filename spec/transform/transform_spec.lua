@@ -20,9 +20,9 @@ describe("a linear map #device", function()
   end)
 
   it("has gradients", function()
-    assert(mw.gradcheck(function(matrix, points)
+    assert.gradients(function(matrix, points)
       return mw.transform.linear(matrix):apply(points)
-    end, { target.uniform({ 2, 3 }, -1, 1), target.uniform({ 2, 2 }, -1, 1) }))
+    end, { target.uniform({ 2, 3 }, -1, 1), target.uniform({ 2, 2 }, -1, 1) })
   end)
 
   it("refuses other matrices", function()

@@ -30,6 +30,17 @@ local function weighted_sum(outputs)
   return total
 end
 
+---@param tensor mw.Tensor
+---@param place integer in row-major order
+---@return string # " at [1,2]", if it has several axes
+local function index_text(tensor, place)
+  local index, shape = {}, tensor.shape
+  for axis = #shape, 1, -1 do
+    index[axis], place = place % shape[axis], math.floor(place / shape[axis])
+  end
+  return #shape > 1 and (" at [%s]"):format(table.concat(index, ",")) or ""
+end
+
 ---Compares the gradients of `fn(unpack(inputs))` with central differences, in float64. `fn` returns a tensor or a list
 ---of them. Gives true, or false and a message about the first element that differs.
 ---
@@ -71,8 +82,8 @@ function M.gradcheck(fn, inputs, opts)
       local expected, got = (above - below) / (2 * step), grads[i]:reshape({ -1 })[place]:item()
       local agrees = math.abs(got - expected) <= tolerance * math.max(1, math.abs(expected)) -- false for NaN
       if not agrees then
-        return false,
-          ("input %d, element %d: the gradient is %.9g, but differences give %.9g"):format(i, place, got, expected)
+        local problem = "input %d, element %d%s: the gradient is %.9g, but differences give %.9g, which is %.3g away"
+        return false, problem:format(i, place, index_text(value, place), got, expected, math.abs(got - expected))
       end
     end
   end
