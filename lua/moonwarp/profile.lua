@@ -9,8 +9,9 @@ local handle = require("moonwarp.handle")
 ---@class mw
 local M = {}
 
+---What one op took, over all its calls.
 ---@class mw.OpCost
----@field calls integer
+---@field calls integer how often it ran
 ---@field seconds number
 ---@field bytes integer allocated for results and scratch space, on all devices
 
