@@ -22,6 +22,8 @@ if(MOONWARP_WERROR)
   target_compile_options(moonwarp_cuda PRIVATE -Werror=all-warnings -Xptxas=-Werror)
 endif()
 set_target_properties(moonwarp_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")
+# CMake takes the toolkit's folder for one that the loader knows. Often it is not.
+set_property(TARGET moonwarp_cuda PROPERTY INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
 
 set(emulator "${PROJECT_SOURCE_DIR}/spec/support/emulator")
 if(EXISTS "${emulator}")

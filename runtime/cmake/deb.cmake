@@ -18,11 +18,10 @@ set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "lua-argparse, lua-dkjson")
 set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS dcm2niix)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "luajit, lua-busted, moonwarp-cuda, moonwarp-mpi")
 
-# What dpkg needs to know of a shared library. CPack can write it too, but then warns of every plug-in.
-set(control "${PROJECT_BINARY_DIR}/to-install")
-file(WRITE "${control}/shlibs" "libmoonwarp ${PROJECT_VERSION_MAJOR} moonwarp (>= ${PROJECT_VERSION})\n")
-file(WRITE "${control}/triggers" "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA "${control}/shlibs" "${control}/triggers")
+# For packages that link the library. CPack can write this file too, but then warns of every plug-in.
+set(shlibs "${PROJECT_BINARY_DIR}/to-install/shlibs")
+file(WRITE "${shlibs}" "libmoonwarp ${PROJECT_VERSION_MAJOR} moonwarp (>= ${PROJECT_VERSION})\n")
+set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA "${shlibs}")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 # A plug-in loads only into its own release.

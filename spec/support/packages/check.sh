@@ -80,6 +80,27 @@ try_lua() {
   bare "$moonwarp" register fixed.tif moving.tif -o out --transform rigid
   bare "$moonwarp" apply out moving.tif -o moved.nii.gz --to fixed
   [[ -s moved.nii.gz ]]
+  try_prompt "$moonwarp"
+  try_ranks "$moonwarp"
+}
+
+# Completion needs the editor's plug-in, and help the comments of the sources.
+try_prompt() {
+  local screen
+  screen=$({
+    sleep 1
+    printf 'help(mw.from_dlp\t)\ros.exit()\r'
+  } | bare TERM=xterm timeout 60 script -qec "$1" /dev/null)
+  echo "$screen"
+  [[ $screen == *"DLPack struct"* ]]
+}
+
+try_ranks() {
+  local launcher
+  [[ -n $(find "$work/debs" -name 'moonwarp-mpi_*.deb') ]] || return 0
+  launcher=$(LUA_PATH="$root/?.lua" luajit -e 'print(require("spec.support.mpirun").wrap(2, ""))')
+  # shellcheck disable=SC2086 # the launcher is several words
+  bare $launcher "$1" -e 'assert(mw.cluster.all_reduce(mw.ones(1)):item() == 2)'
 }
 
 try_example() {
@@ -101,6 +122,13 @@ try_c() {
   bare cmake -S "$work/example" -B build -G Ninja ${prefix:+"-DCMAKE_PREFIX_PATH=$prefix"}
   bare cmake --build build
   try_example build/transfer
+
+  # shellcheck disable=SC2016 # the fences of the manual's program
+  sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/c.md" >smooth.c
+  bare cc -std=c11 "${strict[@]}" smooth.c "${flags[@]}" ${prefix:+"-Wl,-rpath,$prefix/lib"} -o smooth
+  bare "${prefix:-/usr}/bin/moonwarp" -e 'mw.image.write("noise.nii", mw.image.new(mw.randn({ 9, 9, 9, 1 })))'
+  bare ./smooth noise.nii smooth.nii
+  bare "${prefix:-/usr}/bin/moonwarp" -e 'assert(mw.image.read("smooth.nii").data:std():item() < 0.3)'
 
   echo 'int main() { return mw_version() == nullptr; }' >version.cpp
   bare c++ -std=c++11 "${strict[@]}" -include moonwarp/moonwarp.h version.cpp "${flags[@]}" -o version
