@@ -85,7 +85,7 @@ function Cells:picture(box, paint, is_overlay)
   local marks = ops.tensor({ DARK_TO_BRIGHT:byte(1, -1) }):gather(steps, 0)
   if is_overlay then
     local lead = colours:select(2, 0) - colours:select(2, 1)
-    marks[lead:gt(DISAGREEMENT)], marks[lead:lt(-DISAGREEMENT)] = ("12"):byte(1, 2)
+    marks = ops.where(lead:abs():gt(DISAGREEMENT), lead:lt(0):astype("float32") + ("1"):byte(), marks)
   end
   self:blend(box, bitmap, marks)
 end
