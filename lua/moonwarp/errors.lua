@@ -48,6 +48,13 @@ function errors.is_interrupt(message)
   return type(message) == "string" and (": " .. message):find(": interrupted!?$") ~= nil -- plain luajit adds the "!"
 end
 
+---An error's message, without the file and line in front.
+---@param message any
+---@return string
+function errors.cause(message)
+  return (tostring(message):gsub("^[^\n]-:%d+: ", "", 1))
+end
+
 ---Calls `fn(...)` and gives its first result. If it fails, the message gains `context`, such as the name of a file.
 ---@param context string
 ---@param fn function
@@ -58,7 +65,7 @@ function errors.explain(context, fn, ...)
   if not ok and (errors.is_interrupt(result) or tostring(result):find(context, 1, true)) then
     error(result, 0)
   elseif not ok then
-    local cause, name = tostring(result):gsub("^[^\n]-:%d+: ", "", 1), select(2, user_call())
+    local cause, name = errors.cause(result), select(2, user_call())
     errors.raise("%s: %s", context, name and cause:gsub("^" .. name .. ": ", "") or cause)
   end
   return result

@@ -13,5 +13,7 @@ tps.new = spline.new
 tps.apply = spline.apply
 tps.library = library.new
 tps.read_library = library_file.read
+tps.sharded_library = require("moonwarp.tps.sharded").new
+tps.read_sharded_library = library_file.read_sharded
 
 return tps

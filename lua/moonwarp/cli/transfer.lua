@@ -3,16 +3,8 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local mw = require("moonwarp")
-
----@param text string
----@return number?, string?
-local function voxel_size(text)
-  local size = tonumber(text)
-  if not (size and size > 0 and size < math.huge) then
-    return nil, ("--downsample must be a number above 0, got '%s'"):format(text)
-  end
-  return size
-end
+local numbers = require("moonwarp.cli.numbers")
+local sharded_match = require("moonwarp.tps.sharded_match")
 
 ---@param parser any
 local function declare(parser)
@@ -20,23 +12,14 @@ local function declare(parser)
   parser:argument("scene", "The scene's points, in any point format.")
   parser:option("-o --output", "The folder for trajectories.npz, best.npz and match.svg."):count(1):argname("DIR")
   parser:option("--preset", "The method's settings."):choices({ "default", "lfd" })
-  parser:option("--downsample", "Thin every cloud on a grid of this size."):convert(voxel_size):argname("SIZE")
+  parser
+    :option("--downsample", "Thin every cloud on a grid of this size.")
+    :convert(numbers.positive("--downsample"))
+    :argname("SIZE")
 end
 
----@param library mw.Library
----@param match mw.Match
----@param name string
----@return table<string, mw.Tensor>
-local function warped_trajectories(library, match, name)
-  local _, trajectories = library:get(name)
-  for key in each(trajectories) do
-    trajectories[key] = match:trajectory(name, key)
-  end
-  return trajectories
-end
-
----@param library mw.Library
----@param match mw.Match
+---@param library mw.ShardedLibrary
+---@param match mw.ShardedMatch
 local function print_ranking(library, match)
   local score_of, scores = {}, match.scores:totable()
   for i, name in ipairs(library:names()) do
@@ -58,7 +41,7 @@ local function transfer(options)
   if options.downsample then
     scene = mw.points.downsample(scene, options.downsample)
   end
-  local library = mw.tps.read_library(options.library, {
+  local library = mw.tps.read_sharded_library(options.library, {
     preset = options.preset,
     device = options.device,
     downsample = options.downsample,
@@ -67,9 +50,14 @@ local function transfer(options)
   local match = library:register(scene:to(library.device))
   local seconds = mw.clock() - start
 
+  local warped, best = sharded_match.all_trajectories(match), match:only(match.ranking[1])
+  if mw.cluster.rank ~= 0 then
+    return
+  end
+
   local all = {}
   for _, name in ipairs(match.ranking) do
-    for key, trajectory in each(warped_trajectories(library, match, name)) do
+    for key, trajectory in each(warped[name]) do
       local entry = key .. "_" .. name
       if all[entry] then
         errors.raise("two trajectories would both be written as %s; rename one", errors.describe(entry))
@@ -79,8 +67,8 @@ local function transfer(options)
   end
   files.make_folder(options.output)
   mw.save(all_path, all)
-  mw.save(best_path, warped_trajectories(library, match, match.ranking[1]))
-  mw.show(match, { file = options.output .. "/match.svg", view = scene:size(1) == 3 and { "xy", "3d" } or "xy" })
+  mw.save(best_path, warped[match.ranking[1]])
+  mw.show(best, { file = options.output .. "/match.svg", view = scene:size(1) == 3 and { "xy", "3d" } or "xy" })
 
   print_ranking(library, match)
   if not options.quiet then
@@ -96,6 +84,7 @@ return {
   summary = "Rank a library's demonstrations against a scene, and warp their trajectories into it.",
   example = "moonwarp transfer ropes.npz scene.csv -o out",
   is_job = true,
+  is_collective = true,
   declare = declare,
   run = transfer,
 }

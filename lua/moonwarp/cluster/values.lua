@@ -5,13 +5,14 @@ local cluster = require("moonwarp.cluster")
 local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
 local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local files = require("moonwarp.io.files")
 local handle = require("moonwarp.handle")
 
 local values = {}
 
----Replaces each tensor by { tensor = its bytes, ... }, and wraps each table as { items = ... } to tell them apart.
+---Replaces each tensor by { bytes, shape, type, device }, and wraps each table as { items = ... } to tell them apart.
 ---@param value any
 ---@return any
 local function flatten(value)
@@ -19,8 +20,7 @@ local function flatten(value)
     local length = value:size() * dtypes.by_name[value.dtype].bytes
     local bytes = ffi.new("char[?]", length)
     handle.run(C.mw_to_host, value, bytes)
-    local device = value.device == "cpu" and "cpu" or "cuda"
-    return { tensor = ffi.string(bytes, length), shape = value.shape, dtype = value.dtype, device = device }
+    return { ffi.string(bytes, length), value.shape, value.dtype, value.device }
   elseif type(value) ~= "table" then
     return value
   end
@@ -36,9 +36,9 @@ end
 local function restore(flat)
   if type(flat) ~= "table" then
     return flat
-  elseif flat.tensor then
-    local dtype, device = convert.placement("cluster", { dtype = flat.dtype, device = flat.device })
-    return handle.call(C.mw_from_host, flat.tensor, convert.shape("cluster", flat.shape), dtype, device)
+  elseif not flat.items then
+    local dtype, device = convert.placement("cluster", { dtype = flat[3], device = flat[4] })
+    return handle.call(C.mw_from_host, flat[1], convert.shape("cluster", flat[2]), dtype, device)
   end
   local items = {}
   for key, item in each(flat.items) do
@@ -47,10 +47,17 @@ local function restore(flat)
   return items
 end
 
+---The bytes that stand for a value.
+---@param value any
+---@return string
+function values.encode(value)
+  return buffer.encode(flatten(value))
+end
+
 ---@param value any
 ---@return mw.Tensor
 local function encode(value)
-  return files.from_text(buffer.encode(flatten(value)))
+  return files.from_text(values.encode(value))
 end
 
 ---@param bytes mw.Tensor
@@ -77,6 +84,51 @@ function values.gather(value, root)
     list[i] = decode(bytes)
   end
   return list
+end
+
+---@param fn function
+---@param ... any
+---@return { value?: any, problem?: string }
+local function attempt(fn, ...)
+  local value, problem = errors.try(fn, ...)
+  return { value = value, problem = problem and errors.cause(problem) }
+end
+
+---Calls `fn(...)` on `root`, and gives every rank its result or its error.
+---@param root integer
+---@param question string names the call, so that a rank that meant another gets no wrong answer
+---@param fn function
+---@param ... any
+---@return any
+function values.ask(root, question, fn, ...)
+  local reply = values.broadcast(cluster.rank == root and { question, attempt(fn, ...) }, root)
+  if reply[1] ~= question then
+    local here, there = errors.describe(question), errors.describe(reply[1])
+    errors.raise(
+      "rank %d asks for %s and rank %d for %s; all must make the same calls",
+      cluster.rank,
+      here,
+      root,
+      there
+    )
+  elseif reply[2].problem then
+    errors.raise("%s", reply[2].problem)
+  end
+  return reply[2].value
+end
+
+---Calls `fn` on every rank, and gives each the list of results, or else the first error.
+---@param fn fun(): any
+---@return any[]
+function values.ask_all(fn)
+  local results = {}
+  for i, reply in ipairs(values.gather(attempt(fn))) do
+    if reply.problem then
+      errors.raise("%s", reply.problem)
+    end
+    results[i] = reply.value
+  end
+  return results
 end
 
 return values

@@ -23,6 +23,8 @@ local function sorted_keys(contents)
   return keys
 end
 
+demonstration_files.sorted_keys = sorted_keys
+
 ---Splits "left_arm_007" into "left_arm" and "007", at the first underscore that a demonstration's name follows.
 ---@param key string
 ---@param by_name table<string, mw.RecordedDemonstration>

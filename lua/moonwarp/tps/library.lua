@@ -231,6 +231,15 @@ function Library:get(name)
   return demonstration.cloud:clone(), trajectories
 end
 
+---A scene as `register` matches it.
+---@param self mw.Library
+---@param scene any
+---@param opts? mw.CloudOptions
+---@return mw.Tensor
+function library.take_scene(self, scene, opts)
+  return take_cloud("register", "the scene", scene, library.check("register", self).device, opts)
+end
+
 ---Registers every demonstration with `scene`, ranks them, and warps their clouds and trajectories into it.
 ---
 ---    local library = mw.tps.library():add("knot", mw.rand({ 50, 3 }), { left = mw.rand({ 20, 3 }) })
@@ -239,7 +248,7 @@ end
 ---@param opts? mw.CloudOptions
 ---@return mw.Match
 function Library:register(scene, opts)
-  local cloud = take_cloud("register", "the scene", scene, library.check("register", self).device, opts)
+  local cloud = library.take_scene(self, scene, opts)
   local native = ffi.new("mw_match *[1]")
   run("register", C.mw_library_register, self._native, cloud, native)
   return match.new(ffi.gc(native[0], C.mw_match_release), self._list, self._by_name, cloud)

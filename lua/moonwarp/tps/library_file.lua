@@ -9,6 +9,8 @@ local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local library = require("moonwarp.tps.library")
 local library_options = require("moonwarp.tps.library_options")
+local sharded = require("moonwarp.tps.sharded")
+local values = require("moonwarp.cluster.values")
 local versioned = require("moonwarp.io.versioned")
 
 local library_file = {}
@@ -18,30 +20,65 @@ local KIND, VERSION = "library", 1
 ---@class mw.Library
 local Library = library.methods
 
+---@class mw.ShardedLibrary
+local Sharded = sharded.methods
+
+---@param source mw.Library
+---@return mw.RecordedDemonstration[]
+local function recorded(source)
+  local list = {}
+  for i, demonstration in ipairs(source._list) do
+    list[i] = { name = demonstration.name, cloud = demonstration.cloud, trajectories = {} }
+    for name, trajectory in each(demonstration.trajectories) do
+      list[i].trajectories[name] = trajectory.given
+    end
+  end
+  return list
+end
+
+---@param path string
+---@param list mw.RecordedDemonstration[]
+---@param options table<string, any>
+local function write(path, list, options)
+  if files.extension(args.string("save", "path", path)) ~= "npz" then
+    errors.raise("save: %s must end in .npz", errors.printable(path))
+  end
+  ---@type table<string, any>
+  local entries = { count = #list }
+  for key in each(library_options.KINDS) do
+    entries["options/" .. key] = options[key]
+  end
+  for i, demonstration in ipairs(list) do
+    local prefix, names = (i - 1) .. "/", demonstration_files.sorted_keys(demonstration.trajectories)
+    entries[prefix .. "name"], entries[prefix .. "cloud"] = demonstration.name, demonstration.cloud
+    entries[prefix .. "count"] = #names
+    for j, name in ipairs(names) do
+      entries[prefix .. (j - 1) .. "/name"] = name
+      entries[prefix .. (j - 1) .. "/steps"] = demonstration.trajectories[name]
+    end
+  end
+  versioned.write(path, KIND, VERSION, entries)
+end
+
 ---Writes the library, with its options, to an `.npz` file that `mw.tps.read_library` reads.
 ---
 ---    mw.tps.library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
 ---@param path string
 function Library:save(path)
-  library.check("save", self)
-  if files.extension(args.string("save", "path", path)) ~= "npz" then
-    errors.raise("save: %s must end in .npz", errors.printable(path))
-  end
-  ---@type table<string, any>
-  local entries = { count = #self._list }
-  for key in each(library_options.KINDS) do
-    entries["options/" .. key] = self._options[key]
-  end
-  for i, demonstration in ipairs(self._list) do
-    local prefix, names = (i - 1) .. "/", demonstration.trajectory_names
-    entries[prefix .. "name"], entries[prefix .. "cloud"] = demonstration.name, demonstration.cloud
-    entries[prefix .. "count"] = #names
-    for j, name in ipairs(names) do
-      entries[prefix .. (j - 1) .. "/name"] = name
-      entries[prefix .. (j - 1) .. "/steps"] = demonstration.trajectories[name].given
+  write(path, recorded(library.check("save", self)), self._options)
+end
+
+---Has rank 0 write all ranks' demonstrations, as the file of an ordinary library.
+---@param path string
+function Sharded:save(path)
+  local shares = values.gather(recorded(sharded.check("save", self)._shard), 0)
+  values.ask(0, "save", function()
+    local list = {}
+    for i = 0, #self._names - 1 do
+      list[i + 1] = shares[i % #shares + 1][math.floor(i / #shares) + 1]
     end
-  end
-  versioned.write(path, KIND, VERSION, entries)
+    write(path, list, self._shard._options)
+  end)
 end
 
 ---@param stored mw.Stored
@@ -86,16 +123,13 @@ local function read_any(path)
   return unpack_saved(versioned.expect(stored, kind, KIND, VERSION))
 end
 
----Reads a library: one that `library:save` wrote, an `.npz` with the entries `cloud_NAME`, `left_NAME` and so on, or an
----HDF5 file of lfd. The options override the saved ones, and a preset replaces them.
----
----    mw.tps.library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
----    local library = mw.tps.read_library("library.npz")
+---@param fn string
+---@param new fun(options: table): any makes the empty library
 ---@param path string
 ---@param opts? mw.LibraryOptions|mw.CloudOptions
----@return mw.Library
-function library_file.read(path, opts)
-  local fn, known = "tps.read_library", library_options.names()
+---@return any
+local function read(fn, new, path, opts)
+  local known = library_options.names()
   known.downsample = args.NONE
   local options = args.options(fn, opts, known)
   local thinning = { downsample = options.downsample }
@@ -107,14 +141,41 @@ function library_file.read(path, opts)
       options[key] = value
     end
   end
-  local loaded = library.new(options)
+  local loaded = new(options)
   for _, demonstration in ipairs(list) do
-    for name, trajectory in each(demonstration.trajectories) do
-      demonstration.trajectories[name] = convert.tensor(fn, name, trajectory):to(loaded.device)
+    if loaded.holds_next and not loaded:holds_next() then
+      loaded:add(demonstration.name)
+    else
+      for name, trajectory in each(demonstration.trajectories) do
+        demonstration.trajectories[name] = convert.tensor(fn, name, trajectory):to(loaded.device)
+      end
+      loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, thinning)
     end
-    loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, thinning)
   end
   return loaded
+end
+
+---Reads a library: one that `library:save` wrote, an `.npz` with the entries `cloud_NAME`, `left_NAME` and so on, or an
+---HDF5 file of lfd. The options override the saved ones, and a preset replaces them.
+---
+---    mw.tps.library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
+---    local library = mw.tps.read_library("library.npz")
+---@param path string
+---@param opts? mw.LibraryOptions|mw.CloudOptions
+---@return mw.Library
+function library_file.read(path, opts)
+  return read("tps.read_library", library.new, path, opts)
+end
+
+---Reads a library as `mw.tps.read_library` does. Each rank of `mw.cluster` prepares and keeps only its share.
+---
+---    mw.tps.sharded_library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
+---    local library = mw.tps.read_sharded_library("library.npz")
+---@param path string
+---@param opts? mw.LibraryOptions|mw.CloudOptions
+---@return mw.ShardedLibrary
+function library_file.read_sharded(path, opts)
+  return read("tps.read_sharded_library", sharded.new, path, opts)
 end
 
 return library_file

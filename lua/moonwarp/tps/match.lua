@@ -157,27 +157,47 @@ local function summed_distances(steps, path)
   return ops.concatenate(pieces, 0):cumsum(0)
 end
 
+---@alias mw.WarpedPaths { name: string, steps: mw.Tensor }[]
+
+---The warped positions of each of a demonstration's trajectories.
+---@param self mw.Match
+---@param name string
+---@return mw.WarpedPaths
+function match.warped_paths(self, name)
+  local demonstration, paths = find("trajectory_cost", self, name), {}
+  for i, key in ipairs(demonstration.trajectory_names) do
+    paths[i] = { name = key, steps = rows_of(self._steps, demonstration.trajectories[key]) }
+  end
+  return paths
+end
+
+---@param self mw.Match
+---@param chosen mw.WarpedPaths
+---@return mw.Tensor # [N]
+function match.cost_against(self, chosen)
+  local like = { dtype = "float64", device = self._steps.device }
+  local total, shared = ops.zeros(self._count, like), ops.zeros(self._count, like)
+  for _, other in ipairs(chosen) do
+    local firsts, ends = {}, {}
+    for i = 1, self._count do
+      local path = self._list[i].trajectories[other.name] or { first = 0, count = 0 }
+      firsts[i], ends[i] = path.first, path.first + path.count
+    end
+    local sums = summed_distances(self._steps, other.steps)
+    local counts = ops.tensor(ends, like) - firsts
+    total = total + (sums:gather(ends) - sums:gather(firsts)) / counts:maximum(1)
+    shared = shared + counts:gt(0)
+  end
+  return (total / shared):astype(self._steps.dtype)
+end
+
 ---How far each demonstration's warped trajectories are from those of `name`, in the scene's units: the mean distance
 ---from a step to the nearest step of `name`'s trajectory, averaged over the trajectories that both have. NaN for a
 ---demonstration that has none of them.
 ---@param name string
 ---@return mw.Tensor # [N], in the order added
 function Match:trajectory_cost(name)
-  local chosen = find("trajectory_cost", self, name)
-  local like = { dtype = "float64", device = self._steps.device }
-  local total, shared = ops.zeros(self._count, like), ops.zeros(self._count, like)
-  for _, key in ipairs(chosen.trajectory_names) do
-    local firsts, ends = {}, {}
-    for i = 1, self._count do
-      local path = self._list[i].trajectories[key] or { first = 0, count = 0 }
-      firsts[i], ends[i] = path.first, path.first + path.count
-    end
-    local sums = summed_distances(self._steps, rows_of(self._steps, chosen.trajectories[key]))
-    local counts = ops.tensor(ends, like) - firsts
-    total = total + (sums:gather(ends) - sums:gather(firsts)) / counts:maximum(1)
-    shared = shared + counts:gt(0)
-  end
-  return (total / shared):astype(self._steps.dtype)
+  return match.cost_against(self, match.warped_paths(self, name))
 end
 
 ---@param self mw.Match

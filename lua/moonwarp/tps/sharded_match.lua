@@ -1,0 +1,186 @@
+-- The result of registering one scene against a sharded library. A method asks the rank that holds the demonstration.
+local args = require("moonwarp.args")
+local cluster = require("moonwarp.cluster")
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+local handle = require("moonwarp.handle")
+local library = require("moonwarp.tps.library")
+local match = require("moonwarp.tps.match")
+local ops = require("moonwarp.ops")
+local spline = require("moonwarp.transform.spline")
+local values = require("moonwarp.cluster.values")
+
+local sharded_match = {}
+
+---A match against a sharded library. Every rank has the fields, and all must call a method together.
+---@class mw.ShardedMatch
+---@field ranking string[] the names, best first
+---@field scores mw.Tensor [N], in the order added
+---@field costs mw.Tensor [N, 3]
+---@field _library mw.ShardedLibrary as it was when the scene was registered
+---@field _scene mw.Tensor
+---@field _part? mw.Match against this rank's demonstrations, if it has any
+local Match = {}
+
+local metatable = { __name = "a sharded match", __index = Match }
+
+---Puts rows back into the order in which the demonstrations were dealt out.
+---@param answers table[] by rank
+---@param key string
+---@return mw.Tensor
+local function merged(answers, key)
+  local places, rows = {}, {}
+  for i, answer in ipairs(answers) do
+    local part = answer[key]
+    if part then
+      places[#places + 1] = ops.arange(#part, { dtype = "int64", device = part.device }) * #answers + (i - 1)
+      rows[#rows + 1] = part
+    end
+  end
+  return handle.keep(ops.dynamic_stitch(places, rows))
+end
+
+---@param whole mw.ShardedLibrary
+---@param scene mw.Tensor
+local function check_same_everywhere(whole, scene)
+  local mine = { names = table.concat(whole._names, "\0"), scene = values.encode(scene) }
+  local first = values.broadcast(mine)
+  values.ask_all(function()
+    if mine.names ~= first.names then
+      errors.raise("register: ranks 0 and %d added different demonstrations; all must add the same names", cluster.rank)
+    elseif mine.scene ~= first.scene then
+      errors.raise("register: ranks 0 and %d have different scenes; mw.cluster.broadcast shares one", cluster.rank)
+    end
+    return true
+  end)
+end
+
+---@param whole mw.ShardedLibrary
+---@param scene mw.Tensor
+---@return mw.ShardedMatch
+function sharded_match.new(whole, scene)
+  check_same_everywhere(whole, scene)
+  local self = setmetatable({ ranking = {}, _library = whole, _scene = handle.keep(scene:clone()) }, metatable)
+  local answers = values.ask_all(function()
+    if cluster.rank >= math.max(#whole._names, 1) then -- rank 0 is left to refuse an empty library
+      return {}
+    end
+    self._part = whole._shard:register(scene)
+    return { scores = self._part.scores, costs = self._part.costs }
+  end)
+  self.scores, self.costs = merged(answers, "scores"), merged(answers, "costs")
+  for place, index in ipairs(self.scores:to("cpu"):argsort():totable()) do
+    self.ranking[place] = whole._names[index + 1]
+  end
+  return self
+end
+
+---@param fn string
+---@param self any
+---@return mw.ShardedMatch
+local function check(fn, self)
+  if not rawequal(getmetatable(self), metatable) then
+    args.refuse(fn, "the object (call it with a colon)", "a sharded match", self)
+  end
+  return self
+end
+
+---What `answer` makes of the match of the rank that holds `name`.
+---@param fn string
+---@param self any
+---@param name any
+---@param answer fun(part: mw.Match): any
+---@param detail? any what else the ranks must agree on
+---@return any
+local function ask(fn, self, name, answer, detail)
+  local owner = args.choice(fn, "demonstration", name, check(fn, self)._library._owners)
+  return values.ask(owner, ("%s %s %s"):format(fn, name, detail or ""), answer, self._part)
+end
+
+---A copy of a demonstration's cloud, warped into the scene.
+---@param name string
+---@return mw.Tensor # [n, d]
+function Match:points(name)
+  return ask("points", self, name, function(part)
+    return part:points(name)
+  end)
+end
+
+---A copy of a trajectory, warped into the scene.
+---@param name string the demonstration
+---@param trajectory string
+---@param opts? mw.RotationOptions
+---@return mw.Tensor
+function Match:trajectory(name, trajectory, opts)
+  return ask("trajectory", self, name, function(part)
+    return part:trajectory(name, trajectory, opts)
+  end, trajectory)
+end
+
+---The spline from a demonstration's units to the scene's.
+---@param name string
+---@return mw.Spline
+function Match:transform(name)
+  return spline.wrap(ask("transform", self, name, function(part)
+    local f = part:transform(name)
+    return { centres = f.centres, translation = f.translation, linear = f.linear, weights = f.weights }
+  end))
+end
+
+---How far each demonstration's warped trajectories are from those of `name`, as for any match.
+---@param name string
+---@return mw.Tensor # [N], in the order added
+function Match:trajectory_cost(name)
+  local paths = ask("trajectory_cost", self, name, function(part)
+    return match.warped_paths(part, name)
+  end)
+  return merged(values.gather({ cost = self._part and match.cost_against(self._part, paths) }), "cost")
+end
+
+---An ordinary match with one demonstration, which a rank can then draw or use by itself.
+---@param name string
+---@return mw.Match
+function Match:only(name)
+  local whole = check("only", self)._library
+  return library.new(whole._shard._options):add(name, whole:get(name)):register(self._scene)
+end
+
+---Registers the best few demonstrations again with a more exact method, as for any match. Every rank does them all.
+---@param count integer
+---@param opts? { method?: "cpd"|"tps-rpm" }
+---@return { name: string, registration: mw.Registration }[]
+function Match:refine(count, opts)
+  local refined = {}
+  for place = 1, math.min(#check("refine", self).ranking, args.integer("refine", "count", count, 1)) do
+    refined[place] = self:only(self.ranking[place]):refine(1, opts)[1]
+  end
+  return refined
+end
+
+---All warped trajectories, by demonstration and by their own name, on rank 0.
+---@param self mw.ShardedMatch
+---@return table<string, table<string, mw.Tensor>> # empty on the other ranks
+function sharded_match.all_trajectories(self)
+  local mine, all = {}, {}
+  for _, name in ipairs(self._part and self._part.ranking or {}) do
+    mine[name] = {}
+    for _, key in ipairs(self._part._by_name[name].trajectory_names) do
+      mine[name][key] = self._part:trajectory(name, key)
+    end
+  end
+  for _, share in ipairs(values.gather(mine, 0)) do
+    for name, trajectories in each(share) do
+      all[name] = trajectories
+    end
+  end
+  return all
+end
+
+---@param self mw.ShardedMatch
+---@return string
+function metatable.__tostring(self)
+  local count, best = #self.ranking, errors.describe(self.ranking[1])
+  return ("sharded match against %d demonstration%s; the best is %s"):format(count, count == 1 and "" or "s", best)
+end
+
+return sharded_match
