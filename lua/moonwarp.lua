@@ -25,6 +25,7 @@ mw.transform = require("moonwarp.transform")
 
 mw.register = register.register
 mw.read_registration = register.read
+mw.template = require("moonwarp.template").build
 mw.dice = measures.dice
 mw.landmark_error = measures.landmark_error
 

@@ -23,6 +23,7 @@ local COMMANDS = {
   "register",
   "apply",
   "batch",
+  "template",
 }
 
 ---@return string
@@ -79,16 +80,6 @@ local function with_user_frames(message)
   return #lines > 2 and table.concat(lines, "\n") or lines[1]
 end
 
----@param text string
----@return integer?, string?
-local function thread_count(text)
-  local count = tonumber(text:match("^%d+$"))
-  if not count or count < 1 then
-    return nil, ("--threads must be a whole number of at least 1, got '%s'"):format(text)
-  end
-  return count --[[@as integer]]
-end
-
 ---@param name string
 ---@param arguments string[]
 ---@return integer
@@ -101,7 +92,9 @@ local function run_command(name, arguments)
   end
   if command.is_job then
     parser:option("--device", "cpu, cuda or cuda:N.", "cpu")
-    parser:option("--threads", "How many CPU threads to use; all cores by default."):convert(thread_count)
+    parser
+      :option("--threads", "How many CPU threads to use; all cores by default.")
+      :convert(require("moonwarp.cli.numbers").count("--threads"))
     parser:flag("--quiet", "Show no progress.")
   end
   local parsed, options = parser:pparse(arguments)

@@ -11,6 +11,7 @@ local WIDTH, SECONDS_BETWEEN_DRAWS = 24, 0.1
 
 ---@type { started: number, drawn: number }?
 local bar
+local is_muted = false
 
 ---Shows the bar from now on, if standard error is a terminal.
 function progress.start()
@@ -40,7 +41,7 @@ end
 ---@param stage string
 ---@param done number the share of the whole job's time that is over, from 0 to 1
 function progress.update(stage, done)
-  if not bar or C.mw_clock() - bar.drawn < SECONDS_BETWEEN_DRAWS then
+  if not bar or is_muted or C.mw_clock() - bar.drawn < SECONDS_BETWEEN_DRAWS then
     return
   end
   local now = C.mw_clock()
@@ -50,6 +51,21 @@ function progress.update(stage, done)
   io.stderr:write(
     ("\r[%s%s] %3.0f%% %s%s\27[K"):format(("#"):rep(filled), ("-"):rep(WIDTH - filled), 100 * done, stage, left)
   )
+end
+
+---Calls `fn(...)`, a part of a larger job, whose own updates are not shown.
+---@param fn function
+---@param ... any
+---@return any
+function progress.without(fn, ...)
+  local was_muted = is_muted
+  is_muted = true
+  local ok, result = pcall(fn, ...)
+  is_muted = was_muted
+  if not ok then
+    error(result, 0)
+  end
+  return result
 end
 
 return progress

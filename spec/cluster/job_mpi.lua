@@ -1,8 +1,6 @@
 local mpirun = require("spec.support.mpirun")
 local shell = require("spec.support.shell")
 
-local EMULATOR = shell.executable:gsub("[^/]*$", "emulator/plain/libmoonwarp_cuda.so")
-
 local function succeeds(result)
   assert(result.status == 0, ("status %d\n%s%s"):format(result.status, result.out, result.err))
   return result.out
@@ -24,7 +22,7 @@ describe("a job under mpirun", function()
     end
   end)
 
-  if io.open(EMULATOR) or os.getenv("CI") then
+  if mpirun.has_emulator then
     it("passes them with CUDA tensors, each rank on its own card", function()
       assert.equal(3, mpirun.specs(3, "spec/cluster/collectives_spec.lua", "emulator"))
       local code =

@@ -27,7 +27,7 @@ good.lasting_things = {
   blob = "mw.exp(-mw.square(mw.grid({ 12, 12 }) - { 5, 6 }):sum(-1, { keepdims = true }) / 9)",
   stocked = 'function(l) l:add("a", outline, { left = outline }) return l end',
   match = "library:register(cloud)",
-  registration = 'mw.register(image, image, { stages = { mw.image.stages.rigid({ iterations = 2 }) } })',
+  registration = "mw.register(image, image, { stages = { mw.image.stages.rigid({ iterations = 2 }) } })",
 }
 
 -- The objects whose methods are called, beside those that the functions return.
@@ -157,7 +157,8 @@ local CALLS = {
   ["mw.tps.fit"] = { "cloud, cloud, { rot = { 0.1, 0.1 }, weights = mw.ones(12) }" },
   ["mw.tps.rpm"] = { "cloud, cloud, { iterations = 2, balance = 1, bend = { 1, 0.1 }, temperature = { 1, 0.1 } }" },
   ["mw.tps.library"] = { "{ bend = { 1, 0.1 }, temperature = { 1, 0.1 }, rot = { 1, 1, 1 } }" },
-  ["mw.tps.read_library"] = { '"library.npz", {}' },
+  ["mw.tps.sharded_library"] = { "{}" },
+  ["mw.tps.read_library mw.tps.read_sharded_library"] = { '"library.npz", {}' },
   ["library:add"] = { 'library, "b", cloud, { left = cloud }, {}' },
   ["library:register"] = { "library, cloud, {}" },
   ["library:names"] = { "library" },
@@ -174,6 +175,7 @@ local CALLS = {
   },
   ["mw.image.stages.start mw.image.stages.landmarks mw.image.stages.deformable"] = { "{}" },
   ["mw.image.stages.rigid mw.image.stages.similarity mw.image.stages.affine"] = { "{}" },
+  ["mw.template"] = { '{ image, image }, { transform = "rigid", spacing = 2, rounds = 1 }' },
   ["mw.read_registration"] = { '"registration", {}' },
   ["registration:to_fixed registration:to_moving"] = { "registration, image, {}", "registration, cloud" },
   ["registration:transform"] = { 'registration, "fixed"' },

@@ -13,6 +13,10 @@ local LAUNCHER = table.concat({
   "--mca odls_base_sigkill_timeout 0 --mca mpi_yield_when_idle 1",
 }, " ")
 
+---Whether the emulator is built. In CI it must be.
+mpirun.has_emulator = os.getenv("CI") ~= nil
+  or io.open((shell.executable:gsub("[^/]*$", "emulator/plain/libmoonwarp_cuda.so"))) ~= nil
+
 ---The command line that runs `program`, itself a command line, on some ranks. `flags` are mpirun's.
 function mpirun.wrap(ranks, program, flags)
   return ("env %s %s -n %d %s"):format(LAUNCHER, flags or "", ranks, program)

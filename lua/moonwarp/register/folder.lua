@@ -131,6 +131,8 @@ local function write_together(path, writers, is_durable)
   end
 end
 
+folder.write_together = write_together
+
 ---The determinant of the Jacobian of `t` at the voxels of `grid`.
 ---@param t mw.Transform
 ---@param grid mw.Image

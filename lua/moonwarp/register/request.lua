@@ -154,22 +154,32 @@ local function check_output(flags, extras)
   folder.check_output(flags.output, extras, inputs)
 end
 
+local WARPED_IMAGE, IMAGE_OVERVIEW = "warped.nii.gz", request.PICTURES.images
+
+---What a command writes for images, besides the registration's own files.
+request.IMAGE_FILES = { WARPED_IMAGE, IMAGE_OVERVIEW }
+
+---@param registration mw.Registration
+---@param moving mw.Image
+---@return mw.Writers
+function request.image_writers(registration, moving)
+  return {
+    [WARPED_IMAGE] = function(path)
+      mw.image.write(path, registration:to_fixed(moving))
+    end,
+    [IMAGE_OVERVIEW] = function(path)
+      mw.show(registration, { file = path, width = OVERVIEW_WIDTH })
+    end,
+  }
+end
+
 ---@param flags table
 ---@return mw.Registration, mw.Writers
 local function register_images(flags)
-  local warped_name, picture_name = "warped.nii.gz", request.PICTURES.images
-  check_output(flags, { warped_name, picture_name })
+  check_output(flags, request.IMAGE_FILES)
   local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
   local registration = mw.register(fixed, moving, read_options(flags, fixed.space))
-  return registration,
-    {
-      [warped_name] = function(path)
-        mw.image.write(path, registration:to_fixed(moving))
-      end,
-      [picture_name] = function(path)
-        mw.show(registration, { file = path, width = OVERVIEW_WIDTH })
-      end,
-    }
+  return registration, request.image_writers(registration, moving)
 end
 
 ---@param flags table

@@ -1,0 +1,93 @@
+local cohorts = require("spec.support.cohorts")
+local mpirun = require("spec.support.mpirun")
+local mw = require("moonwarp")
+local ropes = require("examples.ropes")
+local shell = require("spec.support.shell")
+
+describe("under mpirun,", function()
+  local folder
+
+  setup(function()
+    folder = shell.folder()
+  end)
+
+  teardown(function()
+    shell.remove(folder)
+  end)
+
+  ---Runs moonwarp alone and then on each number of ranks, with a folder for each as its last argument. All must print
+  ---the same but for the folder and the time, and write the same bytes but for the timings in reports.
+  local function same_as_alone(name, counts, ...)
+    local function run(ranks, ...)
+      local arguments, output = { ... }, ("%s/%s_%d"):format(folder, name, ranks)
+      arguments[#arguments + 1] = output
+      local result = ranks == 0 and shell.moonwarp(unpack(arguments)) or mpirun.moonwarp(ranks, unpack(arguments))
+      assert.same({ 0, "" }, { result.status, result.err })
+      return output, (result.out:gsub(" in [%d.]+ s;[^\n]*", ""))
+    end
+    local alone, printed = run(0, ...)
+    assert.matches("%w", printed)
+    for _, ranks in ipairs(counts) do
+      local output, out = run(ranks, ...)
+      assert.equal(printed, out)
+      local difference = shell.run(("diff -r -q -x report.json %s %s"):format(alone, output))
+      assert.same({ 0, "" }, { difference.status, difference.out })
+    end
+  end
+
+  it("a sharded library passes its specs on 2 and 3 ranks", function()
+    for ranks = 2, 3 do
+      assert.equal(ranks, mpirun.specs(ranks, "spec/cluster/sharded_spec.lua"))
+    end
+  end)
+
+  if mpirun.has_emulator then
+    it("a sharded library passes them on two cards", function()
+      assert.equal(2, mpirun.specs(2, "spec/cluster/sharded_spec.lua", "emulator"))
+    end)
+  end
+
+  it("transfer gives the same ranking and files, once", function()
+    mw.seed(1)
+    local arrays = { scene = ropes.cloud(ropes.centre_line(ropes.random_shape()), 120) }
+    for _, demonstration in ipairs(ropes.demonstrations(8)) do
+      arrays["cloud_" .. demonstration.name], arrays["left_" .. demonstration.name] =
+        demonstration.cloud, demonstration.paths.left
+    end
+    mw.save(folder .. "/library.npz", arrays)
+    mw.save(folder .. "/scene.npy", arrays.scene)
+    same_as_alone(
+      "transfer",
+      { 1, 2, 3 },
+      "transfer",
+      folder .. "/library.npz",
+      folder .. "/scene.npy",
+      "--quiet",
+      "-o"
+    )
+  end)
+
+  it("template gives the same bytes", function()
+    local words = { "template", "--rounds", "2" }
+    for i, scan in
+      ipairs(cohorts.subjects(cohorts.specimen(2), 4, function()
+        return { 60, 52 }, 2
+      end))
+    do
+      words[#words + 1] = ("%s/%d.nii"):format(folder, i)
+      mw.image.write(words[#words], scan)
+    end
+    words[#words + 1] = "-o"
+    same_as_alone("template", { 1, 2, 3 }, unpack(words))
+  end)
+
+  it("motion correction gives the same bytes, also with more ranks than volumes", function()
+    mw.image.write(folder .. "/bold.nii", cohorts.series({ { 1, 0, 0, 0, 0.03, 0 }, { 0, 0, 0, 0, 0, 0 } }))
+    same_as_alone("motion", { 2, 3 }, "examples/motion_correction.lua", folder .. "/bold.nii")
+  end)
+
+  it("wrong usage is reported once", function()
+    local result = mpirun.moonwarp(3, "template", "one.nii")
+    assert.same({ 2, 1 }, { result.status, select(2, result.err:gsub("Usage:", "")) })
+  end)
+end)

@@ -1,0 +1,100 @@
+local cohorts = require("spec.support.cohorts")
+local mw = require("moonwarp")
+local shell = require("spec.support.shell")
+
+local COUNT, SPACING = 3, 1.4
+
+describe("a template", function()
+  local folder, shade, scans, paths, points, command, template
+
+  local function correlation_with_truth(average)
+    local a, b = average:sample(points):reshape(-1), shade(points)
+    a, b = a - a:mean(), b - b:mean()
+    return ((a * b):sum() / (a:norm() * b:norm())):item()
+  end
+
+  setup(function()
+    folder, shade, paths = shell.folder(), cohorts.specimen(2), {}
+    scans = cohorts.subjects(shade, COUNT, function(i)
+      return { 84 + 2 * i, 76 }, SPACING
+    end)
+    points = 50 * (mw.rand({ 300, 2 }, { dtype = "float64" }) - 0.5)
+    for i, scan in ipairs(scans) do
+      paths[i] = ("%s/s%d/t1.nii.gz"):format(folder, i)
+      shell.run(("mkdir %s/s%d"):format(folder, i))
+      mw.image.write(paths[i], scan)
+    end
+    command = shell.moonwarp("template", "-o", folder .. "/out", "--rounds", "2", unpack(paths))
+    assert.same({ 0, "" }, { command.status, command.err })
+    template = mw.image.read(folder .. "/out/template.nii.gz")
+  end)
+
+  teardown(function()
+    shell.remove(folder)
+  end)
+
+  it("has the cohort's true mean shape, which no subject has", function()
+    for i = 1, COUNT do
+      local there = cohorts.forward(points, i, COUNT)
+      local back = mw.read_registration(("%s/out/subjects/s%d_t1"):format(folder, i)):to_fixed(there)
+      assert.is_true(mw.landmark_error(there, points) > 2 * SPACING)
+      assert.is_true(mw.landmark_error(back, points) < SPACING / 4)
+    end
+  end)
+
+  it("is sharper than the affine average, and nearer to the truth", function()
+    local report = require("moonwarp.io.json").read(folder .. "/out/report.json")
+    assert.same({ "template 1", "ok", "s2_t1" }, { report.moonwarp, report.status, report.subjects[2].name })
+    assert.is_true(report.sharpness > 1.03)
+    local affine = mw.image.read(folder .. "/out/linear_average.nii.gz")
+    assert.is_true(1 - correlation_with_truth(template) < (1 - correlation_with_truth(affine)) / 2)
+    assert.matches("^ok: deformable template of 3 images", command.out)
+    assert.equal(3, mw.image.read(folder .. "/out/overview.png").data:size(-1))
+  end)
+
+  it("is in the units of the median subject, though the gains span a factor of 100", function()
+    assert.close(100 * shade(points):mean() + 10, template:sample(points):mean(), 0, 0.05)
+  end)
+
+  it("leaves results that `apply` takes", function()
+    local result, moved = folder .. "/out/subjects/s3_t1", folder .. "/moved.nii.gz"
+    assert.equal(0, shell.moonwarp("apply", result, paths[3], "-o", moved, "--to", "fixed").status)
+    assert.is_true(correlation_with_truth(mw.image.read(moved)) > 0.99)
+  end)
+
+  it("does not depend on the order of the images", function()
+    local again = mw.template({ paths[3], paths[1], paths[2] }, { rounds = 2 })
+    assert.close(template.data:reshape(-1), again.image.data:reshape(-1))
+  end)
+
+  it("takes a spacing, and leaves out an image that fits no other", function()
+    local noise = scans[1]:with_data(mw.rand(scans[1].data.shape))
+    local built = mw.template({ scans[1], noise, scans[2], scans[3] }, { transform = "rigid", spacing = 2 })
+    assert.same({ "failed", "failed" }, { built.report.status, built.report.subjects[2].status })
+    assert.matches("^image 2 was left out", built.report.notes[1])
+    assert.close({ 2, 2 }, built.image.spacing)
+    assert.is_true(correlation_with_truth(built.image) > 0.8)
+  end)
+
+  it("lists all images that cannot be used, before any work", function()
+    local flat, volume = scans[1]:with_data(scans[1].data * 0), mw.image.new(mw.rand({ 5, 5, 5, 1 }))
+    local _, message = pcall(mw.template, { scans[1], folder .. "/absent.nii", flat, volume })
+    assert.matches(
+      "3 of the 4 images cannot be used:\n.*absent.nii.*\n  image 3: the image is constant.*\n  image 4 is 3%-D",
+      message
+    )
+    assert.raises("at least 2 images", mw.template, { scans[1] })
+  end)
+
+  it("refuses to replace an input, and to count one twice", function()
+    for _, case in ipairs({
+      { folder .. "/out/template.nii.gz", "would replace the input" },
+      { folder .. "/out/subjects/s1_t1/warped.nii.gz", "would replace the input", paths[2] },
+      { paths[1], "give each image once" },
+    }) do
+      local result = shell.moonwarp("template", "-o", folder .. "/out", paths[1], case[1], case[3] or paths[3])
+      assert.equal(1, result.status)
+      assert.matches(case[2], result.err, 1, true)
+    end
+  end)
+end)
