@@ -8,15 +8,17 @@ local help = {}
 local WIDEST_COLUMN, MOST_MATCHES, GAP = 30, 30, "  "
 
 local OVERVIEW = [[
-help(mw.resample)   a function, a method such as t.sum, or one of your own that has --- comments
+help(mw.resample)   a function, or a method such as t.sum
 ?mw.resample        the same; so is mw.resample?
-help(mw.points)     the functions of a table; help(mw) lists them all
+help(mw.points)     the functions of a table; help(mw) lists the main ones
 help(result)        the fields and methods of an object
 help("pool")        a search of the names and texts
 
-Tab completes names, methods, option keys and paths. Up recalls what starts like the line, and Ctrl-R searches.
-Enter goes on to a new line until the code is whole; Alt-Enter always does. `_` is the last value shown, and a
-closing `;` shows nothing. Ctrl-C stops what runs, and Ctrl-D leaves.]]
+_                   the last value shown; a closing ; shows nothing
+Tab                 completes names, methods, options and paths
+Enter               runs the code once it is whole; Alt-Enter adds a line
+Up, Ctrl-R          recall what starts like the line; search the history
+Ctrl-C, Ctrl-D      stop what runs; leave]]
 
 ---@class mw.help.Page
 ---@field width integer
