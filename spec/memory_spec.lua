@@ -100,3 +100,21 @@ describe("mw.scope", function()
     assert.is_false(is_freed(later))
   end)
 end)
+
+describe("spare threads", function()
+  it("end when the count is lowered", function()
+    local code = [[
+      local function threads_after(count)
+        mw.set_threads(count)
+        mw.zeros({ 2 ^ 21 }):sum()
+        return tonumber(io.open("/proc/self/status"):read("*a"):match("Threads:%s*(%d+)"))
+      end
+      local usual, deadline = threads_after(2), mw.clock() + 20
+      assert(threads_after(32) == usual + 30)
+      while threads_after(2) > usual do
+        assert(mw.clock() < deadline)
+      end
+    ]]
+    assert.same({ status = 0, out = "", err = "" }, shell.moonwarp("-e", code))
+  end)
+end)

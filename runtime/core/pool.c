@@ -36,7 +36,7 @@ static struct {
   atomic_int inside; /* workers that may be looking at the current job */
   atomic_int sleepers;
   atomic_int threads; /* 0 until it is first needed */
-  int workers;
+  atomic_int workers;
 } pool = {.owner = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
 static atomic_bool interrupt_flag;
@@ -94,9 +94,17 @@ static unsigned wait_for_job(unsigned seen) {
   return pool.generation;
 }
 
+/* After the count of threads was lowered, the spare workers would still wake and spin at every job. */
+static bool retire(void) {
+  for (int workers = pool.workers; workers >= pool.threads;)
+    if (atomic_compare_exchange_weak(&pool.workers, &workers, workers - 1))
+      return true;
+  return false;
+}
+
 static void *worker_main(void *unused) {
   (void)unused;
-  for (unsigned seen = 0;;) {
+  for (unsigned seen = 0; !retire();) {
     seen = wait_for_job(seen);
     pool.inside++;
     job *task = pool.current;
