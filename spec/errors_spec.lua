@@ -12,6 +12,17 @@ describe("errors", function()
     end
   end)
 
+  it("from deep within begin with the name that was called, once", function()
+    for code, want in pairs({
+      ["mw.eye(2 ^ 25)"] = "eye: out of memory on cpu",
+      ["x:to('gpu')"] = "to: device must be",
+      ["x:sum(4)"] = "sum: there is no axis 4",
+    }) do
+      local _, message = pcall(assert(load("local mw, x = ... local _ = " .. code, "=script")), mw, mw.ones(2))
+      assert.equal("script:1: " .. want, message:sub(1, #want + 10))
+    end
+  end)
+
   it("name the function, the argument, what arrived and what would do", function()
     assert.raises('zeros: unknown option "dtpye"; did you mean "dtype"?', mw.zeros, 1, { dtpye = "int8" })
     assert.raises('zeros: unknown dtype "float"; did you mean "float32"?', mw.zeros, 1, { dtype = "float" })
@@ -32,7 +43,27 @@ describe("errors", function()
     local endless = {}
     endless[1] = endless
     assert.raises("nested more than 12 deep", mw.tensor, endless)
+    local row = mw.ones(1000):totable()
+    local square = mw.ones(1000):totable()
+    local cube = mw.ones(1000):totable()
+    for i = 1, 1000 do
+      square[i], cube[i] = row, square
+    end
+    assert.raises("values has the shape [1000,1000,1000], too large for Lua lists", mw.tensor, cube)
     assert.close({ 1 }, mw.ones(1))
+  end)
+
+  it("refuse a sequence that its type cannot hold", function()
+    assert.raises("arange: the values reach 259, which does not fit uint8", mw.arange, 250, 260, { dtype = "uint8" })
+    assert.raises("linspace: the values reach -1, which does not fit uint8", mw.linspace, -1, 1, 3, { dtype = "uint8" })
+    assert.raises("linspace: stop - start must be a finite number", mw.linspace, -1e308, 1e308, 3)
+    assert.close({ 254, 255 }, mw.arange(254, 256, { dtype = "uint8" }))
+  end)
+
+  it("refuse an argument that would be ignored", function()
+    assert.raises("sum: the axis is given twice", mw.sum, mw.ones({ 2, 2 }), 0, { axis = 1 })
+    assert.raises("arange: the options must be a table, got 5", mw.arange, 0, 4, 1, 5)
+    assert.raises("iterations must be a whole number from 1 to 10000", mw.image.stages.rigid, { iterations = 1e9 })
   end)
 
   it("tell of a freed tensor in every method", function()

@@ -112,6 +112,23 @@ local function is_list(value)
   return type(value) == "table" and value.re == nil
 end
 
+-- Lua lists of more elements than this would exhaust the interpreter.
+local MOST_LISTED = 2 ^ 26
+
+---Whether nested Lua lists of this shape are within the limit, at every depth.
+---@param shape integer[]
+---@return boolean
+function convert.fits_lists(shape)
+  local entries = 1
+  for _, size in ipairs(shape) do
+    entries = entries * size
+    if entries > MOST_LISTED then
+      return false
+    end
+  end
+  return true
+end
+
 ---A Lua number or nested list, flattened.
 ---@class mw.Literal
 ---@field shape integer[]
@@ -187,6 +204,9 @@ function convert.literal(fn, name, value)
       errors.raise("%s: %s is nested more than %d deep", fn, name, C.MW_MAX_RANK)
     end
     literal.shape[#literal.shape + 1], first = #first, first[1]
+  end
+  if not convert.fits_lists(literal.shape) then -- a few small lists can say this much, by repeating each other
+    errors.raise("%s: %s has the shape [%s], too large for Lua lists", fn, name, table.concat(literal.shape, ","))
   end
   add_nested(fn, name, literal, value, 1)
   return literal

@@ -107,10 +107,10 @@ static mw_status run(const mw_op *op, const mw_tensor *x, const mw_pool3d_option
   MW_OWNED mw_tensor *dense = NULL;
   MW_OWNED mw_tensor *result = NULL;
   MW_OWNED mw_tensor *winners = NULL;
-  MW_TRY(mw_dense(x, x->dtype, &dense));
   MW_TRY(mw_empty(&shape, x->dtype, x->device, &result));
   if (is_max && mw_would_record(MW_TENSORS(x)))
     MW_TRY(new_winners(&plan, result, &winners));
+  MW_TRY(mw_dense(x, x->dtype, &dense));
 
   plan.grid = dense->data;
   plan.pooled = result->data;

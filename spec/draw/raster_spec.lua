@@ -63,4 +63,8 @@ describe("ticks", function()
     assert.equal("1e-8 1e-6 1e-4 1e-2 1e0", texts(ticks.logarithmic(-8, 0, 4)))
     assert.equal("0.2 0.5 1 2 5", texts(ticks.logarithmic(-0.8, 0.8, 4)))
   end)
+
+  it("end, also where the range is lost in rounding", function()
+    assert.is_true(#ticks.linear(1e300, 1e300, 4, 1) <= 1)
+  end)
 end)

@@ -42,6 +42,11 @@ describe("printing", function()
     end)
   end
 
+  it("stays short however many axes there are", function()
+    local text = tostring(mw.ones({}):broadcast_to({ 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7 }))
+    assert.equal(6 ^ 6, select(2, text:gsub("1%.", "")))
+  end)
+
   it("joins a tensor to a string", function()
     assert.equal("x = [1.]", "x = " .. mw.ones(1))
   end)

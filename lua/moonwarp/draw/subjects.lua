@@ -86,6 +86,7 @@ end
 ---@return mw.Subject
 function subjects.read(value, kind)
   local meta = type(value) == "table" and getmetatable(value)
+  local reader = kind and args.choice("show", "kind", kind, READERS)
   if image.is_image(value) then
     return { kind = "image", value = slices.prepared(value) }
   elseif mesh.is_mesh(value) then
@@ -103,7 +104,7 @@ function subjects.read(value, kind)
   end
   local tensor = convert.tensor("show", "the data", value, "float64"):detach():to("cpu")
   kind = kind or usual_kind(tensor)
-  return { kind = kind, value = args.choice("show", "kind", kind, READERS)(tensor) }
+  return { kind = kind, value = (reader or READERS[kind])(tensor) }
 end
 
 ---Whether a value is a table of several things, and not itself a nested list of numbers.

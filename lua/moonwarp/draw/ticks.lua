@@ -56,7 +56,8 @@ end
 ---@return mw.Tick[]
 function ticks.linear(from, to, count, least_step)
   local low, high = math.min(from, to), math.max(from, to)
-  local wanted = math.max((high - low) / math.max(count, 4), least_step or 0)
+  local finest = 1e-15 * math.max(-low, high) -- multiples of a smaller step could not be counted through
+  local wanted = math.max((high - low) / math.max(count, 4), least_step or 0, finest)
   local power = 10 ^ decade(wanted)
   local ratio = wanted / power
   local step, list = power * (ratio < 1.2 and 1 or ratio < 2.5 and 2 or ratio < 6 and 5 or 10), {}

@@ -2,6 +2,8 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local dtypes = require("moonwarp.dtypes")
+local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 
 local call, placement = handle.call, convert.placement
@@ -60,6 +62,24 @@ function M.full(shape, value, opts)
   return call(C.mw_broadcast_to, M.tensor(value, options), convert.shape("full", shape)):clone()
 end
 
+---`count` values from `start`, `step` apart. An integer type must hold them all.
+---@param fn string
+---@param start number
+---@param step number
+---@param count integer
+---@param opts any
+---@return mw.Tensor
+local function sequence(fn, start, step, count, opts)
+  local dtype, device = placement(fn, opts)
+  local name = dtypes.by_id[dtype].name
+  local overflow = count > 0
+    and convert.first_overflow({ shape = {}, values = { start, start + step * (count - 1) } }, name)
+  if overflow then
+    errors.raise("%s: the values reach %s, which does not fit %s", fn, overflow, name)
+  end
+  return call(C.mw_arange, start, step, count, dtype, device)
+end
+
 ---Evenly spaced values that leave out `stop`: `arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`.
 ---
 ---    mw.arange(5, { dtype = "int32" })
@@ -79,7 +99,7 @@ function M.arange(...)
     args.refuse("arange", "step", "above or below 0", step)
   end
   local count = args.integer("arange", "the number of values", math.max(0, math.ceil((stop - start) / step)))
-  return call(C.mw_arange, start, step, count, placement("arange", opts))
+  return sequence("arange", start, step, count, opts)
 end
 
 ---`count` evenly spaced values, from `start` to exactly `stop`.
@@ -93,7 +113,8 @@ end
 function M.linspace(start, stop, count, opts)
   local span = args.number("linspace", "stop", stop) - args.number("linspace", "start", start)
   local steps = args.integer("linspace", "count", count, 0) - 1
-  local values = call(C.mw_arange, start, steps > 0 and span / steps or 0, count, placement("linspace", opts))
+  local values =
+    sequence("linspace", start, steps > 0 and args.number("linspace", "stop - start", span) / steps or 0, count, opts)
   if steps > 0 then
     values[-1] = call(C.mw_full, convert.shape("linspace", {}), stop, placement("linspace", opts))
   end

@@ -23,7 +23,8 @@ local consumed = setmetatable({}, { __mode = "k" })
 ---@return boolean?
 local function is_legacy(pointer)
   local name = type(pointer) == "cdata" and tostring(ffi.typeof(pointer)) or ""
-  if not name:find("%*>$") and type(pointer) ~= "userdata" then
+  local is_light = type(pointer) == "userdata" and getmetatable(pointer) == nil -- unlike a file, say
+  if not name:find("%*>$") and not is_light then
     args.refuse("from_dlpack", "pointer", "an FFI pointer or a light userdata", pointer)
   elseif name:find("struct DLManagedTensor") then
     return not name:find("Versioned")

@@ -9,7 +9,7 @@ local handle = require("moonwarp.handle")
 local M = {}
 
 -- Each part is a Lua object, so the limit is what a Lua list holds with ease.
-local MOST_PARTS = 2 ^ 24
+local MOST_PARTS = 2 ^ 20
 
 ---@param values any[]
 ---@return mw.Tensor?

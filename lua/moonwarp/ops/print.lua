@@ -8,6 +8,9 @@ local LINE_WIDTH, PRECISION = 75, 8
 -- A tensor of more than THRESHOLD elements shows only EDGE entries at each end of each axis.
 local THRESHOLD, EDGE = 1000, 3
 
+-- With many axes even that is too much. An axis then shows only its first entry, if that has more elements to show.
+local MOST_IN_ENTRY = 10000
+
 local GAP = {}
 
 ---Nested lists of what is shown, with GAP for what is left out.
@@ -18,7 +21,13 @@ local function shown_values(tensor, summarize)
   if not summarize or tensor.rank == 0 then
     return tensor:totable()
   end
-  local entries, size = {}, tensor:size(0)
+  local entries, size, in_entry = {}, tensor:size(0), 1
+  for axis = 1, tensor.rank - 1 do
+    in_entry = in_entry * math.min(tensor:size(axis), 2 * EDGE)
+  end
+  if size > 1 and in_entry > MOST_IN_ENTRY then
+    return { shown_values(tensor[0], true), GAP }
+  end
   local cut = size > 2 * EDGE
   for i = 0, (cut and 2 * EDGE or size - 1) do
     local index = cut and i > EDGE and i - 2 * EDGE - 1 or i

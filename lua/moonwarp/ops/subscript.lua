@@ -13,7 +13,7 @@ local REST = "..."
 ---@param text string
 ---@param entries any[]
 local function add_text(text, entries)
-  for piece in (text:gsub("%s*([,:])%s*", "%1"):match("^%s*(.-)%s*$") .. ","):gmatch("(.-),") do
+  for piece in (text:gsub("%s+", " "):gsub(" ?([,:]) ?", "%1"):match("^ ?(.-) ?$") .. ","):gmatch("(.-),") do
     local fields, count, is_valid = {}, 0, piece ~= ""
     for field in (piece .. ":"):gmatch("(.-):") do
       count = count + 1

@@ -16,9 +16,6 @@ local M = {}
 ---@class mw.Tensor
 local Tensor = handle.methods
 
--- Lua lists of more elements than this would exhaust the interpreter.
-local MOST_LISTED = 2 ^ 26
-
 -- For each type, a C array of its elements or, if they are complex, of their parts.
 local ARRAYS, Words = {}, ffi.typeof("uint32_t *")
 for name in each(dtypes.by_name) do
@@ -158,12 +155,9 @@ end
 ---@return any
 function Tensor:totable()
   local tensor = convert.tensor("totable", "the tensor", self)
-  local shape, entries = tensor.shape, 1
-  for _, size in ipairs(shape) do
-    entries = entries * size
-    if entries > MOST_LISTED then
-      errors.raise("totable: shape [%s] is too large for Lua lists; take a slice", table.concat(shape, ","))
-    end
+  local shape = tensor.shape
+  if not convert.fits_lists(shape) then
+    errors.raise("totable: shape [%s] is too large for Lua lists; take a slice", table.concat(shape, ","))
   end
   local element = element_reader(tensor)
   local function list(depth, first)
