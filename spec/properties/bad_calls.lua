@@ -84,7 +84,7 @@ local FOR_IMAGES = {
   "mw.image.new(volume)",
   "mw.image.new(it.data, { spacing = 1e-30 })",
   "mw.image.new(it.data, { spacing = 1e30 })",
-  "mw.image.new(it.data, { origin = { 1e300, 0 } })",
+  "mw.image.new(it.data, { origin = { unpack({ 1e300, 0, 0 }, 1, it.dimensions) } })",
 }
 
 -- A quick run tries two values in every place, and this share of the others.

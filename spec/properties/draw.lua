@@ -1,6 +1,5 @@
 -- Random shapes, values and layouts, from `math.random`.
 local ffi = require("ffi")
-local mw = require("moonwarp")
 local plain = require("spec.properties.plain")
 local target = require("spec.support.target")
 local types = require("spec.support.types")
@@ -124,6 +123,9 @@ function draw.array(shape, dtype, low, high)
   array.values = draw.list(plain.count(stored), function()
     return is_complex and { re = number(), im = number() } or number()
   end)
+  if plain.count(stored) == plain.count(shape) then
+    return { shape = shape, dtype = dtype, values = array.values }
+  end
   local result = plain.build(shape, dtype, function(index)
     return plain.at(array, index)
   end)
@@ -152,7 +154,7 @@ function draw.tensor(array)
     first, length, filled = first + start * length, length * outer[i], filled * size
   end
 
-  local filler = array.dtype:find("float") and 0 / 0 or 1
+  local filler = array.dtype:find("float") and 0 / 0 or array.dtype:find("complex") and { re = 1, im = 1 } or 1
   local values = draw.list(length, function()
     return filler
   end)
@@ -163,7 +165,7 @@ function draw.tensor(array)
     end
     values[offset + 1] = stored.values[place]
   end)
-  local view = mw.tensor(values, target.options(array.dtype)):reshape(outer):transpose(back)
+  local view = plain.tensor({ shape = outer, dtype = array.dtype, values = values }):to(target.device):transpose(back)
   for axis, range in ipairs(ranges) do
     view = view:slice(axis - 1, range[1], nil, range[2]):slice(axis - 1, 0, stored.shape[axis])
     strides[axis] = stored.shape[axis] == array.shape[axis] and strides[axis] or 0

@@ -102,6 +102,16 @@ local CALLS = {
   ["mw.extract_glimpse"] = { "volume[0], { 2, 2 }, mw.zeros({ 4, 2 }), {}" },
   ["mw.resample"] = { "volume, x:unsqueeze(0), {}", 'volume, x:unsqueeze(0), { interpolation = "cubic" }' },
 
+  ["mw.from_dlpack"] = { "x:to_dlpack(), {}" },
+  ["tensor:to_dlpack"] = { "x, {}" },
+  ["mw.profile"] = { "function() end" },
+  ["mw.show"] = {
+    'image, image, { file = "out.png", width = 200, window = { 0, 1 } }',
+    'mw.image.new(volume[0]), { file = "out.txt", at = { 1, 1, 1 } }',
+    '{ a = x, b = x }, { file = "out.svg", paths = { left = x } }',
+    '{ 3, 2, 1 }, { file = "out.svg" }',
+    'transform, "out.svg"',
+  },
   ["mw.cluster.barrier"] = { "" },
   ["mw.cluster.broadcast mw.cluster.all_reduce mw.cluster.gather"] = { "x, {}" },
 

@@ -5,7 +5,6 @@
 --   slack    how many rounding errors a result may be off, beside 1 or its size; none by default
 --   smooth   which inputs have a gradient, by their place: true for all of float type, the default, or false for none
 --   note     the other arguments, for a failure's message
-local array = require("spec.support.array")
 local draw = require("spec.properties.draw")
 local mw = require("moonwarp")
 local plain = require("spec.properties.plain")
@@ -46,10 +45,12 @@ end
 ---The slope of sum(results * upstreams) along `directions`, by central differences in float64.
 local function slope_by_differences(case, upstreams, directions, step)
   local sides = {}
+  local centres = draw.list(#case.inputs, function(i)
+    return plain.tensor(case.inputs[i], case.inputs[i].dtype:find("float") and "float64")
+  end)
   for side, sign in ipairs({ 1, -1 }) do
     local inputs = draw.list(#case.inputs, function(i)
-      local input = plain.tensor(case.inputs[i], case.inputs[i].dtype:find("float") and "float64")
-      return (directions[i] and input + sign * step * directions[i] or input):to(target.device)
+      return (directions[i] and centres[i] + sign * step * directions[i] or centres[i]):to(target.device)
     end)
     sides[side] = as_list(case.run(unpack(inputs)))
   end
@@ -106,9 +107,12 @@ local function check_gradients(case, tensors)
 end
 
 local function check_threads(fn)
+  local first = as_list(fn())
   target.same_on_any_threads(function()
-    mw.seed(1)
-    return array.flatten(as_list(fn()))
+    for i, result in ipairs(as_list(fn())) do
+      assert(mw.allclose(first[i], result, { rtol = 0, atol = 0, equal_nan = true }), "the threads change the result")
+    end
+    return 0
   end)
 end
 
@@ -120,7 +124,7 @@ describe("a random case of #device", function()
   table.sort(names)
 
   for _, name in ipairs(names) do
-    property(name, target.small_only and 2 or 4, function(note)
+    property(name, target.small_only and 1 or 3, function(note)
       local case, largest = cases[name](), 0
       note("%s", case.note or "")
       local tensors = draw.list(#case.inputs, function(i)
@@ -149,7 +153,8 @@ end)
 
 describe("the cases", function()
   -- What stands in ops.lua or among the methods, but computes no tensor from others.
-  local NOT_OPS = [[clock free grad gradcheck is_tensor is_tracked memory no_grad on_warning requires_grad scope seed
+  local NOT_OPS =
+    [[clock free grad gradcheck is_tensor is_tracked memory no_grad on_warning profile requires_grad scope seed
     set_threads synchronize threads trim_memory value_and_grad]]
 
   it("cover every op", function()

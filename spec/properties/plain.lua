@@ -1,6 +1,8 @@
 -- Arrays for references: { shape, dtype, values }, with the values as a flat Lua list in row-major order. A boolean is 0
 -- or 1, and a complex number { re, im } by those names. An index is a list of coordinates that count from 0.
-local mw = require("moonwarp")
+local C = require("moonwarp.c")
+local ffi = require("ffi")
+local handle = require("moonwarp.handle")
 
 local plain = {}
 
@@ -81,7 +83,18 @@ end
 
 ---A row-major tensor on the CPU.
 function plain.tensor(array, dtype)
-  return mw.tensor(array.values, { dtype = dtype or array.dtype }):reshape(array.shape)
+  local values, is_complex = array.values, (array.dtype or ""):find("complex")
+  local numbers = ffi.new("double[?]", (is_complex and 2 or 1) * #values)
+  for i = 1, #values do
+    if is_complex then
+      numbers[2 * i - 2], numbers[2 * i - 1] = values[i].re, values[i].im
+    else
+      numbers[i - 1] = values[i]
+    end
+  end
+  local shape = ffi.new("mw_shape", #array.shape, array.shape)
+  local wide = handle.call(C.mw_from_host, numbers, shape, is_complex and C.MW_COMPLEX128 or C.MW_FLOAT64, C.MW_CPU)
+  return wide:astype(dtype or array.dtype)
 end
 
 -- What each type can be turned into without loss, from the narrowest. As in NumPy, float64 takes every integer.

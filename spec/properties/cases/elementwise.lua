@@ -13,8 +13,7 @@ local cases = {}
 -- Their last argument stays away from 0.
 local DIVIDES = { div = true, floor_div = true, mod = true }
 
--- Where the quotient is nearly whole, they jump at a rounding error; so their arguments are multiples of 1/8 or near none.
-local JUMPS = { floor_div = true, mod = true }
+local SPECIAL = { 0, -1 / math.huge, 1, -1, 0.5, 2.5, 0 / 0, math.huge, -math.huge }
 
 local function arity_of(name)
   local id = ffi.new("int32_t[1]")
@@ -22,22 +21,26 @@ local function arity_of(name)
   return C.mw_elementwise_arity(id[0])
 end
 
-local function draw_inputs(name, formula)
-  local shape, takes_integers = draw.any_shape(0), formula.whole or formula.test
-  local usual = takes_integers and draw.type(types.ordered) or draw.float_type()
+---Floats of every size that the type has, and special ones.
+local function draw_wild(shape, dtype)
+  local reach = draw.one_of({ 1, 3, 8, dtype == "float32" and 38 or 308 })
+  return plain.build(shape, dtype, function()
+    local value = draw.between(-1, 1) * 10 ^ draw.between(-reach, reach)
+    return draw.held(draw.chance(0.2) and draw.one_of(SPECIAL) or value, dtype)
+  end)
+end
+
+local function draw_inputs(name, formula, is_wild)
+  local shape, choices = draw.any_shape(0), (formula.whole or formula.test) and types.ordered or { "float32" }
+  local usual = is_wild and draw.float_type() or draw.type(choices)
   return draw.list(arity_of(name), function(i)
-    local dtype = draw.chance(0.8) and usual or takes_integers and draw.type(types.ordered) or draw.float_type()
-    local own = i == 1 and shape or draw.part_of(shape)
+    local own, dtype = i == 1 and shape or draw.part_of(shape), draw.chance(0.8) and usual or draw.type(choices)
     if name == "where" and i == 1 then
       return draw.array(own, "bool")
+    elseif is_wild then
+      return draw_wild(own, usual)
     elseif DIVIDES[name] and i == 2 then
-      local is_negative = not dtype:find("^u") and draw.chance(0.5)
-      return draw.array(
-        own,
-        JUMPS[name] and dtype == "float32" and "float64" or dtype,
-        is_negative and -7 or 1,
-        is_negative and -1 or 7
-      )
+      return draw.array(own, dtype, unpack((dtype:find("^u") or draw.chance(0.5)) and { 1, 7 } or { -7, -1 }))
     end
     return draw.array(own, dtype, formula.from, formula.to)
   end)
@@ -45,23 +48,20 @@ end
 
 for name, formula in pairs(formulas.of) do
   cases[name] = function()
-    local inputs, reference = draw_inputs(name, formula), formulas.compile(formula[1])
+    local is_wild, reference = draw.chance(0.3), formulas.compile(formula[1])
+    local inputs = draw_inputs(name, formula, is_wild)
     local a, b, c = inputs[1], inputs[2] or inputs[1], inputs[3] or inputs[1]
-    local dtype = plain.common_type(plain.common_type(a.dtype, b.dtype), c.dtype)
-    local wraps = not formula.test and dtype:find("int")
-    local want = plain.build(
-      plain.joint_shape(a.shape, b.shape, c.shape),
-      formula.test and "bool" or dtype,
-      function(index)
-        local first = plain.at(a, index)
-        if name == "where" then
-          first = first == 1
-        end
-        local value = reference(first, plain.at(b, index), plain.at(c, index))
-        return wraps and formulas.wrap(value, dtype) or value
+    local dtype = formula.test and "bool" or plain.common_type(plain.common_type(a.dtype, b.dtype), c.dtype)
+    local as_held = dtype:find("int") and formulas.wrap or dtype ~= "bool" and draw.held
+    local want = plain.build(plain.joint_shape(a.shape, b.shape, c.shape), dtype, function(index)
+      local first = plain.at(a, index)
+      if name == "where" then
+        first = first == 1
       end
-    )
-    return { inputs = inputs, run = mw[name], want = want, slack = dtype:find("float") and 8 or 0 }
+      local value = reference(first, plain.at(b, index), plain.at(c, index))
+      return as_held and as_held(value, dtype) or value
+    end)
+    return { inputs = inputs, run = mw[name], want = want, slack = dtype:find("float") and 8, smooth = not is_wild }
   end
 end
 

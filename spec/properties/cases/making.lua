@@ -143,6 +143,8 @@ function cases.permutation()
   end)
 end
 
+local UNTRACKED = { detach = true, totable = true, to_dlpack = true }
+
 local COPIES = {
   tensor = mw.tensor,
   clone = function(t)
@@ -153,6 +155,9 @@ local COPIES = {
   end,
   to = function(t)
     return t:to("cpu"):to(target.device)
+  end,
+  to_dlpack = function(t)
+    return mw.from_dlpack(t:to_dlpack())
   end,
   detach = function(t)
     return t:detach()
@@ -166,9 +171,11 @@ local COPIES = {
 for name, run in pairs(COPIES) do
   cases[name] = function()
     local x = draw.array(draw.any_shape(0), draw.type())
-    return { inputs = { x }, run = run, want = x, smooth = name ~= "detach" and name ~= "totable" }
+    return { inputs = { x }, run = run, want = x, smooth = not UNTRACKED[name] }
   end
 end
+
+cases.from_dlpack = cases.to_dlpack
 
 function cases.item()
   local x = draw.array({ unpack({ 1, 1, 1 }, 1, math.random(0, 3)) }, draw.type())

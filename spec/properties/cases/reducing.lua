@@ -158,6 +158,12 @@ for name, result in pairs({ argsort = 1, sort = 2 }) do
   cases[name] = function()
     local x, descending = draw.array(draw.any_shape(1), draw.type({ "bool", unpack(types.ordered) })), draw.chance(0.5)
     local axis, argument = draw.axis(#x.shape)
+    local has_nan = x.dtype:find("float") and draw.chance(0.3)
+    if has_nan then
+      x = plain.build(x.shape, x.dtype, function(_, place)
+        return draw.chance(0.1) and draw.one_of({ 0 / 0, math.huge, -math.huge }) or x.values[place]
+      end)
+    end
     local want = by_lines(x, axis, name == "sort" and x.dtype or "int64", function(line)
       return (select(result, sort_reference(line, descending)))
     end)
@@ -165,7 +171,13 @@ for name, result in pairs({ argsort = 1, sort = 2 }) do
       return mw[name](t, argument, { descending = descending })
     end
     -- In a long line some neighbours are closer than any step.
-    return { inputs = { x }, run = run, want = want, smooth = x.shape[axis] < 2000, note = "along " .. argument }
+    return {
+      inputs = { x },
+      run = run,
+      want = want,
+      smooth = not has_nan and x.shape[axis] < 2000,
+      note = "along " .. argument,
+    }
   end
 end
 
