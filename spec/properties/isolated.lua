@@ -6,12 +6,16 @@ local shell = require("spec.support.shell")
 
 local isolated = {}
 
-local SECONDS_A_CALL, BYTES_A_CALL, ADDRESS_SPACE = 20, 2 ^ 28, 2 ^ 30
+-- A hang is told by processor time, which a busy machine does not stretch. The clock catches a call that only waits.
+local CPU_SECONDS_A_CALL, SECONDS_A_CALL = 20, 300
+local BYTES_A_CALL, ADDRESS_SPACE = 2 ^ 28, 2 ^ 30
 local MOST_DEATHS = 40
-local RLIMIT_AS, STATUS_OF_ALARM = 9, 128 + 14
+local RLIMIT_AS, ITIMER_PROF = 9, 2
+local TIMED_OUT = { [128 + 14] = true, [128 + 27] = true } -- SIGALRM and SIGPROF
 
 ffi.cdef([[
   unsigned alarm(unsigned seconds);
+  int setitimer(int which, const long interval_and_value[4], void *before);
   int setrlimit(int resource, const uint64_t limits[2]);
   int chdir(const char *path);
 ]])
@@ -34,7 +38,7 @@ function isolated.faults(script)
     if result.status == 0 then
       return faults, tonumber(last)
     end
-    local cause = result.status == STATUS_OF_ALARM and "hangs" or ("dies with status %d"):format(result.status)
+    local cause = TIMED_OUT[result.status] and "hangs" or ("dies with status %d"):format(result.status)
     faults[#faults + 1] = ("%s\n    %s %s"):format(
       description,
       cause,
@@ -63,8 +67,8 @@ function isolated.begin(folder, first)
     io.stderr:write(("@call %d %s\n"):format(count, description))
     local peak = mw.memory().peak
     ffi.C.alarm(SECONDS_A_CALL)
+    ffi.C.setitimer(ITIMER_PROF, ffi.new("long[4]", 0, 0, CPU_SECONDS_A_CALL, 0), nil)
     local fault = fn()
-    ffi.C.alarm(0)
     if mw.memory().peak > peak + BYTES_A_CALL then
       fault = ("takes %.0f MB"):format(mw.memory().peak / 1e6)
     end
