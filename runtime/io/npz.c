@@ -10,16 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <zip.h>
-
-enum { MOST_NAME_BYTES = 1024 };
 
 static const char suffix[] = ".npy";
 
 struct mw_npz {
   zip_t *zip;
-  int64_t file_bytes;
-  char name[MOST_NAME_BYTES + 1];
+  char name[MW_MOST_ENTRY_NAME_BYTES + 1];
   char path[];
 };
 
@@ -37,22 +35,58 @@ static mw_status fail_with_code(const char *verb, const char *path, int code) {
   return MW_ERR_FORMAT;
 }
 
+static mw_status check_entry_count(const char *verb, const char *path, uint64_t count) {
+  if (count > MW_MOST_ENTRIES)
+    return mw_fail(MW_ERR_FORMAT, "cannot %s %s: it has more than the limit of %d entries", verb, path, MW_MOST_ENTRIES);
+  return MW_OK;
+}
+
+/* libzip loads the whole list of entries as it opens a file. A long list has its count in a zip64 record at the end. */
+static uint64_t announced_entries(const mw_input *file) {
+  enum { END_BYTES = 56 + 20 + 22, COUNT_OFFSET = 32 };
+  char end[END_BYTES];
+  uint64_t count = 0;
+  if (pread(file->descriptor, end, END_BYTES, file->source.remaining - END_BYTES) == END_BYTES &&
+      memcmp(end, "PK\6\6", 4) == 0)
+    memcpy(&count, end + COUNT_OFFSET, sizeof count);
+  return count;
+}
+
+/* Entries can share their bytes, so it is the sum of their sizes that the file must be able to hold. */
+static mw_status check_entries(zip_t *zip, const char *path, int64_t file_bytes) {
+  int64_t count = zip_get_num_entries(zip, 0);
+  MW_TRY(check_entry_count("read", path, count));
+  double bytes = 0;
+  for (int64_t index = 0; index < count; index++) {
+    zip_stat_t facts;
+    if (zip_stat_index(zip, index, 0, &facts) != 0)
+      return mw_fail(MW_ERR_FORMAT, "cannot read %s: %s", path, zip_strerror(zip));
+    if (strlen(facts.name) > MW_MOST_ENTRY_NAME_BYTES)
+      return mw_fail(MW_ERR_FORMAT, "%s has a name longer than the limit of %d bytes", path, MW_MOST_ENTRY_NAME_BYTES);
+    bytes += (double)facts.size;
+  }
+  if (bytes > (double)file_bytes * MW_BEST_DEFLATE_RATIO)
+    return mw_fail(MW_ERR_FORMAT, "%s is too small to hold the %.3g bytes that its entries claim", path, bytes);
+  return MW_OK;
+}
+
 mw_status mw_npz_open(const char *path, mw_npz **archive, int64_t *count) {
   MW_REQUIRE(path, archive, count);
   MW_INPUT(file);
   MW_TRY(mw_input_open(path, &file));
+  MW_TRY(check_entry_count("read", path, announced_entries(&file)));
   int code = ZIP_ER_NOZIP;
   zip_t *zip = file.source.remaining > 0 ? zip_open(path, ZIP_RDONLY, &code) : NULL;
   if (!zip)
     return fail_with_code("read", path, code);
   size_t path_bytes = strlen(path) + 1;
-  mw_npz *opened = malloc(sizeof *opened + path_bytes);
+  mw_status status = check_entries(zip, path, file.source.remaining);
+  mw_npz *opened = status == MW_OK ? malloc(sizeof *opened + path_bytes) : NULL;
   if (!opened) {
     zip_discard(zip);
-    return mw_fail(MW_ERR_MEMORY, "out of memory");
+    return status == MW_OK ? mw_fail(MW_ERR_MEMORY, "out of memory") : status;
   }
   opened->zip = zip;
-  opened->file_bytes = file.source.remaining;
   memcpy(opened->path, path, path_bytes);
   *archive = opened;
   *count = zip_get_num_entries(zip, 0);
@@ -92,9 +126,6 @@ mw_status mw_npz_read(mw_npz *archive, int64_t index, const char **name, mw_tens
     return mw_fail(MW_ERR_FORMAT, "cannot read %s: %s", archive->path, zip_strerror(archive->zip));
   char label[PATH_MAX];
   snprintf(label, sizeof label, "%s (entry %s)", archive->path, facts.name);
-  size_t length = strlen(facts.name), suffix_length = strlen(suffix);
-  if (length > MOST_NAME_BYTES || facts.size / MW_BEST_DEFLATE_RATIO > (uint64_t)archive->file_bytes)
-    return mw_fail(MW_ERR_FORMAT, "%s is damaged: its name or its size is impossibly long", label);
 
   entry from = {{.name = label, .remaining = (int64_t)facts.size, .read = read_entry},
                 zip_fopen_index(archive->zip, index, 0)};
@@ -104,6 +135,7 @@ mw_status mw_npz_read(mw_npz *archive, int64_t index, const char **name, mw_tens
   zip_fclose(from.file);
   MW_TRY(status);
 
+  size_t length = strlen(facts.name), suffix_length = strlen(suffix);
   if (length >= suffix_length && strcmp(facts.name + length - suffix_length, suffix) == 0)
     length -= suffix_length;
   snprintf(archive->name, sizeof archive->name, "%.*s", (int)length, facts.name);
@@ -119,7 +151,7 @@ typedef struct pending_entry {
 
 static mw_status add_entry(zip_t *zip, const char *path, const char *name, const mw_tensor *tensor,
                            pending_entry *kept) {
-  char file_name[MOST_NAME_BYTES + 1];
+  char file_name[MW_MOST_ENTRY_NAME_BYTES + 1];
   if (snprintf(file_name, sizeof file_name, "%s%s", name, suffix) >= (int)sizeof file_name)
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: the name \"%.40s...\" is too long", path, name);
   MW_TRY(mw_npy_encode(tensor, &kept->header, &kept->values));
@@ -147,6 +179,7 @@ mw_status mw_npz_write(const char *path, const char *const *names, const mw_tens
   if (count == 0)
     return mw_file_write(path, empty_archive, sizeof empty_archive);
 
+  MW_TRY(check_entry_count("write", path, count));
   MW_SCRATCH pending_entry *kept = NULL;
   MW_OUTPUT(file);
   MW_TRY(MW_NEW(&kept, count));

@@ -6,7 +6,7 @@ local handle = require("moonwarp.handle")
 
 local json = {}
 
-local MOST_BYTES = 2 ^ 30
+local MOST_BYTES = 2 ^ 26
 
 ---A copy in which tensors are lists, and whatever JSON cannot hold is described in words.
 ---@param value any

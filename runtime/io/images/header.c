@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+enum { MOST_HEADER_BYTES = 4 << 20 };
 
 static const char blanks[] = " \t\r\n";
 
@@ -15,6 +18,9 @@ mw_status mw_read_line(mw_input *file, mw_line *line) {
   int64_t length = 0;
   line->is_cut = false;
   for (const char *end = NULL; !end && file->source.remaining > 0;) {
+    if (lseek(file->descriptor, 0, SEEK_CUR) >= MOST_HEADER_BYTES)
+      return mw_fail(MW_ERR_FORMAT, "%s has a header longer than the limit of %d MB", file->source.name,
+                     MOST_HEADER_BYTES >> 20);
     int64_t count = mw_min(sizeof piece, file->source.remaining);
     MW_TRY(mw_source_read(&file->source, piece, count));
     end = memchr(piece, '\n', count);

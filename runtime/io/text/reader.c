@@ -208,11 +208,14 @@ mw_status mw_reader_expect(const mw_reader *reader, int64_t count, int64_t least
 
 mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out) {
   MW_REQUIRE(path, out);
+  MW_INPUT(file);
+  MW_TRY(mw_input_open(path, &file));
+  if (file.source.remaining > most_bytes)
+    return mw_fail(MW_ERR_FORMAT, "%s is larger than the limit of %s", path, mw_bytes_text((double)most_bytes).text);
+
   MW_READER(reader);
   MW_TRY(mw_reader_open_text(path, &reader, &(int64_t){0}));
   int64_t undecoded = reader.encoded_bytes + reader.file.source.remaining, used = 0;
-  if (mw_span_length(reader.rest) + undecoded > most_bytes)
-    return mw_fail(MW_ERR_FORMAT, "%s is larger than the limit of %s", path, mw_bytes_text((double)most_bytes).text);
   MW_OWNED mw_tensor *text = NULL;
   int64_t room = mw_span_length(reader.rest) + undecoded * (reader.encoding ? CHARACTER_BYTES : 1);
   MW_TRY(mw_empty(MW_SHAPE(room), MW_UINT8, MW_CPU, &text));
