@@ -1,0 +1,82 @@
+-- Runs the code in the README and the manual, as a reader would: each page from top to bottom, in a folder of its own.
+-- The reference is made from the annotations, whose examples have a spec beside them.
+local sample_files = require("spec.support.sample_files")
+local shell = require("spec.support.shell")
+
+---A line of a shell block as Lua, if it runs moonwarp itself. Others install or launch, and have their own checks.
+local function command_as_lua(line)
+  local arguments = line:match("^moonwarp (%a.*)") or line:match("^build/moonwarp (%a.*)")
+  local is_synopsis = line:find("%[%-%-")
+  if not arguments or is_synopsis then
+    return ""
+  end
+  return ("assert(os.execute(%q) == 0, 'the command failed')"):format(shell.quote(shell.executable) .. " " .. arguments)
+end
+
+---The page as one script with the same line numbers, and whether there is any code in it.
+local function script_of(page)
+  local lines, language = {}, nil
+  for line in shell.read(page):gmatch("([^\n]*)\n") do
+    local fence, code = line:match("^```(.*)"), ""
+    if fence then
+      language = not language and fence or nil
+    elseif language == "lua" then
+      code = line
+    elseif language == "sh" then
+      code = command_as_lua(line)
+    end
+    lines[#lines + 1] = code
+  end
+  local script = table.concat(lines, "\n")
+  return script, script:find("%S") ~= nil
+end
+
+local pages = {}
+for page in shell.run("ls README.md docs/*.md").out:gmatch("%S+") do
+  pages[#pages + 1] = not page:find("reference") and page or nil
+end
+
+describe("the manual", function()
+  local samples
+
+  lazy_setup(function()
+    samples = shell.folder()
+    sample_files(samples)
+  end)
+
+  lazy_teardown(function()
+    shell.remove(samples)
+  end)
+
+  for _, page in ipairs(pages) do
+    local script, has_code = script_of(page)
+    local needs_card = script:find('"cuda') or script:find("device cuda")
+    if has_code then
+      it(("has code that runs in %s %s"):format(page, needs_card and "#emulator" or "#unsanitized"), function()
+        local folder, name = shell.folder(), page:match("[^/]*$")
+        finally(function()
+          shell.remove(folder)
+        end)
+        shell.write(folder .. "/" .. name, script)
+        local result = shell.run(("cp -r %s/. %s && cd %s && %s"):format(samples, folder, folder, shell.command(name)))
+        assert.equal(0, result.status, result.err)
+        assert.not_matches("warning", result.err)
+      end)
+    end
+  end
+
+  it("has links that lead somewhere", function()
+    for _, page in ipairs(pages) do
+      local prose = shell.read(page):gsub("```.-```", ""):gsub("`[^`\n]*`", "")
+      for target, anchor in prose:gmatch("%]%(([^:)#]*)#?([^:)]*)%)") do
+        local path = target == "" and page or (page:match("^.*/") or "") .. target
+        assert.equal(0, shell.run("test -e " .. shell.quote(path)).status, page .. " links to " .. path)
+        local anchors = { [""] = true }
+        for heading in (anchor == "" and "" or "\n" .. shell.read(path)):gmatch("\n#+ ([^\n]*)") do
+          anchors[heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-")] = true
+        end
+        assert.is_true(anchors[anchor], ("%s links to %s#%s"):format(page, path, anchor))
+      end
+    end
+  end)
+end)
