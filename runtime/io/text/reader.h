@@ -8,8 +8,12 @@
 
 #include <iconv.h>
 
-/* The size of the window, and so the longest line. */
+/* The size of the window, and so the longest line. A fuzzer's small inputs should cross its edge too. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { MW_WINDOW_BYTES = 1 << 10 };
+#else
 enum { MW_WINDOW_BYTES = 1 << 20 };
+#endif
 
 typedef struct mw_reader {
   const char *name;
