@@ -1,5 +1,6 @@
 -- Small generated files under the names that the manual's examples use.
 local mw = require("moonwarp")
+local shell = require("spec.support.shell")
 
 local SIDE = 24
 
@@ -23,6 +24,8 @@ return function(folder)
   end
   mw.image.write(at("labels.nii.gz"), labels)
   mw.image.write(at("atlas_labels.nii.gz"), labels)
+
+  shell.write(at("jobs.csv"), "fixed,moving,transform\nfixed.nii.gz,moving.nii.gz,rigid\n")
 
   local shift = mw.transform.linear({ { 1, 0, 0, 2 }, { 0, 1, 0, 2 }, { 0, 0, 1, 2 } })
   shift:save(at("out_0GenericAffine.mat"))
