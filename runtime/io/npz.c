@@ -37,7 +37,8 @@ static mw_status fail_with_code(const char *verb, const char *path, int code) {
 
 static mw_status check_entry_count(const char *verb, const char *path, uint64_t count) {
   if (count > MW_MOST_ENTRIES)
-    return mw_fail(MW_ERR_FORMAT, "cannot %s %s: it has more than the limit of %d entries", verb, path, MW_MOST_ENTRIES);
+    return mw_fail(MW_ERR_FORMAT, "cannot %s %s: it has more than the limit of %d entries", verb, path,
+                   MW_MOST_ENTRIES);
   return MW_OK;
 }
 

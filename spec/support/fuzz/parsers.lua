@@ -89,7 +89,7 @@ local function image_format(file, others)
   }
 end
 
-local NRRD = "NRRD0004\ntype: uchar\ndimension: 2\nsizes: 2 2\nspacings: 1 2\nunits: \"mm\" \"cm\"\n"
+local NRRD = 'NRRD0004\ntype: uchar\ndimension: 2\nsizes: 2 2\nspacings: 1 2\nunits: "mm" "cm"\n'
 local METAIMAGE = "NDims = 2\nDimSize = 2 2\nElementType = MET_UCHAR\n"
 
 parsers.nifti = image_format("x.nii")
