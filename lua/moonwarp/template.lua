@@ -30,7 +30,7 @@ local DEFORMABLE_SHARE = 4
 ---@field rounds? integer of deformable registration and averaging; 3
 ---@field spacing? number of the template's voxels
 ---@field device? string "cpu" by default
----@field on_subject? fun(index: integer, registration: mw.Registration, scan: mw.Image) gets each subject's final registration, with the template as "fixed", on the rank that made it
+---@field on_subject? fun(index: integer, registration: mw.Registration, scan: mw.Image) gets each final registration, on the rank that made it
 
 local NONE = args.NONE
 local DEFAULTS =

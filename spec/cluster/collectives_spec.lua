@@ -75,7 +75,7 @@ describe("a cluster #device", function()
     local values = require("moonwarp.cluster.values")
     local list = values.gather({ name = "a\0" .. rank, tensor = sample(rank, 2, "int16"), { 1 / 3, false } })
     assert.same({ "a\0" .. size - 1, { 1 / 3, false } }, { list[size].name, list[size][1] })
-    assert_same_tensor(sample(size - 1, 2, "int16"), list[size].tensor)
+    assert_same_tensor(sample(size - 1, 2, "int16"), values.to(list, target.device)[size].tensor)
     assert.equal(size - 1, values.broadcast(rank, size - 1))
   end)
 

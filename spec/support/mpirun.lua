@@ -15,7 +15,7 @@ local LAUNCHER = table.concat({
 
 ---Whether the emulator is built. In CI it must be.
 mpirun.has_emulator = os.getenv("CI") ~= nil
-  or io.open((shell.executable:gsub("[^/]*$", "emulator/plain/libmoonwarp_cuda.so"))) ~= nil
+  or io.open((shell.executable:gsub("[^/]*$", "emulator/plain/libmoonwarp_cuda.so", 1))) ~= nil
 
 ---The command line that runs `program`, itself a command line, on some ranks. `flags` are mpirun's.
 function mpirun.wrap(ranks, program, flags)

@@ -1,4 +1,4 @@
--- Plain Lua values between ranks: numbers, strings, booleans, tensors, and tables of them.
+-- Plain Lua values between ranks: numbers, strings, booleans, tensors, and tables of them. Tensors arrive on the CPU.
 local C = require("moonwarp.c")
 local buffer = require("string.buffer")
 local cluster = require("moonwarp.cluster")
@@ -12,7 +12,7 @@ local handle = require("moonwarp.handle")
 
 local values = {}
 
----Replaces each tensor by { bytes, shape, type, device }, and wraps each table as { items = ... } to tell them apart.
+---Replaces each tensor by { bytes, shape, type }, and wraps each table as { items = ... } to tell them apart.
 ---@param value any
 ---@return any
 local function flatten(value)
@@ -20,7 +20,7 @@ local function flatten(value)
     local length = value:size() * dtypes.by_name[value.dtype].bytes
     local bytes = ffi.new("char[?]", length)
     handle.run(C.mw_to_host, value, bytes)
-    return { ffi.string(bytes, length), value.shape, value.dtype, value.device }
+    return { ffi.string(bytes, length), value.shape, value.dtype }
   elseif type(value) ~= "table" then
     return value
   end
@@ -37,8 +37,7 @@ local function restore(flat)
   if type(flat) ~= "table" then
     return flat
   elseif not flat.items then
-    local dtype, device = convert.placement("cluster", { dtype = flat[3], device = flat[4] })
-    return handle.call(C.mw_from_host, flat[1], convert.shape("cluster", flat[2]), dtype, device)
+    return handle.call(C.mw_from_host, flat[1], convert.shape("cluster", flat[2]), dtypes.by_name[flat[3]].id, C.MW_CPU)
   end
   local items = {}
   for key, item in each(flat.items) do
@@ -64,6 +63,17 @@ end
 ---@return any
 local function decode(bytes)
   return restore(buffer.decode(files.to_text(bytes)))
+end
+
+---Moves the tensors of a value that has arrived.
+---@param value any
+---@param device string
+---@return any
+function values.to(value, device)
+  for key, item in each(type(value) == "table" and value or {}) do
+    value[key] = values.to(item, device)
+  end
+  return handle.is_tensor(value) and value:to(device) or value
 end
 
 ---The value of `root`, on every rank.

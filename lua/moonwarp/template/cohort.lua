@@ -59,7 +59,7 @@ local function levels_of(data)
   local low = some:quantile(BACKGROUND):item()
   local above = some - low
   local contrast = above:clip(0, math.huge):mean():item()
-  if not (contrast > 0) then
+  if contrast == 0 then
     errors.raise("it is almost empty")
   end
   for _ = 1, 5 do

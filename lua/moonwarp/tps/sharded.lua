@@ -83,9 +83,10 @@ end
 ---@return mw.Tensor cloud, table<string, mw.Tensor> trajectories
 function Sharded:get(name)
   local owner = args.choice("get", "demonstration", name, sharded.check("get", self)._owners)
-  return unpack(values.ask(owner, "get " .. name, function()
+  local parts = values.ask(owner, "get " .. name, function()
     return { self._shard:get(name) }
-  end))
+  end)
+  return unpack(values.to(parts, self.device))
 end
 
 ---Registers each rank's demonstrations with `scene`, and gives every rank one ranking of them all.

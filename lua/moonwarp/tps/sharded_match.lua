@@ -27,17 +27,18 @@ local metatable = { __name = "a sharded match", __index = Match }
 ---Puts rows back into the order in which the demonstrations were dealt out.
 ---@param answers table[] by rank
 ---@param key string
+---@param device string
 ---@return mw.Tensor
-local function merged(answers, key)
+local function merged(answers, key, device)
   local places, rows = {}, {}
   for i, answer in ipairs(answers) do
     local part = answer[key]
     if part then
-      places[#places + 1] = ops.arange(#part, { dtype = "int64", device = part.device }) * #answers + (i - 1)
+      places[#places + 1] = ops.arange(#part, { dtype = "int64" }) * #answers + (i - 1)
       rows[#rows + 1] = part
     end
   end
-  return handle.keep(ops.dynamic_stitch(places, rows))
+  return ops.dynamic_stitch(places, rows):to(device)
 end
 
 ---@param whole mw.ShardedLibrary
@@ -68,7 +69,8 @@ function sharded_match.new(whole, scene)
     self._part = whole._shard:register(scene)
     return { scores = self._part.scores, costs = self._part.costs }
   end)
-  self.scores, self.costs = merged(answers, "scores"), merged(answers, "costs")
+  self.scores = handle.keep(merged(answers, "scores", whole.device))
+  self.costs = handle.keep(merged(answers, "costs", whole.device))
   for place, index in ipairs(self.scores:to("cpu"):argsort():totable()) do
     self.ranking[place] = whole._names[index + 1]
   end
@@ -94,7 +96,8 @@ end
 ---@return any
 local function ask(fn, self, name, answer, detail)
   local owner = args.choice(fn, "demonstration", name, check(fn, self)._library._owners)
-  return values.ask(owner, ("%s %s %s"):format(fn, name, detail or ""), answer, self._part)
+  local question = ("%s %s %s"):format(fn, name, tostring(detail or ""))
+  return values.to(values.ask(owner, question, answer, self._part), self._library.device)
 end
 
 ---A copy of a demonstration's cloud, warped into the scene.
@@ -134,7 +137,8 @@ function Match:trajectory_cost(name)
   local paths = ask("trajectory_cost", self, name, function(part)
     return match.warped_paths(part, name)
   end)
-  return merged(values.gather({ cost = self._part and match.cost_against(self._part, paths) }), "cost")
+  local answers = values.gather({ cost = self._part and match.cost_against(self._part, paths) })
+  return merged(answers, "cost", self._library.device)
 end
 
 ---An ordinary match with one demonstration, which a rank can then draw or use by itself.
