@@ -57,9 +57,9 @@ function library.new(opts)
   local native = ffi.new("mw_library *[1]")
   handle.run(C.mw_library_new, c_options, convert.device("tps.library", options.device), native)
   return setmetatable({
+    _native = ffi.gc(native[0], C.mw_library_release), -- first, as the next line can fail
     device = ops.zeros(0, { device = options.device }).device,
     _options = options,
-    _native = ffi.gc(native[0], C.mw_library_release),
     _list = {},
     _by_name = {},
   }, metatable)

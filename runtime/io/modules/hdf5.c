@@ -29,6 +29,7 @@ struct mw_hdf5 {
   hsize_t file_bytes;
   link_name *links;
   int64_t count, capacity;
+  bool out_of_memory; /* for the links */
   char path[];
 };
 
@@ -112,17 +113,22 @@ static void close_file(mw_hdf5 *file) {
   free(file);
 }
 
-static herr_t add_link(MW_UNUSED hid_t group, const char *name, const H5L_info_t *link, void *context) {
-  mw_hdf5 *file = context;
+static bool keep_link(mw_hdf5 *file, const char *name, H5L_type_t type) {
   if (file->count == file->capacity) {
     file->capacity = 2 * file->capacity + 16;
     link_name *grown = realloc(file->links, file->capacity * sizeof *grown);
     if (!grown)
-      return -1;
+      return false;
     file->links = grown;
   }
-  file->links[file->count] = (link_name){strdup(name), link->type};
-  return file->links[file->count++].name ? 0 : -1;
+  file->links[file->count] = (link_name){strdup(name), type};
+  return file->links[file->count++].name != NULL;
+}
+
+static herr_t add_link(MW_UNUSED hid_t group, const char *name, const H5L_info_t *link, void *context) {
+  mw_hdf5 *file = context;
+  file->out_of_memory = !keep_link(file, name, link->type);
+  return file->out_of_memory ? -1 : 0;
 }
 
 /* A soft link may lead through an external one. */
@@ -141,7 +147,7 @@ static mw_status list_links(mw_hdf5 *file) {
   if (file->id < 0 || H5Fget_filesize(file->id, &file->file_bytes) < 0 ||
       add_link(file->id, ".", &(H5L_info_t){.type = H5L_TYPE_HARD}, file) < 0 ||
       H5Lvisit(file->id, H5_INDEX_NAME, H5_ITER_INC, add_link, file) < 0)
-    return fail_to("read", file->path, NULL);
+    return file->out_of_memory ? mw_fail(MW_ERR_MEMORY, "out of memory") : fail_to("read", file->path, NULL);
   return MW_OK;
 }
 
