@@ -96,7 +96,7 @@ describe("the library", function()
     assert.is_true(count > 50)
   end)
 
-  it("loads in plain luajit, and sets no globals", function()
+  it("loads in plain luajit, and sets no globals #unsanitized", function()
     local code = [[
       setmetatable(_G, { __newindex = error })
       print(require("moonwarp").arange(3):sum():item())

@@ -6,7 +6,7 @@ local function is_freed(tensor)
 end
 
 describe("memory", function()
-  it("stays under 500 MB in a loop of 100 MB temporaries", function()
+  it("stays under 500 MB in a loop of 100 MB temporaries #unsanitized", function()
     local result = shell.moonwarp(
       "-e",
       [[
@@ -20,7 +20,7 @@ describe("memory", function()
     assert.is_true(tonumber(result.out) * 1024 < 500e6, result.out)
   end)
 
-  it("is counted, freed at once, and returned", function()
+  it("is counted, freed at once, and returned #unsanitized", function()
     mw.trim_memory()
     local before, x = mw.memory().live, mw.zeros(1e6)
     assert.equal(4e6, mw.memory().live - before)

@@ -74,7 +74,7 @@ describe("the executable", function()
     end
   end)
 
-  it("describes itself and the machine", function()
+  it("describes itself and the machine #unsanitized", function()
     assert.equal("moonwarp " .. mw.version .. "\n", shell.moonwarp("--version").out)
     assert.matches("^Usage", shell.moonwarp("--help").out)
     local result = shell.run("MOONWARP_ISA=baseline MOONWARP_THREADS=3 " .. shell.command("info"))

@@ -122,7 +122,7 @@ describe("load and save", function()
     assert.is_true(shell.read(at("a.h5")) == shell.read(at("b.h5")))
   end)
 
-  it("refuse an HDF5 file that would crash the library", function()
+  it("refuse an HDF5 file that would crash the library #unsanitized", function()
     mw.save(at("a.h5"), { x = "text" })
     local bytes = shell.read(at("a.h5"))
     local length_of_text = bytes:find("GCOL", 1, true) + 23 -- in the heap of strings

@@ -68,7 +68,7 @@ describe("mw.grad #device", function()
 end)
 
 describe("a chain of a million nodes", function()
-  it("is walked and freed", function()
+  it("is walked and freed #unsanitized", function()
     local x = mw.tensor(1):requires_grad()
     local y = x
     for _ = 1, 1e6 do

@@ -12,7 +12,7 @@ local function check(script, least_calls)
   assert.is_true(calls > (os.getenv("PROPERTY_ONLY") and 0 or least_calls))
 end
 
-describe("a bad value in any argument or option", function()
+describe("a bad value in any argument or option #unsanitized", function()
   it("of any Lua function or method gives a result, or an error that names it at the user's line", function()
     check("spec/properties/bad_calls.lua", 5000)
   end)

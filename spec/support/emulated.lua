@@ -9,6 +9,7 @@ end
 ffi.cdef([[
   void cuda_emulator_fail_next_kernel(int error);
   void cuda_emulator_set_memory(size_t bytes);
+  int64_t cuda_emulator_refuse_allocations(int64_t first, bool lasting);
   int64_t cuda_emulator_launches(void);
   int64_t cuda_emulator_synchronisations(void);
 ]])
@@ -17,6 +18,7 @@ local library = ffi.load(folder .. "/libcuda_emulator.so")
 local emulated = {
   fail_next_kernel = library.cuda_emulator_fail_next_kernel,
   set_memory = library.cuda_emulator_set_memory,
+  refuse_allocations = library.cuda_emulator_refuse_allocations,
 }
 
 ---How many kernels `fn` launches, and how often it waits for the device.

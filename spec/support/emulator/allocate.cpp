@@ -18,6 +18,17 @@ namespace {
 CUmemPoolHandle_st pools[max_devices];
 size_t bytes_outside_pool[max_devices];
 
+struct {
+  int64_t made, first_refused;
+  bool persists;
+} requests;
+
+/** A single refusal takes two requests, as the core asks again after trimming the pool. */
+bool refuses() {
+  int64_t past = ++requests.made - requests.first_refused;
+  return requests.first_refused > 0 && past >= 0 && (requests.persists || past < 2);
+}
+
 size_t free_bytes(int device) {
   size_t taken = pools[device].reserved + bytes_outside_pool[device];
   return settings.memory_bytes - std::min(taken, settings.memory_bytes);
@@ -27,7 +38,7 @@ cudaError_t allocate(void **pointer, size_t bytes, int device, bool is_pooled) {
   *pointer = nullptr;
   if (bytes == 0)
     return cudaSuccess;
-  Allocation *allocation = map_allocation(bytes, device);
+  Allocation *allocation = refuses() ? nullptr : map_allocation(bytes, device);
   if (allocation == nullptr)
     return cudaErrorMemoryAllocation;
   allocation->is_pooled = is_pooled;
@@ -62,6 +73,15 @@ cudaError_t free_now(void *pointer, bool is_pinned) {
 }
 
 } // namespace
+
+/** For the specs: refuses allocation number `first`, counted from 1, and if `lasting` all later ones; 0 refuses none.
+ * Returns how many were asked for since the last call. */
+extern "C" int64_t cuda_emulator_refuse_allocations(int64_t first, bool lasting) {
+  Lock lock;
+  int64_t made = requests.made;
+  requests = {0, first, lasting};
+  return made;
+}
 
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
   return api_call([&] {
