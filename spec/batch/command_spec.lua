@@ -37,7 +37,7 @@ odd,f.npy,m1.npy,rigit
     assert.matches("5 rows: 2 ok, 3 failed; 3 ran now", done.out)
     assert.equal("failed ok failed ok failed", study:statuses())
     local summary = study:summary()
-    assert.matches("torn.npy is cut short", summary[3].notes)
+    assert.matches("^%.%./torn.npy is cut short", summary[3].notes)
     assert.same({ "rigid", "1", "-4.5" }, { summary[2].transform, summary[2].inlier_share, summary[2].age })
     assert.equal("cloud\nindex.html\nscan\nsummary.csv\n", study:shell("ls out").out)
     assert.close(clouds.outline(80), (mw.points.read(study:path("out/cloud/warped.npy"))), 1e-6)

@@ -261,7 +261,8 @@ local function read_flags(batch, row)
 
   flags.device = cells.device and not MISSING[cells.device:lower()] and cells.device:lower() or nil
   if cells.threads and not MISSING[cells.threads:lower()] then
-    flags.threads = tonumber(cells.threads:match("^([1-9]%d*)[.,]?0?$"))
+    local count = tonumber((cells.threads:gsub(",", "."))) or 0
+    flags.threads = count >= 1 and count % 1 == 0 and count or nil
     local problem = "threads cannot be %s; write a whole number of at least 1"
     problems[#problems + 1] = not flags.threads and problem:format(errors.describe(cells.threads)) or nil
   end

@@ -109,7 +109,7 @@ function worker.serve(descriptor, parent)
     local asked = receive(descriptor)
     while asked and libc.mw_worker_getppid() == parent do
       local _, problem = errors.try(ops.scope, register, asked.flags, asked.job)
-      send(descriptor, { problem = problem and problem:gsub("^%(command line%):%d+: ", "") })
+      send(descriptor, { problem = problem })
       asked = receive(descriptor)
     end
   end)
@@ -132,7 +132,8 @@ function Worker:start()
     errors.raise("cannot start a process for the rows: %s", system.reason())
   end
   keep_from_children(ends[0])
-  local code = "package.path, package.cpath = %q, %q; require('moonwarp.batch.worker').serve(%d, %d)"
+  -- A tail call leaves no line of this code for errors to point at.
+  local code = "package.path, package.cpath = %q, %q; return require('moonwarp.batch.worker').serve(%d, %d)"
   local words = { "moonwarp", "-e", code:format(package.path, package.cpath, ends[1], libc.mw_worker_getpid()) }
   local arguments = ffi.new("const char *[4]", words)
   local failure =
