@@ -31,6 +31,11 @@ for i = 0, {count} do
   mw.image.write(i .. ".nii.gz", grid:with_data(head:sample(points):reshape(shape):astype("float32")))
 end
 """
+SLICES = """
+for i = 0, 4 do
+  mw.image.write(i .. ".nrrd", mw.image.new(mw.image.read(i .. ".nii.gz").data[20], { spacing = 4 }))
+end
+"""
 CLOUDS = """
 local cloud = mw.rand({ 300, 3 }) * { 3, 2, 1 }
 mw.points.write("fixed.ply", cloud)
@@ -74,14 +79,14 @@ def resident_megabytes(process):
 
 
 def memory(count=200):
-    make_scans(4, 6)
-    subprocess.run([MOONWARP, "-e", CLOUDS], check=True)
-    pairs = [("0.nii.gz", f"{i}.nii.gz") for i in range(1, 5)] + [("fixed.ply", "moving.ply")]
+    make_scans(4, 4)
+    subprocess.run([MOONWARP, "-e", SLICES, "-e", CLOUDS], check=True)
+    pairs = [("0.nii.gz", "1.nii.gz"), *[("0.nrrd", f"{i}.nrrd") for i in range(1, 5)], *[("fixed.ply", "moving.ply")] * 5]
     kinds = ("deformable", "affine", "rigid")
-    write_table((f"s{i}", *pairs[i % 5], kinds[i % 3]) for i in range(count + 1))  # the last is running when we look
+    write_table((f"s{i}", *pairs[i % 10], kinds[i % 3]) for i in range(count + 1))  # the last is running when we look
     with subprocess.Popen(BATCH, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         for row, _ in enumerate((line for line in process.stderr if line.startswith("[")), 1):
-            if row in (20, 50, 100, 150, count):
+            if row in (30, 50, 80, 110, 140, 170, count):
                 now, peak = resident_megabytes(process.pid)
                 print(f"after {row} rows: {now:.0f} MB resident, peak {peak:.0f} MB")
     assert process.returncode == 0
