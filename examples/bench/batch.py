@@ -81,7 +81,11 @@ def resident_megabytes(process):
 def memory(count=200):
     make_scans(4, 4)
     subprocess.run([MOONWARP, "-e", SLICES, "-e", CLOUDS], check=True)
-    pairs = [("0.nii.gz", "1.nii.gz"), *[("0.nrrd", f"{i}.nrrd") for i in range(1, 5)], *[("fixed.ply", "moving.ply")] * 5]
+    pairs = [
+        ("0.nii.gz", "1.nii.gz"),
+        *[("0.nrrd", f"{i}.nrrd") for i in range(1, 5)],
+        *[("fixed.ply", "moving.ply")] * 5,
+    ]
     kinds = ("deformable", "affine", "rigid")
     write_table((f"s{i}", *pairs[i % 10], kinds[i % 3]) for i in range(count + 1))  # the last is running when we look
     with subprocess.Popen(BATCH, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:

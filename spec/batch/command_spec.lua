@@ -62,7 +62,7 @@ odd,f.npy,m1.npy,rigit
     study:shell([[
       touch -r m1.npy time && cat m2.npy >m1.npy && touch -r time m1.npy
       sed -i /^r2/s/rigid/similarity/ jobs.csv
-      rm out/r3/to_fixed.npz
+      rm out/r3/to_fixed.npz && touch out/index-2.html
       truncate -s 100 out/r4/warped.npy out/r5/report.json
       mkdir out/r3/.unfinished out/r6/.unfinished && touch out/r3/.unfinished/half out/r6/.unfinished/half]])
     assert.equal("r1 r2 r3 r4 r5", study:batch().ran)
@@ -191,9 +191,22 @@ describe("the page of a batch", function()
       rows[i], outcomes[i] = { name = "row" .. i, line = i }, { status = case[1], notes = {}, result = result }
     end
     local page, order = require("moonwarp.batch.page").html({ path = "jobs.csv", rows = rows }, outcomes), ""
-    for number in page:gmatch(">row(%d)<") do
+    for number in page["index.html"]:gmatch(">row(%d)<") do
       order = order .. number
     end
     assert.equal("53412", order)
+  end)
+
+  it("goes on in further files after 240 pictures", function()
+    local rows, outcomes, result = {}, {}, { transform = "rigid", picture = "p.svg", figures = {} }
+    for i = 1, 500 do
+      rows[i], outcomes[i] =
+        { name = "row" .. i }, { status = i <= 250 and "doubtful" or "ok", notes = {}, result = result }
+    end
+    local pages = require("moonwarp.batch.page").html({ path = "jobs.csv", rows = rows }, outcomes)
+    for name, count in pairs({ ["index.html"] = 240, ["index-2.html"] = 240, ["index-3.html"] = 20 }) do
+      assert.equal(count, select(2, pages[name]:gsub("<img", "")))
+      assert.matches('href="index-2.html#ok">250 ok', pages[name], 1, true)
+    end
   end)
 end)

@@ -44,6 +44,18 @@ describe("a batch of images and clouds", function()
     assert.matches("torn.npy", study:summary()[4].notes)
   end)
 
+  it("lets a rank that is done take rows from another's end", function()
+    local lines = { "name,fixed,moving" }
+    study:write("torn.npy", "torn")
+    for i = 1, 11 do
+      lines[i + 1] = i .. (i % 2 == 1 and ",f.nii,m.nii" or ",torn.npy,torn.npy")
+    end
+    study:write("uneven.csv", table.concat(lines, "\n"))
+    local done = study:shell(mpirun.command(2, "batch", "uneven.csv", "-o", "out"))
+    assert.matches("6 ok, 5 failed; 11 ran now", done.out)
+    assert.matches("%[11/11%].*%[7/11%]", done.err)
+  end)
+
   it("ends with a message when the ranks cannot start", function()
     local done = study:shell("touch out; " .. mpirun.command(2, "batch", "jobs.csv", "-o", "out"))
     assert.equal(1, done.status)

@@ -76,7 +76,7 @@ describe("a table of jobs", function()
   it("refuses names that are not a new folder of DIR", function()
     study:shell("mkdir -p out && ln -sfn .. out/link && touch out/file")
     local names = { "..", ".", "../x", "/tmp/x", "a/b", "..\\x", ".batch", "a\nb", "", ("x"):rep(201), "Summary.csv" }
-    for _, name in ipairs({ "index.html", "link", "file", "FIRST", unpack(names) }) do
+    for _, name in ipairs({ "index.html", "index-2.html", "link", "file", "FIRST", unpack(names) }) do
       local rows = checked(('name,fixed,moving\nfirst,f.npy,m1.npy\n"%s",f.npy,m1.npy\n'):format(name))
       assert.same({ 0, 1 }, { #rows[1].problems, #rows[2].problems }, name)
       assert.is_nil(rows[2].flags)

@@ -6,10 +6,6 @@
  *               kill-all, interrupt: the process FAULT_MAIN gets SIGKILL or SIGINT first
  *   FAULT_LOG   a file to list the calls of fsync and rename in
  */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>

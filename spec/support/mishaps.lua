@@ -6,8 +6,9 @@ local mishaps = {}
 
 ---Builds faults.c in the study's folder.
 function mishaps.prepare(study)
-  local built =
-    shell.run(("cc -shared -fPIC spec/support/faults.c -o %s -ldl"):format(shell.quote(study:path("faults.so"))))
+  local built = shell.run(
+    ("cc -D_GNU_SOURCE -shared -fPIC spec/support/faults.c -o %s -ldl"):format(shell.quote(study:path("faults.so")))
+  )
   assert.equal(0, built.status, built.err)
 end
 

@@ -25,6 +25,12 @@ local jobs = {}
 -- What a batch writes beside the rows' folders.
 jobs.SUMMARY, jobs.PAGE = "summary.csv", "index.html"
 
+---@param number integer from 1
+---@return string
+function jobs.page_name(number)
+  return number == 1 and jobs.PAGE or ("index-%d.html"):format(number)
+end
+
 local MOST_NAME_BYTES = 200
 
 ---@param text string
@@ -116,7 +122,7 @@ local function name_problem(name)
     return "a name cannot begin with a dot"
   elseif #name > MOST_NAME_BYTES then
     return ("a name cannot be longer than %d bytes"):format(MOST_NAME_BYTES)
-  elseif name:lower() == jobs.SUMMARY or name:lower() == jobs.PAGE then
+  elseif name:lower() == jobs.SUMMARY or name:lower():find("^index%-?%d*%.html$") then
     return "the batch needs this name for its summary"
   end
 end

@@ -5,8 +5,9 @@ local jobs = require("moonwarp.batch.jobs")
 
 local page = {}
 
--- The browser lays out only the groups that are in view. The count fills 1, 2, 3, 4, 5 or 6 columns.
-local GROUP = 60
+-- A browser may load all of a local page's pictures at once, so a long table is cut into pages. One holds 240 rows with
+-- a picture, or 20 times as many without.
+local PAGE_ROOM, PICTURE_ROOM = 4800, 20
 
 local SECTIONS = {
   { status = "doubtful", title = "Doubtful", advice = "Look at each before you use it." },
@@ -43,8 +44,11 @@ h2 { margin: 1.5rem 0 .8rem; font-size: 1.1rem; color: var(--mark); }
 small, .facts { color: var(--faint); font-size: .85rem; font-weight: normal; }
 h2 small { margin-left: .5rem; }
 .group { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 26rem), 1fr)); gap: 1rem;
-  margin-bottom: 1rem; content-visibility: auto; contain-intrinsic-height: auto 500rem; }
-.group.text { gap: .4rem; grid-template-columns: 1fr; contain-intrinsic-height: auto 200rem; }
+  margin-bottom: 1rem; }
+.group.text { gap: .4rem; grid-template-columns: 1fr; }
+nav { display: flex; flex-wrap: wrap; align-items: baseline; gap: .3rem; margin: 1rem 1.5rem; }
+nav a { padding: .1rem .5rem; border: 1px solid var(--line); border-radius: 4px; text-decoration: none; }
+nav a[aria-current] { background: var(--text); color: var(--card); }
 article { overflow: hidden; overflow-wrap: anywhere; background: var(--card); border: 1px solid var(--line);
   border-left: 4px solid var(--mark); border-radius: 6px; }
 h3 { margin: .6rem .8rem 0; font-size: 1rem; }
@@ -137,38 +141,67 @@ local function rows_of(outcomes, status)
   return with_pictures, without
 end
 
+---Deals the rows to pages, in the order in which they are shown.
 ---@param batch mw.BatchTable
 ---@param outcomes mw.BatchOutcome[]
----@return string
-function page.html(batch, outcomes)
-  local title, links, body = escaped(batch.path:match("[^/]*$")), {}, {}
-  local function add_groups(indices, class)
-    for first = 1, #indices, GROUP do
-      body[#body + 1] = ('<div class="%s">'):format(class)
-      for at = first, math.min(first + GROUP - 1, #indices) do
-        body[#body + 1] = article(batch.rows[indices[at]], outcomes[indices[at]])
-      end
-      body[#body + 1] = "</div>"
-    end
-  end
+---@return string[][] bodies each page's HTML, in pieces
+---@return string links to where each status begins
+local function lay_out(batch, outcomes)
+  local bodies, links, room = { {} }, "", PAGE_ROOM
   for _, section in ipairs(SECTIONS) do
-    local status = section.status
-    local with_pictures, without = rows_of(outcomes, status)
-    local count = #with_pictures + #without
-    if count > 0 then
-      links[#links + 1] = ('<a class="%s" href="#%s">%d %s</a>'):format(status, status, count, status)
-      local opening = '<section class="%s" id="%s"><h2>%s <small>%s</small></h2>'
-      body[#body + 1] = opening:format(status, status, section.title, section.advice)
-      add_groups(with_pictures, "group")
-      add_groups(without, "group text")
-      body[#body + 1] = "</section>"
+    local status, lists = section.status, { rows_of(outcomes, section.status) }
+    local titled_page
+    for kind, indices in ipairs(lists) do
+      local at, size = 1, kind == 1 and PICTURE_ROOM or 1
+      while at <= #indices do
+        if room < size then
+          bodies[#bodies + 1], room = {}, PAGE_ROOM
+        end
+        local body, last = bodies[#bodies], math.min(#indices, at + math.floor(room / size) - 1)
+        if not titled_page then
+          local link = '<a class="%s" href="%s#%s">%d %s</a>'
+          links = links .. link:format(status, jobs.page_name(#bodies), status, #lists[1] + #lists[2], status)
+        end
+        body[#body + 1] = ('<section class="%s">'):format(status)
+        if titled_page ~= #bodies then
+          body[#body + 1] = ('<h2 id="%s">%s <small>%s</small></h2>'):format(status, section.title, section.advice)
+        end
+        body[#body + 1] = kind == 1 and '<div class="group">' or '<div class="group text">'
+        for place = at, last do
+          body[#body + 1] = article(batch.rows[indices[place]], outcomes[indices[place]])
+        end
+        body[#body + 1] = "</div></section>"
+        titled_page, room, at = #bodies, room - size * (last + 1 - at), last + 1
+      end
     end
   end
+  return bodies, links
+end
+
+---@param current integer
+---@param count integer
+---@return string
+local function navigation(current, count)
+  local links = {}
+  for number = 1, count do
+    local mark = number == current and ' aria-current="page"' or ""
+    links[number] = ('<a href="%s"%s>%d</a>'):format(jobs.page_name(number), mark, number)
+  end
+  return count > 1 and ("<nav>Page %s</nav>\n"):format(table.concat(links)) or ""
+end
+
+---@param batch mw.BatchTable
+---@param outcomes mw.BatchOutcome[]
+---@return table<string, string> # each page's HTML by its file's name
+function page.html(batch, outcomes)
+  local title, bodies, links = escaped(batch.path:match("[^/]*$")), lay_out(batch, outcomes)
   local header = '<title>%s: moonwarp batch</title>\n<header><h1>%s</h1>%s<a href="%s">%s</a></header>\n'
-  return HEAD
-    .. header:format(title, title, table.concat(links), jobs.SUMMARY, jobs.SUMMARY)
-    .. table.concat(body, "\n")
-    .. "\n</html>\n"
+  local top, pages = HEAD .. header:format(title, title, links, jobs.SUMMARY, jobs.SUMMARY), {}
+  for number, body in ipairs(bodies) do
+    local others = navigation(number, #bodies)
+    pages[jobs.page_name(number)] = top .. others .. table.concat(body, "\n") .. "\n" .. others .. "</html>\n"
+  end
+  return pages
 end
 
 return page

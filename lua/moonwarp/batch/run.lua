@@ -39,6 +39,7 @@ local PENDING = { status = "pending", notes = {} }
 ---@field ran integer how many rows it has run
 ---@field full_disks integer
 ---@field locks_are_shared boolean all ranks see each other's locks
+---@field keeps_summary boolean it writes the summary during the run too
 ---@field summary_due number
 local Run = {}
 
@@ -61,8 +62,15 @@ function run.new(batch, store, task, on_row)
     worker = worker.new(),
     ran = 0,
     full_disks = 0,
-    summary_due = task.count == 1 and cluster.rank == 0 and ops.clock() + LEAST_SECONDS_BETWEEN_SUMMARIES or math.huge,
+    keeps_summary = task.count == 1 and cluster.rank == 0,
   }, { __index = Run })
+end
+
+---When to write the summary next, so that it takes a fiftieth of the time at most.
+---@param seconds number what writing it takes
+---@return number
+local function next_summary(seconds)
+  return ops.clock() + math.max(LEAST_SECONDS_BETWEEN_SUMMARIES, 50 * seconds)
 end
 
 ---@param ... string
@@ -105,7 +113,7 @@ end
 
 ---Checks every row of the share, and finds those that are left to do. The ranks split the work.
 function Run:survey()
-  local found = {}
+  local found, start = {}, ops.clock()
   for place = cluster.rank + 1, #self.share, cluster.size do
     local index = self.share[place]
     local row = self.batch.rows[index]
@@ -115,6 +123,7 @@ function Run:survey()
       self.store:tidy(row)
     end
   end
+  self.summary_due = next_summary(cluster.size * (ops.clock() - start))
 
   -- Some file systems keep locks apart for each node. More than one rank then gets this one.
   local holders, trial = 0, TRIAL .. (self.share[1] or 0)
@@ -186,12 +195,12 @@ function Run:attempt(place, done)
   return true
 end
 
----Keeps the page of a long run fresh, for a fiftieth of its time at most.
+---Keeps the page of a long run fresh.
 function Run:refresh_summary()
   local start = ops.clock()
-  if start >= self.summary_due then
+  if self.keeps_summary and start >= self.summary_due then
     errors.try(self.write_summary, self) -- a lasting error shows at the end
-    self.summary_due = ops.clock() + math.max(LEAST_SECONDS_BETWEEN_SUMMARIES, 50 * (ops.clock() - start))
+    self.summary_due = next_summary(ops.clock() - start)
   end
 end
 
@@ -254,7 +263,12 @@ function Run:write_summary()
     for index, row in ipairs(self.batch.rows) do
       outcomes[index] = self.outcomes[index] or self:look_up(row) or PENDING
     end
-    store:publish({ [jobs.SUMMARY] = summary.csv(self.batch, outcomes), [jobs.PAGE] = page.html(self.batch, outcomes) })
+    local contents, stale = page.html(self.batch, outcomes), 2
+    contents[jobs.SUMMARY] = summary.csv(self.batch, outcomes)
+    store:publish(contents)
+    while contents[jobs.page_name(stale)] or os.remove(store.path .. "/" .. jobs.page_name(stale)) do
+      stale = stale + 1
+    end
   end)
   store:unlock(WRITER)
   if problem then
