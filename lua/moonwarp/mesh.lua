@@ -27,7 +27,7 @@ local function read_faces(fn, faces)
   return convert.ids(fn, "faces", corners), convert.ids(fn, "faces", sizes)
 end
 
----@class mw.MeshOpts
+---@class mw.MeshOptions
 ---@field normals? mw.TensorLike [n, 3]
 ---@field properties? table<string, table<string, mw.Property>> such as `{ vertex = { red = values } }`
 
@@ -36,7 +36,7 @@ end
 ---    mw.mesh.new({ { 0, 0, 0 }, { 1, 0, 0 }, { 0, 1, 0 } }, { { 0, 1, 2 } })
 ---@param vertices mw.TensorLike [n, 2 or 3]
 ---@param faces? mw.TensorLike vertex numbers from 0: [m, k], or lists of any lengths
----@param opts? mw.MeshOpts
+---@param opts? mw.MeshOptions
 ---@return mw.Mesh
 function M.new(vertices, faces, opts)
   local fn = "mesh.new"

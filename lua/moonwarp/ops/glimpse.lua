@@ -24,11 +24,11 @@ local Options = ffi.typeof("mw_glimpse_options")
 ---@param images mw.TensorLike [B, H, W, C]
 ---@param size integer[] { h, w }
 ---@param offsets mw.TensorLike [B, 2], as (row, column)
----@param options? mw.GlimpseOptions
+---@param opts? mw.GlimpseOptions
 ---@return mw.Tensor # [B, h, w, C]
-function M.extract_glimpse(images, size, offsets, options)
+function M.extract_glimpse(images, size, offsets, opts)
   local fn = "extract_glimpse"
-  local chosen = args.options(fn, options, DEFAULTS)
+  local options = args.options(fn, opts, DEFAULTS)
   args.list(fn, "size", size, 2)
   local batch = convert.tensor(fn, "images", images, nil, handle.is_tensor(offsets) and offsets.device or nil)
   return handle.call(
@@ -39,9 +39,9 @@ function M.extract_glimpse(images, size, offsets, options)
     convert.tensor(fn, "offsets", offsets, "float32", batch.device),
     Options(
       ffi.sizeof(Options),
-      args.boolean(fn, "centered", chosen.centered),
-      args.boolean(fn, "normalized", chosen.normalized),
-      args.choice(fn, "noise", chosen.noise, NOISES)
+      args.boolean(fn, "centered", options.centered),
+      args.boolean(fn, "normalized", options.normalized),
+      args.choice(fn, "noise", options.noise, NOISES)
     )
   )
 end

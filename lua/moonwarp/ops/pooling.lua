@@ -54,20 +54,20 @@ end
 ---
 ---    local peaks = mw.max_pool3d(mw.rand({ 1, 8, 8, 8, 1 }), { window = 3, strides = 1, padding = "SAME" })
 ---@param x mw.TensorLike [N, D, H, W, C] or [N, C, D, H, W]
----@param options mw.PoolOptions
+---@param opts mw.PoolOptions
 ---@return mw.Tensor
-function M.max_pool3d(x, options)
-  return pool("max_pool3d", C.mw_max_pool3d, x, options)
+function M.max_pool3d(x, opts)
+  return pool("max_pool3d", C.mw_max_pool3d, x, opts)
 end
 
 ---The mean of each window's real cells: padding does not count.
 ---
 ---    local half = mw.avg_pool3d(mw.rand({ 1, 8, 8, 8, 1 }), { window = 2 }) -- [1, 4, 4, 4, 1]
 ---@param x mw.TensorLike [N, D, H, W, C] or [N, C, D, H, W]
----@param options mw.PoolOptions
+---@param opts mw.PoolOptions
 ---@return mw.Tensor
-function M.avg_pool3d(x, options)
-  return pool("avg_pool3d", C.mw_avg_pool3d, x, options)
+function M.avg_pool3d(x, opts)
+  return pool("avg_pool3d", C.mw_avg_pool3d, x, opts)
 end
 
 return M

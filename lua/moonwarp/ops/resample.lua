@@ -62,12 +62,12 @@ end
 ---    mw.resample(mw.tensor({ { { 1 }, { 4 }, { 9 } } }), { { { 0.5 }, { 2.5 } } }, { boundary = "reflect" })
 ---@param data mw.TensorLike [B, n_0, ..., n_(D-1), C], float32 or float64
 ---@param points mw.TensorLike [B, ..., D]
----@param options? mw.ResampleOptions
+---@param opts? mw.ResampleOptions
 ---@return mw.Tensor # [B, ..., C]
-function M.resample(data, points, options)
+function M.resample(data, points, opts)
   data = convert.beside("resample", "data", data, points)
   points = convert.tensor("resample", "points", points, "float64", not handle.is_tensor(points) and data.device or nil)
-  return handle.call(C.mw_resample, data, points, settings_for(options, data))
+  return handle.call(C.mw_resample, data, points, settings_for(opts, data))
 end
 
 return M

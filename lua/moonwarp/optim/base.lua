@@ -142,7 +142,7 @@ function Optimiser:step(loss)
 end
 
 ---@class mw.MinimizeOptions
----@field steps? integer the most to take; 100
+---@field iterations? integer the most steps to take; 100
 ---@field tolerance? number the share by which the loss must still change for the steps to go on; 1e-7
 
 -- With momentum, one step can leave the loss as it was by chance.
@@ -158,8 +158,8 @@ local CALM_STEPS = 3
 ---@return number loss at the parameters as they are left
 ---@return integer steps how many were taken
 function Optimiser:minimize(loss, opts)
-  local options = args.options("minimize", opts, { steps = 100, tolerance = 1e-7 })
-  local most = args.integer("minimize", "steps", options.steps, 0)
+  local options = args.options("minimize", opts, { iterations = 100, tolerance = 1e-7 })
+  local most = args.integer("minimize", "iterations", options.iterations, 0)
   local tolerance = args.number("minimize", "tolerance", options.tolerance, 0)
   local point, steps, calm = evaluate_here(self, loss), 0, 0
   while steps < most and calm < CALM_STEPS do

@@ -7,7 +7,7 @@ local handle = require("moonwarp.handle")
 ---@class mw.points
 local M = {}
 
----@class mw.DownsampleOpts
+---@class mw.DownsampleOptions
 ---@field weights? mw.TensorLike [n], not negative; a point of weight 0 is left out
 
 ---One point for each occupied cell `floor(p / voxel_size)`: the mean of its points. Cells are ordered with the first axis
@@ -17,7 +17,7 @@ local M = {}
 ---    mw.points.downsample(mw.rand({ 1000, 3 }), 0.25)
 ---@param points mw.TensorLike [n, 2] or [n, 3]
 ---@param voxel_size number
----@param opts? mw.DownsampleOpts
+---@param opts? mw.DownsampleOptions
 ---@return mw.Tensor means [m, d]
 ---@return mw.Tensor? weights [m]
 function M.downsample(points, voxel_size, opts)

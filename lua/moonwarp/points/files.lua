@@ -42,7 +42,7 @@ local function labels_of(bytes, kept)
   return labels
 end
 
----@class mw.ReadPointsOpts
+---@class mw.ReadPointsOptions
 ---@field format? mw.PointFormat by default from the extension
 ---@field columns? (string|integer)[] for a table: the header names of x, y and perhaps z, or their numbers from 0
 ---@field labels? boolean return the points' labels too, or nil if the file has none
@@ -54,7 +54,7 @@ end
 ---    mw.points.write("scene.csv", mw.rand({ 10, 3 }))
 ---    local points, kept = mw.points.read("scene.csv")
 ---@param path string
----@param opts? mw.ReadPointsOpts
+---@param opts? mw.ReadPointsOptions
 ---@return mw.Tensor points [n, 2 or 3]: float32 if the file stores that, else float64
 ---@return mw.Tensor kept int64 [n]
 ---@return string[]? labels
@@ -76,7 +76,7 @@ function M.read(path, opts)
   return points, kept
 end
 
----@class mw.WritePointsOpts
+---@class mw.WritePointsOptions
 ---@field format? mw.PointFormat by default from the extension
 ---@field labels? string[] one for each point; `.csv`, `.tsv`, `.fcsv` and `.mrk.json` hold them
 
@@ -85,7 +85,7 @@ end
 ---    mw.points.write("marks.fcsv", { { 0, 0, 0 }, { 10, 0, 0 } }, { labels = { "nose", "ear" } })
 ---@param path string
 ---@param points mw.TensorLike [n, 2 or 3]
----@param opts? mw.WritePointsOpts
+---@param opts? mw.WritePointsOptions
 function M.write(path, points, opts)
   local fn = "points.write"
   opts = args.options(fn, opts, { format = args.NONE, labels = args.NONE })

@@ -23,7 +23,7 @@ local function check_cloud(fn, points, device)
   return cloud
 end
 
----@class mw.NearestOpts
+---@class mw.NearestOptions
 ---@field k? integer how many neighbours, nearest first; it adds a last axis to the results
 ---@field radius? number how far to look
 
@@ -33,7 +33,7 @@ end
 ---    local rows, distances = mw.points.nearest(mw.rand({ 1000, 3 }), mw.rand({ 5, 3 }), { k = 2 })
 ---@param points mw.TensorLike [n, d], with d = 2 or 3
 ---@param queries mw.TensorLike [..., d]
----@param opts? mw.NearestOpts
+---@param opts? mw.NearestOptions
 ---@return mw.Tensor rows int64 [...] or [..., k]
 ---@return mw.Tensor distances of that shape
 function M.nearest(points, queries, opts)
@@ -52,7 +52,7 @@ function M.nearest(points, queries, opts)
   return rows:reshape(shape), distances:reshape(shape):astype(cloud.dtype == asked.dtype and cloud.dtype or "float64")
 end
 
----@class mw.NormalsOpts
+---@class mw.NormalsOptions
 ---@field k? integer how many neighbours each plane is fitted to, the point among them; 16 by default
 ---@field viewpoint? mw.TensorLike [d]: where the normals should face. By default they face away from the mean point
 
@@ -60,7 +60,7 @@ end
 ---
 ---    mw.points.normals(mw.rand({ 100, 3 }) * { 1, 1, 0 }, { viewpoint = { 0, 0, 5 } })
 ---@param points mw.TensorLike [n, d], with d = 2 or 3
----@param opts? mw.NormalsOpts
+---@param opts? mw.NormalsOptions
 ---@return mw.Tensor # [n, d]
 function M.normals(points, opts)
   local fn = "points.normals"

@@ -70,7 +70,7 @@ local function fit_level(job, kind, metric, level, steps)
   local moving = features(level.moving.data):unsqueeze(0)
   optim.lbfgs(parameters):minimize(function(current)
     return loss(ops.resample(moving, points_of(current), { boundary = "replicate" })[0]):to("cpu")
-  end, { steps = steps, tolerance = 1e-4 })
+  end, { iterations = steps, tolerance = 1e-4 })
   job:correct(transform_linear.wrap(correction(parameters):to(job.device), job.space))
 end
 
