@@ -161,6 +161,21 @@ function args.callable(fn, name, value)
   return value
 end
 
+-- What messages call `self`.
+args.SELF = "the object (call it with a colon)"
+
+---The `self` of a method.
+---@param fn string
+---@param value any
+---@param metatable { __name: string }
+---@return any
+function args.object(fn, value, metatable)
+  if not rawequal(getmetatable(value), metatable) then
+    args.refuse(fn, args.SELF, metatable.__name, value)
+  end
+  return value
+end
+
 ---A table with the keys 1 to n and no others.
 ---@param fn string
 ---@param name string

@@ -3,6 +3,7 @@ local errors = require("moonwarp.errors")
 local job = require("moonwarp.cluster.job")
 local mw = require("moonwarp.namespace")
 local progress = require("moonwarp.progress")
+local tables = require("moonwarp.tables")
 
 local cli = {}
 
@@ -159,11 +160,8 @@ local function run_lua(arguments)
   end
   local script = arguments[at]
   if script and script:find("^%a+$") and not io.open(script) then
-    local known = {}
-    for _, name in ipairs(COMMANDS) do
-      known[name] = true
-    end
-    return wrong_usage(("no command or script %s; %s"):format(errors.describe(script), errors.suggest(script, known)))
+    local advice = errors.suggest(script, tables.set_of(COMMANDS))
+    return wrong_usage(("no command or script %s; %s"):format(errors.describe(script), advice))
   end
 
   rawset(_G, "mw", mw)

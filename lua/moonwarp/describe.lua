@@ -1,19 +1,21 @@
 -- What a file holds, as rows of a label and a text: for `moonwarp info FILE`.
 local archive = require("moonwarp.io.archive")
 local dtypes = require("moonwarp.dtypes")
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
+local image_type = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local ops = require("moonwarp.ops")
-local points = require("moonwarp.points.describe")
-local transforms = require("moonwarp.transform.files")
+local point_rows = require("moonwarp.describe.points")
+local tables = require("moonwarp.tables")
+local transform_rows = require("moonwarp.describe.transforms")
 local versioned = require("moonwarp.io.versioned")
 
 local describe = {}
 
 local MOST_ROWS = 200
 local TOWARDS = { { "L", "R" }, { "P", "A" }, { "I", "S" } }
-local INTENTS = { [1002] = "labels", [1006] = "displacements in RAS", [1007] = "vectors, which ITK takes for LPS" }
+local INTENTS = {
+[image_type.LABELS] = "labels", [image_type.RAS_VECTORS] = "displacements in RAS", [image_type.LPS_VECTORS] = "vectors, which ITK takes for LPS" }
 
 ---@param value any a number, a boolean or a 64-bit cdata
 ---@return string
@@ -122,12 +124,7 @@ end
 ---@param group table
 ---@param seen table<table, string>
 local function add_entries(rows, prefix, group, seen)
-  local names = {}
-  for name in each(group) do
-    names[#names + 1] = name
-  end
-  table.sort(names)
-  for _, name in ipairs(names) do
+  for _, name in ipairs(tables.sorted_keys(group)) do
     local value = group[name]
     if #rows >= MOST_ROWS then
       rows[MOST_ROWS + 1] = { "...", "and more" }
@@ -152,7 +149,7 @@ local function array_rows(path, format)
     return { { "kind", "array" }, { "shape", shape }, { "type", tensor.dtype }, { "range", range_text(tensor) } }
   elseif format == "hdf5" then
     local rows, contents = { { "kind", "arrays, HDF5" } }, archive.load(path)
-    local as_transform = transforms.describe(path, contents)
+    local as_transform = transform_rows(path, contents)
     if as_transform then
       return as_transform
     end
@@ -163,7 +160,7 @@ local function array_rows(path, format)
   local stored, kind = versioned.open(path)
   local rows = { { "kind", kind and ("moonwarp %s, version %d"):format(kind, stored.version) or "arrays" } }
   if kind == "transform" then
-    for _, row in ipairs(transforms.describe(path) or {}) do
+    for _, row in ipairs(transform_rows(path) or {}) do
       rows[#rows + 1] = row
     end
   else
@@ -180,7 +177,7 @@ function describe.file(path)
     return image_rows(path)
   end
   local format = archive.format(path)
-  local rows = format and array_rows(path, format) or transforms.describe(path) or points.describe(path)
+  local rows = format and array_rows(path, format) or transform_rows(path) or point_rows(path)
   if not rows then
     local file, problem = io.open(path)
     if file then

@@ -1,6 +1,6 @@
 -- Errors and warnings, as users see them.
-local each = require("moonwarp.each")
 local progress = require("moonwarp.progress")
+local tables = require("moonwarp.tables")
 
 local errors = {}
 
@@ -136,11 +136,7 @@ end
 ---@param known table<string, any> the choices, as keys
 ---@return string
 function errors.suggest(name, known)
-  local names = {}
-  for key in each(known) do
-    names[#names + 1] = key
-  end
-  table.sort(names)
+  local names = tables.sorted_keys(known)
   local word = type(name) == "string" and name:sub(1, 60):lower() or ""
   local nearest, least = nil, math.max(2, #word / 2) + 0.5
   for _, candidate in ipairs(word ~= "" and names or {}) do

@@ -7,6 +7,9 @@ local ops = require("moonwarp.ops")
 
 local image = {}
 
+-- NIfTI's intent codes for a label map, for displacements in RAS, and for ITK's vectors, which are in LPS.
+image.LABELS, image.RAS_VECTORS, image.LPS_VECTORS = 1002, 1006, 1007
+
 ---A grid of values with a place in the world.
 ---@class mw.Image
 ---@field data mw.Tensor [y, x, c], [z, y, x, c] or [t, z, y, x, c]

@@ -1,4 +1,4 @@
-local describe_file = require("moonwarp.points.describe").describe
+local describe_file = require("moonwarp.describe.points")
 local mw = require("moonwarp")
 local shell = require("spec.support.shell")
 

@@ -8,14 +8,11 @@ local mw = require("moonwarp")
 
 local things = {}
 
--- These formats hold more than positions, so they are read as meshes, which keep it all.
-local MESH_FORMATS = { ply = true, obj = true, stl = true, pcd = true }
-
 ---@param path string
 ---@return "image"|"mesh"|"points"
 function things.kind(path)
   local format = not images.format(path) and geometry.format_of(path)
-  return not format and "image" or MESH_FORMATS[format] and "mesh" or "points"
+  return not format and "image" or geometry.holds_meshes(format) and "mesh" or "points"
 end
 
 ---@param path string

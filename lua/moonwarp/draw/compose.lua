@@ -3,8 +3,8 @@ local args = require("moonwarp.args")
 local curves = require("moonwarp.draw.curves")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
-local field = require("moonwarp.transform.field")
 local grids = require("moonwarp.draw.grids")
+local image = require("moonwarp.image")
 local images = require("moonwarp.draw.images")
 local ops = require("moonwarp.ops")
 local overview = require("moonwarp.draw.overview")
@@ -174,7 +174,7 @@ function FIGURES.registration(cast, options)
   local registration, given = remembered:to("cpu"), #cast.image > 0 and cast.image or cast.body
   local inputs = remembered._grids.fixed and remembered._grids or remembered._clouds
   local at = numbers("at", options.at, cast.dimensions)
-  if #given == 0 and (not inputs or type(inputs.fixed) == "table" and inputs.fixed.intent == field.RAS_VECTORS) then
+  if #given == 0 and (not inputs or type(inputs.fixed) == "table" and inputs.fixed.intent == image.RAS_VECTORS) then
     return grids.figure(registration:transform("moving"), {}, at) -- it was read from a folder
   elseif #given == 0 then
     given = { subjects.read(inputs.fixed), subjects.read(inputs.moving) }

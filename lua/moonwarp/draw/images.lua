@@ -1,5 +1,6 @@
 -- Figures of images: one, an overlay of two, or several side by side; with labels, points or a grid on top.
 local grids = require("moonwarp.draw.grids")
+local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
 local palette = require("moonwarp.draw.palette")
 local scene = require("moonwarp.draw.scene")
@@ -12,7 +13,6 @@ local images = {}
 images.DIMMED = 0.6
 local LABEL_OPACITY = 0.5
 
-local NIFTI_LABELS = 1002
 local MOST_IN_A_ROW = 4
 
 -- The legend has the labels that a picture of this side would show.
@@ -61,7 +61,7 @@ end
 ---@param look mw.ImageLook
 ---@return mw.Shader
 local function own_shader(source, name, drawing, planes, look)
-  if look.labels == true or look.labels == nil and source.intent == NIFTI_LABELS then
+  if look.labels == true or look.labels == nil and source.intent == image.LABELS then
     return shades.over(label_shader(source, drawing, planes), 1)
   elseif shades.is_colour(source) then
     return shades.colour(source, drawing, look.window)

@@ -1,5 +1,5 @@
 -- The colours of an image's values. Images are on the CPU, with one volume.
-local field = require("moonwarp.transform.field")
+local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
 local palette = require("moonwarp.draw.palette")
 local raster = require("moonwarp.draw.raster")
@@ -90,7 +90,7 @@ end
 ---@return mw.Shader shader, string scale
 function shades.grey(source, drawing, opts)
   local values, what = real(source.data), ""
-  if source.intent == field.RAS_VECTORS or source.intent == field.LPS_VECTORS then
+  if source.intent == image.RAS_VECTORS or source.intent == image.LPS_VECTORS then
     values, what = values:norm(-1, { keepdims = true }), "length: "
   elseif values:size(-1) > 1 then
     values, what = values:mean(-1, { keepdims = true }), ("mean of %d channels: "):format(values:size(-1))
@@ -108,8 +108,8 @@ function shades.is_colour(source)
   local is_picture = source.space == "pixels" or source.data.dtype == "uint8" or source.dimensions == 2
   return (channels == 3 or channels == 4)
     and is_picture
-    and source.intent ~= field.RAS_VECTORS
-    and source.intent ~= field.LPS_VECTORS
+    and source.intent ~= image.RAS_VECTORS
+    and source.intent ~= image.LPS_VECTORS
 end
 
 ---@param source mw.Image

@@ -47,6 +47,13 @@ function geometry.format_of(path)
   return by_extension[files.extension(path)]
 end
 
+---Whether a format holds more than positions, so that only a mesh keeps it all.
+---@param format mw.PointFormat
+---@return boolean
+function geometry.holds_meshes(format)
+  return format == "ply" or format == "obj" or format == "stl" or format == "pcd"
+end
+
 ---@param fn string
 ---@param path any
 ---@param format any what the user chose, if anything

@@ -3,6 +3,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local handle = require("moonwarp.handle")
+local tables = require("moonwarp.tables")
 
 local json = {}
 
@@ -34,13 +35,9 @@ end
 ---@param path string
 ---@param value table
 function json.write(path, value)
-  local keys, order = {}, {}
+  local keys = {}
   local copy = plain(value, keys)
-  for key in each(keys) do
-    order[#order + 1] = key
-  end
-  table.sort(order)
-  files.write(path, require("dkjson").encode(copy, { indent = true, keyorder = order }) .. "\n")
+  files.write(path, require("dkjson").encode(copy, { indent = true, keyorder = tables.sorted_keys(keys) }) .. "\n")
 end
 
 ---@param path string

@@ -2,10 +2,10 @@
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local convert = require("moonwarp.convert")
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
+local tables = require("moonwarp.tables")
 
 local measures = {}
 
@@ -53,19 +53,16 @@ function measures.dice(a, b)
   elseif image.is_image(a) and image.is_image(b) and not ops.allclose(a.affine, b.affine, { atol = 1e-3 }) then
     errors.raise("dice: a and b lie in different places; bring them to one grid first")
   end
-  local sizes, shared, by_label, labels = {}, {}, {}, {}
+  local sizes, shared = {}, {}
   count_labels(first, sizes)
   count_labels(second, sizes)
   count_labels(first[first:eq(second)], shared)
-  for label, size in each(sizes) do
-    by_label[label], labels[#labels + 1] = 2 * (shared[label] or 0) / size, label
-  end
+  local labels, by_label, sum = tables.sorted_keys(sizes), {}, 0
   if #labels == 0 then
     errors.raise("dice: both label maps are empty")
   end
-  table.sort(labels)
-  local sum = 0
   for _, label in ipairs(labels) do
+    by_label[label] = 2 * (shared[label] or 0) / sizes[label]
     sum = sum + by_label[label]
   end
   return sum / #labels, by_label

@@ -47,10 +47,7 @@ end
 ---@param value any
 ---@return mw.Registration
 function result.check(fn, value)
-  if not rawequal(getmetatable(value), metatable) then
-    args.refuse(fn, "the object (call it with a colon)", "a registration", value)
-  end
-  return value
+  return args.object(fn, value, metatable)
 end
 
 ---The transform that carries points to one of the two spaces. The one to "moving" is what ITK and ANTs store.

@@ -2,6 +2,7 @@
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local tables = require("moonwarp.tables")
 
 local demonstration_files = {}
 
@@ -11,19 +12,6 @@ local demonstration_files = {}
 ---@field trajectories table<string, mw.Tensor>
 
 local LFD_GRIPPERS = { left = "l_gripper_tool_frame", right = "r_gripper_tool_frame" }
-
----@param contents table<string, any>
----@return string[]
-local function sorted_keys(contents)
-  local keys = {}
-  for key in each(contents) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys)
-  return keys
-end
-
-demonstration_files.sorted_keys = sorted_keys
 
 ---Splits "left_arm_007" into "left_arm" and "007", at the first underscore that a demonstration's name follows.
 ---@param key string
@@ -42,7 +30,7 @@ end
 ---@param arrays table<string, mw.Tensor>
 ---@return mw.RecordedDemonstration[]
 function demonstration_files.from_arrays(path, arrays)
-  local keys, list, by_name, unused = sorted_keys(arrays), {}, {}, {}
+  local keys, list, by_name, unused = tables.sorted_keys(arrays), {}, {}, {}
   for _, key in ipairs(keys) do
     local name = key:match("^cloud_(.+)$")
     if name then
@@ -77,7 +65,7 @@ end
 ---@return mw.RecordedDemonstration[]
 function demonstration_files.from_lfd(path, groups)
   local list = {}
-  for _, name in ipairs(sorted_keys(groups)) do
+  for _, name in ipairs(tables.sorted_keys(groups)) do
     local group = groups[name]
     ---@type any
     local cloud = type(group) == "table" and group.cloud_xyz

@@ -108,10 +108,8 @@ end
 ---@return mw.Tensor? amounts nil if this route will not do
 ---@return mw.Tensor? bending_rows
 local function solve_regular(problem)
-  local ok, lower = pcall(ops.cholesky, problem.energy)
-  if not ok and errors.is_interrupt(lower) then
-    error(lower, 0)
-  elseif not ok or not ops.square(lower:diagonal()):gt(100 * problem.floor):all():item() then
+  local lower = errors.try(ops.cholesky, problem.energy)
+  if not lower or not ops.square(lower:diagonal()):gt(100 * problem.floor):all():item() then
     return nil
   end
 

@@ -71,10 +71,7 @@ end
 ---@param value any
 ---@return mw.Library
 function library.check(fn, value)
-  if not rawequal(getmetatable(value), metatable) then
-    args.refuse(fn, "the object (call it with a colon)", "a library", value)
-  end
-  local list = value._list
+  local list = args.object(fn, value, metatable)._list
   if #list > C.mw_library_count(value._native) then
     value._by_name[list[#list].name] = nil
     list[#list] = nil

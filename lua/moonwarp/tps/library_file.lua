@@ -10,6 +10,7 @@ local files = require("moonwarp.io.files")
 local library = require("moonwarp.tps.library")
 local library_options = require("moonwarp.tps.library_options")
 local sharded = require("moonwarp.tps.sharded")
+local tables = require("moonwarp.tables")
 local values = require("moonwarp.cluster.values")
 local versioned = require("moonwarp.io.versioned")
 
@@ -49,7 +50,7 @@ local function write(path, list, options)
     entries["options/" .. key] = options[key]
   end
   for i, demonstration in ipairs(list) do
-    local prefix, names = (i - 1) .. "/", demonstration_files.sorted_keys(demonstration.trajectories)
+    local prefix, names = (i - 1) .. "/", tables.sorted_keys(demonstration.trajectories)
     entries[prefix .. "name"], entries[prefix .. "cloud"] = demonstration.name, demonstration.cloud
     entries[prefix .. "count"] = #names
     for j, name in ipairs(names) do
@@ -110,10 +111,10 @@ end
 ---@param path string
 ---@return mw.RecordedDemonstration[] demonstrations, table<string, any> options those saved with them
 local function read_any(path)
-  local extension = files.extension(path)
-  if extension == "h5" or extension == "hdf5" then
+  local format = archive.format(path)
+  if format == "hdf5" then
     return demonstration_files.from_lfd(path, archive.load(path)), {}
-  elseif extension ~= "npz" then
+  elseif format ~= "npz" then
     errors.raise("%s must end in .npz, .h5 or .hdf5 to be read as a library", errors.printable(path))
   end
   local stored, kind = versioned.open(path)

@@ -33,9 +33,6 @@ base.kinds = {}
 
 base.methods = Transform
 
--- What messages call `self`.
-base.SELF = "the object (call it with a colon)"
-
 local kinds = base.kinds
 
 local METHODS = { cross = C.MW_ROTATION_CROSS, svd = C.MW_ROTATION_NEAREST }
@@ -129,7 +126,7 @@ end
 ---@param name? string
 ---@return mw.Tensor rows, integer[] shape as given
 function base.rows(fn, t, value, name)
-  local d = base.check(fn, base.SELF, t).dimension
+  local d = base.check(fn, args.SELF, t).dimension
   local points = base.real(fn, name or "points", value, t.device)
   local shape = points.shape
   if shape[#shape] ~= d then
@@ -222,7 +219,7 @@ end
 ---@return mw.Tensor # of the same shape
 function Transform:apply_poses(poses, opts)
   local fn = "apply_poses"
-  local d = base.check(fn, base.SELF, self).dimension
+  local d = base.check(fn, args.SELF, self).dimension
   local given = base.real(fn, "poses", poses, self.device)
   if given.rank < 2 or given:size(-1) ~= d + 1 or given:size(-2) ~= d + 1 then
     errors.raise(
@@ -252,14 +249,14 @@ end
 ---    shift:inverse():apply({ { 6, 2 } }) -- [[1. 2.]]
 ---@return mw.Transform
 function Transform:inverse()
-  return kinds[base.check("inverse", base.SELF, self).kind].inverse(self)
+  return kinds[base.check("inverse", args.SELF, self).kind].inverse(self)
 end
 
 ---The transform on another device.
 ---@param device string
 ---@return mw.Transform
 function Transform:to(device)
-  base.check("to", base.SELF, self)
+  base.check("to", args.SELF, self)
   convert.device("to", device)
   return kinds[self.kind].to(self, device)
 end

@@ -14,9 +14,6 @@ local field = {}
 
 local kinds = base.kinds
 
--- NIfTI's intent codes for displacements in RAS, and for ITK's vectors, which are in LPS.
-field.RAS_VECTORS, field.LPS_VECTORS = 1006, 1007
-
 -- A grid is visited about this many voxels at a time, so that temporaries stay small.
 local PIECE_VOXELS = 2 ^ 18
 
@@ -82,8 +79,8 @@ local function check_displacements(fn, name, value, device)
   if data.rank > 4 or data:size(-1) ~= given.dimensions then
     errors.raise("%s: %s must be [y, x, 2] or [z, y, x, 3], got %s", fn, name, base.shape_text(data))
   end
-  local is_lps = given.intent == field.LPS_VECTORS and given.space == "ras"
-  return given:with_data(is_lps and field.flip(data) or data:contiguous(), { intent = field.RAS_VECTORS })
+  local is_lps = given.intent == image.LPS_VECTORS and given.space == "ras"
+  return given:with_data(is_lps and field.flip(data) or data:contiguous(), { intent = image.RAS_VECTORS })
 end
 
 ---The transform p -> p + u(p), where an image gives u in its own world. As in ITK, u is interpolated linearly, and is 0 from
@@ -215,7 +212,7 @@ local Transform = base.methods
 ---@return mw.Field
 function Transform:to_field(grid, opts)
   local fn = "to_field"
-  local d, kind = base.check(fn, base.SELF, self).dimension, kinds[self.kind]
+  local d, kind = base.check(fn, args.SELF, self).dimension, kinds[self.kind]
   local dtype = args.options(fn, opts, { dtype = "float32" }).dtype
   args.choice(fn, "dtype", dtype, { float32 = true, float64 = true })
   local shape = field.shape_of(fn, self, grid)
@@ -225,7 +222,7 @@ function Transform:to_field(grid, opts)
   field.each_piece(self, grid, false, function(first, world)
     rows:slice(0, first, first + #world):assign(kind.apply(self, world) - world)
   end)
-  return field.wrap(image.new(vectors, { affine = grid.affine, space = grid.space, intent = field.RAS_VECTORS }))
+  return field.wrap(image.new(vectors, { affine = grid.affine, space = grid.space, intent = image.RAS_VECTORS }))
 end
 
 return field

@@ -116,7 +116,7 @@ local Transform = base.methods
 ---@param opts? mw.TransformFileOptions by default, the transform's own `space`
 function Transform:save(path, opts)
   local fn = "save"
-  local space = base.space(fn, args.options(fn, opts, { space = base.check(fn, base.SELF, self).space }).space)
+  local space = base.space(fn, args.options(fn, opts, { space = base.check(fn, args.SELF, self).space }).space)
   local format, t = format_of(fn, path), self:to("cpu")
   if not format then
     return native.write(path, t)
@@ -134,11 +134,12 @@ function Transform:save(path, opts)
   format.write(path, format == MAT and { product(steps) } or steps, space)
 end
 
----The transform in a file whose name may also stand for something else.
+---The transform in a file whose name may also stand for something else; nil for an image, and for text or HDF5 of
+---another kind.
 ---@param path string
----@param contents? table
+---@param contents? table of an HDF5 file, if it has been loaded
 ---@return mw.Transform?
-local function read_if_transform(path, contents)
+function files.read_if_transform(path, contents)
   local extension, kept_as = extension_of(path), archive.format(path)
   if kept_as == "hdf5" then
     contents = contents or archive.load(path) --[[@as table]]
@@ -146,35 +147,6 @@ local function read_if_transform(path, contents)
   elseif kept_as == "npz" or BY_EXTENSION[extension] and (extension ~= "txt" or itk_files.has_text_header(path)) then
     return files.read(path)
   end
-end
-
----What `moonwarp info` shows, as pairs of a label and a text. nil for an image, and for text or HDF5 of another
----kind.
----@param path string
----@param contents? table of an HDF5 file, if it has been loaded
----@return [string, string][]?
-function files.describe(path, contents)
-  local t = read_if_transform(path, contents)
-  if not t then
-    return nil
-  end
-  local steps = chain.steps(t)
-  local lines =
-    { { "transform", #steps > 1 and ("%d-D chain of %d steps"):format(t.dimension, #steps) or tostring(t) } }
-  lines[2] = { "space", t.space == "ras" and "RAS" or "pixels" }
-  for i, step in ipairs(steps) do
-    if #steps > 1 then
-      lines[#lines + 1] = { "step " .. i, base.kinds[step.kind].describe(step) }
-    end
-    if step.kind == "linear" then
-      for row, values in ipairs((step.matrix:slice(0, 0, t.dimension) + 0):totable()) do
-        lines[#lines + 1] = { row == 1 and "matrix" or "", (" %12.6g"):rep(#values):format(unpack(values)):sub(2) }
-      end
-    elseif step.kind == "field" then
-      lines[#lines + 1] = { "longest shift", ("%.6g"):format(ops.norm(step.displacements.data, -1):max():item()) }
-    end
-  end
-  return lines
 end
 
 return files

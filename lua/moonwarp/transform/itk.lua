@@ -90,7 +90,7 @@ local function to_field(record, d, space)
   local top = affine:slice(0, 0, d)
   top:select(1, 3):assign(fixed:slice(0, d, 2 * d))
   top:slice(1, 0, d):assign(fixed:slice(0, 3 * d):reshape({ d, d }) * fixed:slice(0, 2 * d, 3 * d))
-  local options = { affine = signs(space, 3):unsqueeze(1) * affine, space = space, intent = field.LPS_VECTORS }
+  local options = { affine = signs(space, 3):unsqueeze(1) * affine, space = space, intent = image.LPS_VECTORS }
   return field.new(image.new(vectors, options))
 end
 
@@ -193,12 +193,12 @@ function itk.decode_image(stored, space)
     error(problem:format(data.dtype, table.concat(data.shape, ",")), 0)
   end
   space = stored.space == "pixels" and "pixels" or space -- our own files say so
-  local is_ras = stored.intent == field.RAS_VECTORS
+  local is_ras = stored.intent == image.RAS_VECTORS
   if space == "pixels" and stored.space == "ras" then
     -- The image reader has turned ITK's world into RAS. A picture's world is ITK's own.
     data, affine = is_ras and field.flip(data) or data, signs("ras", 3):unsqueeze(1) * affine
   end
-  return field.new(image.new(data, { affine = affine, space = space, intent = is_ras and 0 or field.LPS_VECTORS }))
+  return field.new(image.new(data, { affine = affine, space = space, intent = is_ras and 0 or image.LPS_VECTORS }))
 end
 
 ---@param t mw.Field
@@ -213,7 +213,7 @@ function itk.encode_image(t, space)
     affine:select(0, 2):assign({ 0, 0, 1, 0 })
     affine:select(1, 2):assign({ 0, 0, 1, 0 })
   end
-  return image.new(vectors, { affine = affine, space = space, intent = field.LPS_VECTORS })
+  return image.new(vectors, { affine = affine, space = space, intent = image.LPS_VECTORS })
 end
 
 return itk

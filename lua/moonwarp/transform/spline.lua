@@ -129,7 +129,7 @@ local Transform = base.methods
 ---How much a spline bends: the trace of W' K W, for its weights W and the kernel matrix K of its centres.
 ---@return mw.Tensor # of rank 0
 function Transform:bending()
-  local f = spline.check("bending", base.SELF, self)
+  local f = spline.check("bending", args.SELF, self)
   local centres = f.centres:astype("float64")
   local like = { dtype = "float64", device = f.device }
   local translation, linear = ops.zeros(f.dimension, like), ops.zeros({ f.dimension, f.dimension }, like)

@@ -7,9 +7,6 @@ local field = require("moonwarp.transform.field")
 local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
 
--- NIfTI's intent code for a label map.
-local LABEL_INTENT = 1002
-
 ---@class mw.WarpOptions
 ---@field labels? boolean take the nearest voxel's exact value, in its own type; the default for bool and for NIfTI's label intent
 ---@field interpolation? "linear"|"cubic"|"nearest" "linear" by default; "nearest" is the same as `labels`
@@ -47,7 +44,7 @@ local Transform = base.methods
 ---@return mw.Image
 function Transform:resample(source, grid, opts)
   local fn = "resample"
-  local d, kind = base.check(fn, base.SELF, self).dimension, base.kinds[self.kind]
+  local d, kind = base.check(fn, args.SELF, self).dimension, base.kinds[self.kind]
   local options = args.options(fn, opts, { labels = args.NONE, interpolation = args.NONE, outside = 0 })
   source, grid = image.check(fn, "the image", source), image.check(fn, "grid", grid)
   if d == 2 then
@@ -61,7 +58,7 @@ function Transform:resample(source, grid, opts)
   end
   local labels = options.labels
   if labels == nil then
-    labels = options.interpolation == nil and (data.dtype == "bool" or source.intent == LABEL_INTENT)
+    labels = options.interpolation == nil and (data.dtype == "bool" or source.intent == image.LABELS)
   end
   local interpolation = options.interpolation or (labels and "nearest" or "linear")
   if args.boolean(fn, "labels", labels) and interpolation ~= "nearest" then
@@ -89,6 +86,6 @@ function Transform:resample(source, grid, opts)
   field.each_piece(self, grid, interpolation == "cubic", function(first, world)
     rows:slice(-2, first, first + #world):assign(sample(kind.apply(self, world)))
   end)
-  local intent = (source.intent ~= LABEL_INTENT or interpolation == "nearest") and source.intent or 0
+  local intent = (source.intent ~= image.LABELS or interpolation == "nearest") and source.intent or 0
   return image.new(result, { affine = grid.affine, space = grid.space, intent = intent, time_step = source.time_step })
 end

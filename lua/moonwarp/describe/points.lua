@@ -6,10 +6,6 @@ local mesh_files = require("moonwarp.mesh")
 local ops = require("moonwarp.ops")
 local point_files = require("moonwarp.points.files")
 
-local M = {}
-
-local HOLDS_MESHES = { ply = true, pcd = true, obj = true, stl = true }
-
 ---@param rows string[][]
 ---@param points mw.Tensor [n, d], with NaN for a missing one
 local function add_points(rows, points)
@@ -52,13 +48,13 @@ end
 
 ---@param path string
 ---@return string[][]? # rows of a label and a text; nil if the extension is not that of points or a mesh
-function M.describe(path)
+local function describe(path)
   local format = geometry.format_of(path)
   if not format then
     return nil
   end
   local rows = {}
-  if HOLDS_MESHES[format] then
+  if geometry.holds_meshes(format) then
     local mesh = mesh_files.read(path)
     rows[1] = { "kind", mesh.faces and "mesh" or "points" }
     add_points(rows, mesh.vertices)
@@ -70,4 +66,4 @@ function M.describe(path)
   return rows
 end
 
-return M
+return describe

@@ -1,0 +1,28 @@
+-- Sets and keys of plain tables.
+local each = require("moonwarp.each")
+
+local tables = {}
+
+---@param words string|string[] a list, or a text with spaces between them
+---@return table<string, true>
+function tables.set_of(words)
+  local set = {}
+  for word in (type(words) == "table" and table.concat(words, " ") or words --[[@as string]]):gmatch("%S+") do
+    set[word] = true
+  end
+  return set
+end
+
+---@generic K
+---@param map table<K, any> whose keys are all strings, or all numbers
+---@return K[]
+function tables.sorted_keys(map)
+  local keys = {}
+  for key in each(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+return tables
