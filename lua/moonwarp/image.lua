@@ -32,6 +32,14 @@ function metatable.__index(self, key)
   return property and property(self) or Image[key]
 end
 
+-- A stored value would hide the computed one, and leave the image where it was.
+function metatable.__newindex(self, key, value)
+  if properties[key] then
+    errors.raise("an image's %s follows from its data and affine; make another with mw.image.new", key)
+  end
+  rawset(self, key, value)
+end
+
 ---@param self mw.Image
 ---@return string
 function metatable.__tostring(self)

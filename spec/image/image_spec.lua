@@ -4,6 +4,15 @@ local target = require("spec.support.target")
 local TURNED = { { 0, -2, 0, 10 }, { 1, 0, 0, 20 }, { 0, 0, 3, 30 }, { 0, 0, 0, 1 } }
 
 describe("an image", function()
+  it("refuses a new value for a field that is computed", function()
+    local image = mw.image.new(mw.zeros({ 4, 5, 1 }))
+    assert.raises("an image's spacing follows from its data and affine", function()
+      image.spacing = { 2, 2 }
+    end)
+    image.time_step = 2
+    assert.same({ { 1, 1 }, 2 }, { image.spacing, image.time_step })
+  end)
+
   it("knows its grid", function()
     local image = mw.image.new(mw.zeros({ 4, 5, 6, 1 }), { affine = TURNED })
     assert.same({ 3, { 6, 5, 4 }, { 1, 2, 3 }, "ras" }, { image.dimensions, image.size, image.spacing, image.space })
