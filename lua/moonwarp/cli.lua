@@ -117,6 +117,36 @@ local function run_command(name, arguments)
   return status
 end
 
+---The global `mw` gains its other names when one is asked for, but a loop over it asks for none. So code that does more
+---with it than index it gets them all at once.
+---@param code string
+---@param name string
+---@return function
+local function compile(code, name)
+  if code:find("%f[%w_]mw%f[^%w_.]") then
+    require("moonwarp")
+  end
+  local chunk, problem = load(code, name, "t")
+  return chunk or error(problem, 0)
+end
+
+---@param path? string nil for standard input
+---@return string
+local function source_of(path)
+  local file, problem = io.stdin, nil
+  if path then
+    file, problem = io.open(path, "rb")
+  end
+  if not file then
+    error("cannot open " .. problem, 0)
+  end
+  local source, reason = file:read("*a")
+  if path then
+    file:close()
+  end
+  return source or error(("cannot read %s: %s"):format(path or "stdin", reason), 0)
+end
+
 ---@param arguments string[]
 ---@param first integer where the script's name is
 local function run_script(arguments, first)
@@ -125,11 +155,8 @@ local function run_script(arguments, first)
     shifted[i - first] = arguments[i]
   end
   rawset(_G, "arg", shifted)
-  local chunk, problem = loadfile(arguments[first] ~= "-" and arguments[first] or nil, "t")
-  if not chunk then
-    error(problem, 0)
-  end
-  chunk(unpack(shifted))
+  local path = arguments[first] ~= "-" and arguments[first] or nil
+  compile(source_of(path), path and "@" .. path or "=stdin")(unpack(shifted))
 end
 
 ---@param message string
@@ -172,8 +199,7 @@ local function run_lua(arguments)
     mw.threads() -- a bad MOONWARP_THREADS fails now, not at the first large op
     job.join()
     for _, snippet in ipairs(snippets) do
-      local chunk, problem = load(snippet, "=(command line)", "t");
-      (chunk or error(problem, 0))()
+      compile(snippet, "=(command line)")()
     end
     if script then
       run_script(arguments, at)

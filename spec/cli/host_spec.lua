@@ -16,6 +16,13 @@ describe("the executable", function()
     return shell.run(("printf %%s %s | %s"):format(shell.quote(text), shell.command(...)))
   end
 
+  it("shows a loop over `mw` every name", function()
+    local code = "for name in pairs(mw) do io.write(name == 'register' and name or '') end"
+    assert.equal("register", shell.moonwarp("-e", code).out)
+    assert.equal("register", shell.run(("echo %s | %s"):format(shell.quote(code), shell.command("-"))).out)
+    assert.equal("nil\n", shell.moonwarp("-e", "mw.ones(1) print(package.loaded.moonwarp)").out)
+  end)
+
   it("runs a script with its arguments", function()
     local script =
       shell.write(folder .. "/a b.lua", "print(arg[0]:match('[^/]*$'), arg[1], select('#', ...), mw.ones(2))")
