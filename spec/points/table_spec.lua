@@ -113,6 +113,19 @@ describe("a table of points", function()
     assert.matches("column 2 %(from 0%) is taken for z", bench.warnings)
   end)
 
+  it("warns of numbers beside x and y that may be z, but not of ids", function()
+    for _, text in ipairs({ "id,x,y\n7,1,2\n", ",X,Y\n0,1,2\n", "x,y,note\n1,2,tip\n", '"x" "y"\n"1" 1 2\n' }) do
+      assert.close({ { 1, 2 } }, (read(text)))
+    end
+    assert.close({ { 1, 2 } }, (read("x,y,height\n1,2,3\n", { columns = { "x", "y" } })))
+    assert.equal("", bench.warnings)
+    for _, text in ipairs({ "x,y,height\n1,2,3\n", "# x y height\n1 2 3\n", '"x" "y" "height"\n"1" 1 2 3\n' }) do
+      bench.warnings = ""
+      assert.close({ { 1, 2 } }, (read(text)))
+      assert.matches('the points are 2-D; if the column "height" is their z', bench.warnings, 1, true)
+    end
+  end)
+
   it("leaves out sums and means at its end", function()
     assert.close({ { 1, 2 }, { 3, 4 } }, (read("Mean,1,2\nMax,3,4\nb,,\nMean,2,3\nSD,1,1\n\n")))
     assert.matches("left out the rows from line 4 on", bench.warnings)

@@ -225,10 +225,29 @@ static bool is_row_of_units(const sample *s, const mw_table_layout *layout) {
   return has_unit;
 }
 
-static mw_status follow_header(sample *s, mw_table_layout *layout) {
+/* Beside x and y, a column of numbers that is neither an id nor a label may be z under another name. */
+static void warn_of_unnamed_z(sample *s, int64_t header_row, int width, mw_geometry *geometry,
+                              const mw_table_layout *layout) {
+  if (layout->axes != 2 || s->wanted[0])
+    return;
+  mw_span header = s->table->rows[header_row].text, comment = mw_table_comment(header);
+  mw_split_header(comment.at ? comment : header, s->separator, &s->cells);
+  int unnamed = (int)mw_max(layout->width - s->cells.count, 0);
+  for (int column = unnamed; column < mw_min(width, layout->width); column++) {
+    mw_span name = s->cells.at[column - unnamed];
+    bool is_used = column == layout->column[0] || column == layout->column[1] || column == layout->label_column;
+    if (!is_used && s->columns[column].numbers && is_numeric(&s->columns[column]) && !mw_is_id_name(name)) {
+      mw_geometry_warn(geometry, "the points are 2-D; if the column %s is their z, name it z, or give the option columns",
+                       mw_quoted(name).text);
+      return;
+    }
+  }
+}
+
+static mw_status follow_header(sample *s, mw_geometry *geometry, mw_table_layout *layout) {
   const mw_table *table = s->table;
-  int64_t header_line = table->rows[layout->first_row - 1].line;
-  for (int64_t row = 0; row < layout->first_row - 1; row++)
+  int64_t header_row = layout->first_row - 1, header_line = table->rows[header_row].line;
+  for (int64_t row = 0; row < header_row; row++)
     if (split_row(s, row).width == layout->width && count_coordinates(s, layout) == layout->axes)
       return mw_fail_at(&table->reader, table->rows[row].line,
                         "this looks like a point, but the header comes later, on line %" PRId64
@@ -244,6 +263,7 @@ static mw_status follow_header(sample *s, mw_table_layout *layout) {
       (!is_numeric(first) || (first->first == 1 && counts_rows(first))))
     shift_past_row_names(layout);
   find_label_column(s, width, layout);
+  warn_of_unnamed_z(s, header_row, width, geometry, layout);
   return MW_OK;
 }
 
@@ -381,7 +401,7 @@ mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *op
     mw_geometry_warn(geometry, "column %d (from 0) is taken for z; if it is something else, give the option columns",
                      layout->column[2]);
   if (match)
-    return follow_header(s, layout);
+    return follow_header(s, geometry, layout);
   if (s->wanted[0])
     return mw_fail(MW_ERR_FORMAT, "%s has no header with the chosen columns, from %s on", table->reader.name,
                    mw_quoted(mw_span_of(s->wanted[0])).text);
