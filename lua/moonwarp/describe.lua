@@ -15,7 +15,10 @@ local describe = {}
 local MOST_ROWS = 200
 local TOWARDS = { { "L", "R" }, { "P", "A" }, { "I", "S" } }
 local INTENTS = {
-[image_type.LABELS] = "labels", [image_type.RAS_VECTORS] = "displacements in RAS", [image_type.LPS_VECTORS] = "vectors, which ITK takes for LPS" }
+  [image_type.LABELS] = "labels",
+  [image_type.RAS_VECTORS] = "displacements in RAS",
+  [image_type.LPS_VECTORS] = "vectors, which ITK takes for LPS",
+}
 
 ---@param value any a number, a boolean or a 64-bit cdata
 ---@return string

@@ -7,7 +7,8 @@ local tables = {}
 ---@return table<string, true>
 function tables.set_of(words)
   local set = {}
-  for word in (type(words) == "table" and table.concat(words, " ") or words --[[@as string]]):gmatch("%S+") do
+  local text = type(words) == "table" and table.concat(words, " ") or tostring(words)
+  for word in text:gmatch("%S+") do
     set[word] = true
   end
   return set

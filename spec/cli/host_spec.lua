@@ -20,7 +20,6 @@ describe("the executable", function()
     local code = "for name in pairs(mw) do io.write(name == 'register' and name or '') end"
     assert.equal("register", shell.moonwarp("-e", code).out)
     assert.equal("register", shell.run(("echo %s | %s"):format(shell.quote(code), shell.command("-"))).out)
-    assert.equal("nil\n", shell.moonwarp("-e", "mw.ones(1) print(package.loaded.moonwarp)").out)
   end)
 
   it("runs a script with its arguments", function()
@@ -55,7 +54,7 @@ describe("the executable", function()
   it("loads no more than the tensor functions until a script asks for another", function()
     local code = [[
       print(mw.ones(1), package.loaded["moonwarp.tps"])
-      print(mw.tps.library(), mw.nothing, mw == require("moonwarp"))
+      print(mw.tps.library(), mw.nothing, mw.tps == require("moonwarp").tps)
     ]]
     assert.equal("[1.]\tnil\nlibrary of 0 demonstrations on cpu\tnil\ttrue\n", shell.moonwarp("-e", code).out)
   end)

@@ -13,8 +13,7 @@ local function describe(path, contents)
     return nil
   end
   local steps = chain.steps(t)
-  local rows =
-    { { "transform", #steps > 1 and ("%d-D chain of %d steps"):format(t.dimension, #steps) or tostring(t) } }
+  local rows = { { "transform", #steps > 1 and ("%d-D chain of %d steps"):format(t.dimension, #steps) or tostring(t) } }
   rows[2] = { "space", t.space == "ras" and "RAS" or "pixels" }
   for i, step in ipairs(steps) do
     if #steps > 1 then

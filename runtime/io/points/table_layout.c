@@ -237,7 +237,8 @@ static void warn_of_unnamed_z(sample *s, int64_t header_row, int width, mw_geome
     mw_span name = s->cells.at[column - unnamed];
     bool is_used = column == layout->column[0] || column == layout->column[1] || column == layout->label_column;
     if (!is_used && s->columns[column].numbers && is_numeric(&s->columns[column]) && !mw_is_id_name(name)) {
-      mw_geometry_warn(geometry, "the points are 2-D; if the column %s is their z, name it z, or give the option columns",
+      mw_geometry_warn(geometry,
+                       "the points are 2-D; if the column %s is their z, name it z, or give the option columns",
                        mw_quoted(name).text);
       return;
     }
