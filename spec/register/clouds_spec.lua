@@ -38,6 +38,26 @@ describe("registering clouds", function()
       assert.near(0.35, r.report.inlier_share, 0.05)
     end)
 
+    it("joins scans that are full of stray points", function()
+      local function littered(points)
+        return mw.concatenate({ points, mw.rand({ 2000, 3 }, DOUBLE) * 3 - 1.5 })
+      end
+      local moving = ground(5000, -1.5, 0.5)
+      local fixed = turned(littered(ground(5000, -0.5, 1.5)), 120, 2)
+      local r = mw.register(fixed, littered(moving), { transform = "rigid" })
+      assert_below(0.003, gap(turned(moving, 120, 2), r:to_fixed(moving)))
+    end)
+
+    it("doubts surfaces that only touch", function()
+      local function bowl(depth)
+        local xy = mw.rand({ 5000, 2 }, DOUBLE) * 2 - 1
+        return mw.concatenate({ xy, depth * mw.square(xy):sum(1, { keepdims = true }) }, 1)
+      end
+      local report = mw.register(bowl(0), bowl(0.15), { transform = "rigid", stages = {} }).report
+      assert.equal("doubtful", report.status)
+      assert.matches("cross or touch", report.notes[1])
+    end)
+
     it("finds a similarity and an affine map", function()
       for _, moving in ipairs({ outline(120), ground(900, -1, 1) }) do
         assert_recovers(1e-4, 30 * turned(moving, 75, 1), moving, { transform = "similarity" })
@@ -51,8 +71,7 @@ describe("registering clouds", function()
       for _, transform in ipairs({ "rigid", "deformable" }) do
         for _, degrees in ipairs({ 10, -25 }) do
           local noisy = turned(ellipse, degrees, 0.1) + 0.004 * mw.randn({ 80, 2 }, DOUBLE)
-          local moved = mw.register(clouds.shuffled(noisy), ellipse, { transform = transform }):to_fixed(ellipse)
-          assert_below(gap(moved, 0.2 - noisy) / 4, gap(moved, noisy)) -- a warp may slide, but must not turn it over
+          assert_recovers(0.03, noisy, ellipse, { transform = transform })
         end
       end
     end)
@@ -97,7 +116,23 @@ describe("registering clouds", function()
       local seen, hidden = moving[":, 0"]:lt(0.9), moving[":, 0"]:ge(0.9)
       local moved = mw.register(truth[seen], moving):to_fixed(moving)
       assert_below(1e-3, gap(truth[seen], moved[seen]))
-      assert_below(gap(truth[hidden], moving[hidden]), gap(truth[hidden], moved[hidden]))
+      assert_below(gap(truth[hidden], moving[hidden]), gap(truth[hidden], moved[hidden])) -- only the prior places them
+    end)
+
+    it("does not slide along a surface that was sampled apart, turned and cut short", function()
+      local moving = ground(600, -1.2, 1.2)
+      local r = mw.register(turned(bent(ground(600, -1.2, 0.8), 0.1), 150, 1), moving)
+      assert_below(0.04, gap(turned(bent(moving, 0.1), 150, 1), r:to_fixed(moving))) -- the points are 0.09 apart
+      assert.same({}, r.report.notes)
+    end)
+
+    it("says when nothing holds the points in place", function()
+      local function ring(count)
+        local t = mw.rand(count, DOUBLE) * (2 * math.pi)
+        return mw.stack({ mw.cos(t), mw.sin(t) }, 1)
+      end
+      local report = mw.register(ring(150), ring(150)).report
+      assert.matches("could slide", report.notes[1])
     end)
 
     it("goes from coarse to fine on a larger surface", function()
@@ -236,5 +271,18 @@ describe("registering clouds", function()
     assert.same({ 1, "rope" }, { #refined, refined[1].name })
     assert_below(gap(scene, match:points("rope")) / 3, gap(scene, refined[1].registration:to_fixed(rope)))
     assert.equal(2, #match:refine(5, { method = "tps-rpm" }))
+  end)
+
+  it("ranks a library's best matches anew", function()
+    local library, rope = mw.tps.library(), outline(80)
+    local scene = turned(rope, 10, 2)
+    library:add("wide", rope * { 1.3, 1 })
+    library:add("same", rope)
+    local match = library:register(scene)
+    match.ranking = { "wide", "same" }
+    local refined = match:refine(2)
+    assert.same({ "same", "wide" }, { refined[1].name, refined[2].name })
+    assert.near(0, refined[1].score, 0.01)
+    assert_below(refined[2].score, 0.1)
   end)
 end)

@@ -38,6 +38,16 @@ function tree.nearest(t, queries, k, radius)
   return found[1], found[2]
 end
 
+---The principal axes of small sets of points, the thinnest first.
+---@param patches mw.Tensor [q, k, d]
+---@return mw.Tensor axes [q, d, d], as columns
+---@return mw.Tensor spreads [q, d]: the sums of squares along them
+function tree.axes(patches)
+  local centred = patches - patches:mean(1, { keepdims = true })
+  local spreads, axes = ops.eigh(ops.matmul(centred:transpose({ 0, 2, 1 }), centred))
+  return axes, spreads
+end
+
 ---Fits a plane, or in 2-D a line, to the `k` points nearest to each query.
 ---@param t mw.Tree
 ---@param queries mw.Tensor [q, d]
@@ -45,10 +55,8 @@ end
 ---@return mw.Tensor normals [q, d]
 ---@return mw.Tensor spreads [q, d]: the sums of squares along the normal and then along the plane
 function tree.planes(t, queries, k)
-  local patches = t.points:gather((tree.nearest(t, queries, math.min(k, #t.points))), 0)
-  local centred = patches - patches:mean(1, { keepdims = true })
-  local spreads, directions = ops.eigh(ops.matmul(centred:transpose({ 0, 2, 1 }), centred))
-  return directions:select(2, 0), spreads
+  local axes, spreads = tree.axes(t.points:gather((tree.nearest(t, queries, math.min(k, #t.points))), 0))
+  return axes:select(2, 0), spreads
 end
 
 return tree

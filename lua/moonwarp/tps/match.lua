@@ -5,9 +5,12 @@ local base = require("moonwarp.transform.base")
 local clouds = require("moonwarp.register.clouds")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
 local result = require("moonwarp.register.result")
 local spline = require("moonwarp.transform.spline")
+local tree = require("moonwarp.points.tree")
 
 local match = {}
 
@@ -126,19 +129,53 @@ function Match:trajectory(name, trajectory, opts)
   return rows_of(self._steps, path)
 end
 
----Registers the best few demonstrations again with a slower, more exact method, each from the warp that it has. In the
----results the scene is "fixed", so `:transform("fixed"):apply_poses(poses)` carries a trajectory into it.
+---How far a registration is from a rigid motion, like the "shape" score: the RMS of what the best rotation and shift
+---leave unexplained and of each cloud's distance from the other, over the clouds' size.
+---@param demonstration mw.Tensor [n, d]
+---@param warped mw.Tensor [n, d]
+---@param scene mw.Tensor [m, d]
+---@return number
+local function shape_score(demonstration, warped, scene)
+  local function mean_square(values)
+    return ops.square(values):sum():item() / #values
+  end
+  local function unmatched(points, others)
+    return mean_square(select(2, tree.nearest(tree.new(others), points, 1)))
+  end
+  local from, to = demonstration - demonstration:mean(0), warped - warped:mean(0)
+  local rotation = poses.nearest_rotations(ops.matmul(from:transpose(), to):unsqueeze(0))[0]
+  local misfit = mean_square(ops.matmul(from, rotation) - to) + unmatched(warped, scene) + unmatched(scene, warped)
+  return math.sqrt(2 * misfit / (mean_square(from) + mean_square(scene - scene:mean(0))))
+end
+
+---Registers the best few demonstrations again with a slower, more exact method, and
+---ranks them anew. In the results the scene is "fixed", so `:transform("fixed"):apply_poses(poses)` carries a
+---trajectory into it.
 ---@param count integer
 ---@param opts? { method?: "cpd"|"tps-rpm" }
----@return { name: string, registration: mw.Registration }[] # in the order of the ranking
+---@return { name: string, score: number, registration: mw.Registration }[] # the lowest score first
 function Match:refine(count, opts)
   local method = args.options("refine", opts, { method = "cpd" }).method
   local stages, refined = { args.choice("refine", "method", method, clouds.METHODS) }, {}
-  for place = 1, math.min(#check("refine", self).ranking, args.integer("refine", "count", count, 1)) do
+  local scene = check("refine", self)._scene:astype("float64")
+  for place = 1, math.min(#self.ranking, args.integer("refine", "count", count, 1)) do
     local name = self.ranking[place]
-    local options = { initial = self:transform(name):inverse(), stages = stages }
-    local outcome = clouds.run(self._scene, self._by_name[name].cloud, options)
-    refined[place] = { name = name, registration = result.new(outcome, {}) }
+    local points = self._by_name[name].cloud:astype("float64")
+
+    -- The library's warp follows large bends, but what it has slid along the shape would stay in the result.
+    local centring = linear.wrap(poses.scaling(1, points:mean(0) - scene:mean(0)))
+    local outcome, score, at = nil, math.huge, place
+    for _, initial in ipairs({ self:transform(name):inverse(), centring }) do
+      local tried = clouds.run(scene, points, { initial = initial, stages = stages })
+      local tried_score = shape_score(points, tried.to_fixed:apply(points), scene)
+      if not outcome or tried_score < score then
+        outcome, score = tried, tried_score
+      end
+    end
+    while at > 1 and score < refined[at - 1].score do -- ties keep their order
+      at = at - 1
+    end
+    table.insert(refined, at, { name = name, score = score, registration = result.new(assert(outcome), {}) })
   end
   return refined
 end

@@ -44,6 +44,14 @@ function cloud.extent(points, weights)
   return centre, math.sqrt(ops.matmul(shares, ops.square(points - centre)):sum():item())
 end
 
+---The squared sides [d] of the evenly filled box that has the cloud's spread.
+---@param c mw.Cloud
+---@return mw.Tensor
+function cloud.box_widths(c)
+  local centred = c.points - cloud.extent(c.points, c.weights)
+  return 12 * ops.eigh(ops.matmul(centred:transpose() * c.weights, centred) / #centred):maximum(0)
+end
+
 ---At most `count` of the points themselves. Steps of the golden ratio spread them evenly and meet no period of a scan.
 ---@param c mw.Cloud
 ---@param count integer

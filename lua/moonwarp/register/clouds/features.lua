@@ -12,6 +12,9 @@ local features = {}
 local KEY_POINTS, PATCH, REACH, TOLERANCE, SAME_POSE = 1500, 9, 5, 0.8, 4
 local SEEDS, SHORT_LIST = 600, 150
 
+-- A point is a stray if its neighbours are this many times as far as usual. So small a share of them does no harm.
+local STRAY, FEW_STRAYS = 2.5, 0.05
+
 ---@param keys mw.Cloud
 ---@param voxel number
 ---@return mw.Tensor oriented [n, 6]: points and normals
@@ -47,12 +50,31 @@ local function distinct(flat, apart, count)
   return ops.logical_not(repeats):nonzero():select(1, 0):slice(0, 0, count)
 end
 
+---The cloud without its stray points, which would fill more cells than the surface does.
+---@param c mw.Cloud
+---@return mw.Cloud
+local function without_strays(c)
+  local function gaps(points, radius)
+    return select(2, tree.nearest(cloud.tree(c), points, 4, radius)):select(1, -1)
+  end
+  local probes = gaps(cloud.sample(c, 500).points)
+  local limit = STRAY * probes:median():item()
+  if limit == 0 or probes:gt(limit):sum():item() < FEW_STRAYS * #probes then
+    return c
+  end
+  local sample = cloud.sample(c, 20 * KEY_POINTS)
+  local is_kept = gaps(sample.points, limit):lt(math.huge)
+  return cloud.new(sample.points[is_kept], sample.weights[is_kept])
+end
+
 ---Up to `count` poses [b, 4, 4], the best supported first. Both clouds must be 3-D and in one scale.
 ---@param fixed mw.Cloud
 ---@param moving mw.Cloud
 ---@param count integer
 ---@return mw.Tensor
 function features.propose(fixed, moving, count)
+  fixed, moving = without_strays(fixed), without_strays(moving)
+
   -- The smaller cloud sets the cell, as far as the larger one then still has few enough points.
   local a, b = cloud.voxel_for(fixed, KEY_POINTS), cloud.voxel_for(moving, KEY_POINTS)
   local voxel =

@@ -16,6 +16,9 @@ local PATCH, SURFACE_POINTS = 10, 5000
 -- The least cost of sliding along a surface, where leaving it costs 1.
 local LEAST_SLACK = 1e-3
 
+-- A motion is held by the surface if more than this share of its square leads off it.
+local LEAST_GRIP = 0.01
+
 ---Moving points, ready to be paired.
 ---@class mw.Surfels
 ---@field rows mw.Tensor [n, 2 d + 2]: point, normal, slack and weight
@@ -69,6 +72,18 @@ local function motions(kind, d, beside)
   end
   list[#list + 1] = kind == "similarity" and growth or nil
   return ops.stack(list)
+end
+
+---Whether some rigid motion moves the points almost wholly along their own surface, as on a plane, a tube or a ring.
+---@param surfels mw.Surfels
+---@return boolean
+function icp.is_slippery(surfels)
+  local rows, d = surfels.rows, surfels.rows:size(1) / 2 - 1
+  local normals, slack = rows:slice(1, d, 2 * d), rows:slice(1, -2, -1)
+  local ways = matmul(homogeneous(rows:slice(1, 0, d)), transposed(motions("rigid", d, rows):slice(1, 0, d)))
+  local across, flat = (ways * normals):sum(2), ways:reshape({ #ways, -1 })
+  local margins = (ways * (slack - LEAST_GRIP)):reshape({ #ways, -1 })
+  return ops.eigh(matmul(across, across:transpose()) + matmul(margins, flat:transpose()))[0]:item() < -1e-9
 end
 
 ---The landmarks' part of the sums in `step`.

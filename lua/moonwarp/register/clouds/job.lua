@@ -35,7 +35,7 @@ local metatable = { __name = "a job" }
 ---@field _moving_count integer
 ---@field _into mw.Transform[] from the caller's moving space to the unit frame
 ---@field _out mw.LinearTransform from the unit frame to the caller's fixed space
----@field _drift? mw.Drift what the search leaves for the cpd stage
+---@field _coarse? mw.CoarseWarp what the search leaves for the cpd stage
 
 ---@param name string
 ---@param value any

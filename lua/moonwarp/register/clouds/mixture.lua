@@ -7,17 +7,18 @@
 -- Points are columns here, so that every broadcast runs along the long axis.
 local C = require("moonwarp.c")
 local cloud = require("moonwarp.register.clouds.cloud")
-local each = require("moonwarp.each")
 local handle = require("moonwarp.handle")
+local modes = require("moonwarp.register.clouds.modes")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
+local starts = require("moonwarp.register.clouds.starts")
 
 local mixture = {}
 
 local matmul, transposed = ops.matmul, poses.transposed
 
 local KEEP = { keepdims = true }
-local LEAST_VARIANCE, LEAST_CLUTTER, MOST_CLUTTER, MOST_LOG_BOOST = 1e-8, 1e-3, 0.9, 3
+local LEAST_VARIANCE, MOST_LOG_BOOST = 1e-8, 3
 
 -- Once thinned, an even cloud looks like clutter. Keeping only this share of each estimate settles that for the cloud.
 local THINNED_CLUTTER_TRUST = 0.9
@@ -38,30 +39,19 @@ local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, 0.7
 ---@field clutter_trust number
 ---@field is_large boolean
 
----Every field has the batch as its first axis.
----@class mw.Starts
----@field linear mw.Tensor [b, d, d]
----@field shift mw.Tensor [b, d, 1]
----@field variance mw.Tensor [b, 1, 1]
----@field clutter mw.Tensor [b, 1, 1]
----@field balance mw.Tensor [b, 1, 1]: up to 1, how firmly each moving point is held to its share of the matches. Below
----0 its share follows them instead
----@field amounts? mw.Tensor [b, d, k]
----@field boosts? mw.Tensor [b, 1, n]: the factors on the shares that keep that balance
-
 ---@param fixed mw.Cloud
 ---@param moving mw.Cloud
 ---@param landmarks? mw.Landmarks
+---@param basis? mw.Modes for a warp
+---@param rank? integer
 ---@return mw.Mixture
-function mixture.new(fixed, moving, landmarks)
-  local centred = fixed.points - cloud.extent(fixed.points, fixed.weights)
-  local spreads = ops.eigh(matmul(centred:transpose() * fixed.weights, centred) / #centred)
+function mixture.new(fixed, moving, landmarks, basis, rank)
   local self = {
     fixed = fixed.points:transpose():astype("float32"):contiguous(),
     counts = fixed.weights:unsqueeze(0),
     moving = moving.points:transpose():contiguous(),
     shares = (moving.weights / #moving.points):unsqueeze(0),
-    widths = (spreads:maximum(0) * (12 / (2 * math.pi))):unsqueeze(1),
+    widths = (cloud.box_widths(fixed) / (2 * math.pi)):unsqueeze(1),
     clutter_trust = moving.voxel > 0 and THINNED_CLUTTER_TRUST or 1,
     is_large = #moving.points > LARGE,
     least_variance = math.max(LEAST_VARIANCE, (fixed.voxel ^ 2 + moving.voxel ^ 2) / 24),
@@ -72,126 +62,92 @@ function mixture.new(fixed, moving, landmarks)
     self.shares = ops.pad(self.shares, { { 0, 0 }, { 0, count } })
     self.landmarks = {
       targets = ops.pad(landmarks.fixed:transpose(), before),
-      masses = ops.pad((landmarks.shares * #centred):unsqueeze(0), before),
+      masses = ops.pad((landmarks.shares * #fixed.points):unsqueeze(0), before),
     }
+  end
+  if basis and rank then
+    self.modes = modes.at(basis, self.moving:transpose(), rank, self.is_large and "float32" or "float64")
   end
   return self
 end
 
----The starts at `rows` of a batch.
----@param starts mw.Starts
----@param rows mw.TensorLike
----@return mw.Starts
-function mixture.pick(starts, rows)
-  local picked = {}
-  for name, column in each(starts) do
-    picked[name] = column:gather(rows, 0)
-  end
-  return picked
-end
-
----@param starts mw.Starts
----@param first integer
----@param stop? integer
----@return mw.Starts
-function mixture.slice(starts, first, stop)
-  return mixture.pick(
-    starts,
-    ops.arange(first, stop or #starts.linear, { dtype = "int64", device = starts.linear.device })
-  )
-end
-
----@param first mw.Starts
----@param second mw.Starts with the same fields and rank
----@param ... mw.Starts
----@return mw.Starts
-function mixture.joined(first, second, ...)
-  local both = {}
-  for name, column in each(first) do
-    both[name] = ops.concatenate({ column, second[name] })
-  end
-  return ... and mixture.joined(both, ...) or both
-end
-
 ---The moving points before the linear map.
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@return mw.Tensor # [b, d, n] or [d, n]
-local function bent(self, starts)
-  local amounts = starts.amounts
-  return amounts and self.moving + matmul(amounts:astype(self.modes.dtype), self.modes:slice(0, 0, amounts:size(2)))
+local function bent(self, batch)
+  local rank = batch.amounts:size(2)
+  return rank > 0 and self.moving + matmul(batch.amounts:astype(self.modes.dtype), self.modes:slice(0, 0, rank))
     or self.moving
 end
 
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@return mw.Tensor # [b, d, n]
-function mixture.warped(self, starts)
-  return matmul(starts.linear, bent(self, starts)) + starts.shift
+function mixture.warped(self, batch)
+  return matmul(batch.linear, bent(self, batch)) + batch.shift
 end
 
 ---The density at each fixed point, in units of one Gaussian's peak times the inliers' share.
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@param warped mw.Tensor [b, d, n]
 ---@param shares mw.Tensor
 ---@return mw.Tensor # [b, 1, m]
-local function densities(self, starts, warped, shares)
-  local volume = ops.sqrt((1 + self.widths / starts.variance):prod(1, KEEP))
-  local clutter = starts.clutter / ((1 - starts.clutter) * volume)
-  return handle.call(C.mw_gauss_sum, self.fixed, warped, shares, starts.variance, false) + clutter
+local function densities(self, batch, warped, shares)
+  local volume = ops.sqrt((1 + self.widths / batch.variance):prod(1, KEEP))
+  local clutter = batch.clutter / ((1 - batch.clutter) * volume)
+  return handle.call(C.mw_gauss_sum, self.fixed, warped, shares, batch.variance, false) + clutter
 end
 
 ---For each warped point, the mass of its matches [b, 1, n], and their summed ways [b, d, n] and squares [b, 1, n].
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@param warped mw.Tensor
 ---@return mw.Tensor mass, mw.Tensor pull, mw.Tensor squares
-local function expect(self, starts, warped)
-  local shares = starts.boosts and self.shares * starts.boosts or self.shares
-  local claims = self.counts / densities(self, starts, warped, shares)
-  local sums = handle.call(C.mw_gauss_sum, warped, self.fixed, claims, starts.variance, true) * shares
+local function expect(self, batch, warped)
+  local shares = batch.boosts and self.shares * batch.boosts or self.shares
+  local claims = self.counts / densities(self, batch, warped, shares)
+  local sums = handle.call(C.mw_gauss_sum, warped, self.fixed, claims, batch.variance, true) * shares
   return sums:slice(1, 0, 1), sums:slice(1, 1, -1), sums:slice(1, -1)
 end
 
 ---One round of Sinkhorn's balancing, which goes on from step to step.
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@param mass mw.Tensor [b, 1, n]
 ---@param total mw.Tensor [b, 1, 1]
-local function rebalance(self, starts, mass, total)
+local function rebalance(self, batch, mass, total)
   local lack = (self.shares * total + 1e-9) / (mass + 1e-9)
-  local logs = (starts.balance * ops.log(starts.boosts and starts.boosts * lack or lack)):clip(
-    -MOST_LOG_BOOST,
-    MOST_LOG_BOOST
-  )
-  starts.boosts = ops.exp(logs - (logs * mass):sum(2, KEEP) / total) -- the matched points stay level with the clutter
+  local wanted = batch.boosts and batch.boosts * lack or lack
+  local logs = (batch.balance * ops.log(wanted)):clip(-MOST_LOG_BOOST, MOST_LOG_BOOST)
+  batch.boosts = ops.exp(logs - (logs * mass):sum(2, KEEP) / total) -- the matched points stay level with the clutter
 end
 
 ---Sets the linear map that best takes `points` to their targets. What they leave open stays as it was.
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@param kind "rigid"|"similarity"|"affine" "rigid" keeps each start's scale
 ---@param points mw.Tensor [b, d, n] or [d, n]
 ---@param mass mw.Tensor [b, 1, n]
 ---@param targets mw.Tensor [b, d, n], times the mass
-local function fit_linear(starts, kind, points, mass, targets)
+local function fit_linear(batch, kind, points, mass, targets)
   local total = mass:sum(2, KEEP)
   local centre = (points * mass):sum(2, KEEP) / total
   local centred = points - centre
-  local hold = kind == "affine" and 1e-6 * total + 10 * starts.variance or 1e-9 * total
-  local agreement = matmul(targets, transposed(centred)) + hold * starts.linear
+  local hold = kind == "affine" and 1e-6 * total + 10 * batch.variance or 1e-9 * total
+  local agreement = matmul(targets, transposed(centred)) + hold * batch.linear
   if kind == "affine" then
     local spread = matmul(centred * mass, transposed(centred)) + hold * ops.eye(points:size(-2), poses.like(mass))
-    starts.linear = transposed(ops.solve(spread, transposed(agreement)))
+    batch.linear = transposed(ops.solve(spread, transposed(agreement)))
   else
-    local rotations, scales = poses.nearest_rotations(agreement), poses.scales(starts.linear)
+    local rotations, scales = poses.nearest_rotations(agreement), poses.scales(batch.linear)
     if kind == "similarity" then
       local spread = (ops.square(centred) * mass):sum({ 1, 2 }, KEEP) + hold * points:size(-2)
       scales = ((agreement * rotations):sum({ 1, 2 }, KEEP) / spread):maximum(1e-3 * scales)
     end
-    starts.linear = scales * rotations
+    batch.linear = scales * rotations
   end
-  starts.shift = targets:sum(2, KEEP) / total - matmul(starts.linear, centre)
+  batch.shift = targets:sum(2, KEEP) / total - matmul(batch.linear, centre)
 end
 
 ---The curvature [b, k, k] of the misfit in the amounts of the first `rank` modes.
@@ -200,45 +156,41 @@ end
 ---@param mass mw.Tensor [b, 1, n]
 ---@return mw.Tensor
 local function curvature_of(self, rank, mass)
-  local modes = self.modes:slice(0, 0, rank)
-  return matmul(modes * mass:astype(modes.dtype), modes:transpose()):astype("float64")
+  local used = self.modes:slice(0, 0, rank)
+  return matmul(used * mass:astype(used.dtype), used:transpose()):astype("float64")
 end
 
 ---Takes Newton's step towards the most probable amounts. The linear maps must be similarities.
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@param curvature mw.Tensor [b, k, k]
 ---@param pull mw.Tensor [b, d, n]
-local function fit_amounts(self, starts, curvature, pull)
-  local rank, stretch = curvature:size(1), ops.square(poses.scales(starts.linear))
-  local modes, stiffness = self.modes:slice(0, 0, rank), starts.variance / stretch
-  local amounts = starts.amounts or ops.zeros({ #pull, #self.moving, 0 }, poses.like(pull))
-  if amounts:size(2) < rank then
-    amounts = ops.pad(amounts, { { 0, 0 }, { 0, 0 }, { 0, rank - amounts:size(2) } })
-  end
-  local slope = matmul(transposed(starts.linear) / stretch, matmul(pull:astype(modes.dtype), modes:transpose()))
+local function fit_amounts(self, batch, curvature, pull)
+  local rank, stretch = curvature:size(1), ops.square(poses.scales(batch.linear))
+  local used, stiffness = self.modes:slice(0, 0, rank), batch.variance / stretch
+  local slope = matmul(transposed(batch.linear) / stretch, matmul(pull:astype(used.dtype), used:transpose()))
   local normal = curvature + stiffness * ops.eye(rank, poses.like(pull))
-  starts.amounts = amounts + transposed(ops.solve(normal, transposed(slope - stiffness * amounts)))
+  batch.amounts = batch.amounts + transposed(ops.solve(normal, transposed(slope - stiffness * batch.amounts)))
 end
 
 ---Improves every start, in place.
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@param kind "rigid"|"similarity"|"affine"
 ---@param rank integer how many modes to use; 0 for a linear map
 ---@param steps integer
 ---@param cooling number the least share of its variance that a start keeps at each step
-function mixture.improve(self, starts, kind, rank, steps, cooling)
+function mixture.improve(self, batch, kind, rank, steps, cooling)
   rank = self.modes and math.min(rank, #self.modes) or 0
-  starts.amounts = starts.amounts and starts.amounts:slice(2, 0, rank)
-  local points, d = bent(self, starts), #self.moving
-  local warped = matmul(starts.linear, points) + starts.shift
+  starts.set_rank(batch, rank)
+  local points, d = bent(self, batch), #self.moving
+  local warped = matmul(batch.linear, points) + batch.shift
   local curvature, last_plain
   for step = 1, steps do
-    local mass, pull, squares = expect(self, starts, warped)
+    local mass, pull, squares = expect(self, batch, warped)
     local total = mass:sum(2, KEEP) + 1e-9
-    starts.clutter = (self.clutter_trust * (1 - total / self.counts:size(1))):clip(LEAST_CLUTTER, MOST_CLUTTER)
-    rebalance(self, starts, mass, total)
+    batch.clutter = starts.clutter_share(self.clutter_trust * (1 - total / self.counts:size(1)))
+    rebalance(self, batch, mass, total)
 
     -- A trace of mass keeps a start that has lost every match where it is.
     local held = mass + 1e-12
@@ -246,26 +198,26 @@ function mixture.improve(self, starts, kind, rank, steps, cooling)
     if self.landmarks then
       held, targets = held + self.landmarks.masses, targets + self.landmarks.masses * self.landmarks.targets
     end
-    fit_linear(starts, kind, points, held, targets)
+    fit_linear(batch, kind, points, held, targets)
     if rank > 0 then
       if not self.is_large then
         curvature = curvature_of(self, rank, held)
       elseif step % STEPS_PER_CURVATURE == 1 then -- the extra mass keeps the later steps safe
         curvature = curvature_of(self, rank, held + 0.1 * total * self.shares)
       end
-      fit_amounts(self, starts, curvature, targets - held * (matmul(starts.linear, points) + starts.shift))
+      fit_amounts(self, batch, curvature, targets - held * (matmul(batch.linear, points) + batch.shift))
       if self.is_large then
-        local plain = starts.amounts
-        starts.amounts, last_plain = last_plain and plain + MOMENTUM * (plain - last_plain) or plain, plain
+        local plain = batch.amounts
+        batch.amounts, last_plain = last_plain and plain + MOMENTUM * (plain - last_plain) or plain, plain
       end
-      points = bent(self, starts)
+      points = bent(self, batch)
     end
 
     local before = warped
-    warped = matmul(starts.linear, points) + starts.shift
+    warped = matmul(batch.linear, points) + batch.shift
     local move = warped - before
     local misfit = squares:sum(2, KEEP) + (move * (mass * move - 2 * pull)):sum({ 1, 2 }, KEEP)
-    starts.variance = (misfit / (d * total)):maximum(cooling * starts.variance):maximum(self.least_variance)
+    batch.variance = (misfit / (d * total)):maximum(cooling * batch.variance):maximum(self.least_variance)
   end
 end
 
@@ -278,21 +230,19 @@ function mixture.hidden_share(self, start)
   return (self.shares * mass:lt(0.15 * self.shares * mass:sum())):sum():item()
 end
 
----The log of each start's posterior probability, for one fixed point, up to a constant.
+---The log of each start's posterior probability, for one fixed point.
 ---@param self mw.Mixture
----@param starts mw.Starts
+---@param batch mw.Starts
 ---@return mw.Tensor # [b]
-function mixture.evidence(self, starts)
-  local warped, m = mixture.warped(self, starts), self.counts:size(1)
-  local logs = (ops.log(densities(self, starts, warped, self.shares)) * self.counts):sum(2, KEEP)
-  if starts.amounts then
-    logs = logs - ops.square(starts.amounts):sum({ 1, 2 }, KEEP) / 2
-  end
+function mixture.evidence(self, batch)
+  local warped, m = mixture.warped(self, batch), self.counts:size(1)
+  local logs = (ops.log(densities(self, batch, warped, self.shares)) * self.counts):sum(2, KEEP)
+  logs = logs - ops.square(batch.amounts):sum({ 1, 2 }, KEEP) / 2
   if self.landmarks then
     local misses = (ops.square(warped - self.landmarks.targets) * self.landmarks.masses):sum({ 1, 2 }, KEEP)
-    logs = logs - m * ops.log1p(misses / (m * 0.01))
+    logs = logs - m * starts.landmark_cost(misses / m)
   end
-  return (logs / m + ops.log(1 - starts.clutter) - #self.moving / 2 * ops.log(starts.variance)):reshape(-1)
+  return (logs / m + ops.log(1 - batch.clutter) - #self.moving / 2 * ops.log(2 * math.pi * batch.variance)):reshape(-1)
 end
 
 return mixture

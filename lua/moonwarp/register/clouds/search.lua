@@ -1,11 +1,12 @@
 -- Finding the pose from any start: many are tried at once on thinned clouds, and the worse ones dropped.
 local cloud = require("moonwarp.register.clouds.cloud")
-local drift = require("moonwarp.register.clouds.drift")
+local coarse = require("moonwarp.register.clouds.coarse")
 local features = require("moonwarp.register.clouds.features")
 local icp = require("moonwarp.register.clouds.icp")
 local mixture = require("moonwarp.register.clouds.mixture")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
+local starts = require("moonwarp.register.clouds.starts")
 
 local search = {}
 
@@ -20,14 +21,14 @@ local EVEN = 0.92
 ---@return mw.Tensor # [b, d + 1, d + 1]
 local function by_mixture(job)
   local kind = job.kind --[[@as "rigid"|"similarity"|"affine"]]
-  local coarse = mixture.new(cloud.thinned(job.fixed, 70), cloud.thinned(job.moving, 70), job.landmarks)
-  local starts = drift.starts(job, { 0 }, true)
-  mixture.improve(coarse, starts, kind, 0, 16, 0.75)
-  starts = drift.best(coarse, starts, 4)
-  starts.boosts = nil
+  local rough = mixture.new(cloud.thinned(job.fixed, 70), cloud.thinned(job.moving, 70), job.landmarks)
+  local batch = starts.new(job, { 0 }, true)
+  mixture.improve(rough, batch, kind, 0, 16, 0.75)
+  batch = starts.best(batch, mixture.evidence(rough, batch), 4)
+  batch.boosts = nil
   local fine = mixture.new(cloud.thinned(job.fixed, 200), cloud.thinned(job.moving, 200), job.landmarks)
-  mixture.improve(fine, starts, kind, 0, kind == "rigid" and 12 or 30, 0.75)
-  return poses.join(starts.linear, starts.shift)
+  mixture.improve(fine, batch, kind, 0, kind == "rigid" and 12 or 30, 0.75)
+  return poses.join(batch.linear, batch.shift)
 end
 
 ---How well each pose does, from 0 to 1.
@@ -65,7 +66,7 @@ local function for_linear(job)
   level.radius = radius
   local candidates = icp.improve(job.fixed, surfels, ops.concatenate(found), level)
   local points = cloud.sample(job.moving, 250).points:transpose()
-  local turned = drift.turn(job, points, ops.matmul(poses.split(candidates), points))
+  local turned = starts.turn(job, points, ops.matmul(poses.split(candidates), points))
   local not_given = ops.arange(#candidates, poses.like(given)):ge(2)
   job.pose = candidates[(merits(job, candidates) * (1 - (1 - EVEN) * (turned + not_given) / 2)):argmax():item()]
 end
@@ -73,7 +74,7 @@ end
 ---@param job mw.CloudJob
 function search.run(job)
   if job.kind == "deformable" then
-    drift.search(job, true)
+    coarse.search(job, true)
   else
     for_linear(job)
   end
