@@ -36,7 +36,7 @@ mw_text mw_shape_text(const mw_shape *shape) {
 mw_text mw_device_text(mw_device device) {
   mw_text out = {"cpu"};
   if (device != MW_CPU)
-    snprintf(out.text, sizeof out.text, device == mw_own_card() ? "cuda" : "cuda:%d", device - MW_CUDA);
+    snprintf(out.text, sizeof out.text, device == mw_own_card() ? "cuda" : "cuda:%ld", (long)device - MW_CUDA);
   return out;
 }
 
