@@ -44,7 +44,8 @@ describe("a job under mpirun", function()
       local list = mw.cluster.gather(x:flip(1), { root = 0 })
       row = row:flip(0)
       return list and check(list[2])]]
-    succeeds(mpirun.moonwarp(2, "-e", code))
+    local large_fragments = "--mca btl_vader_max_send_size 4194304 --mca btl_vader_segment_size 134217728"
+    succeeds(shell.run(mpirun.wrap(2, shell.command("-e", code), large_fragments)))
   end)
 
   it("gives each rank its own cores, however the launcher binds", function()

@@ -17,9 +17,11 @@ describe("under mpirun,", function()
 
   ---Runs moonwarp alone and then on each number of ranks, with a folder for each as its last argument. All must print
   ---the same but for the folder and the time, and write the same bytes but for the timings in reports.
+  ---In place of the arguments it takes a function of the number of ranks that gives them.
   local function same_as_alone(name, counts, ...)
     local function run(ranks, ...)
-      local arguments, output = { ... }, ("%s/%s_%d"):format(folder, name, ranks)
+      local arguments = type((...)) == "function" and (...)(ranks) or { ... }
+      local output = ("%s/%s_%d"):format(folder, name, ranks)
       arguments[#arguments + 1] = output
       local result = ranks == 0 and shell.moonwarp(unpack(arguments)) or mpirun.moonwarp(ranks, unpack(arguments))
       assert.same({ 0, "" }, { result.status, result.err })
@@ -67,18 +69,21 @@ describe("under mpirun,", function()
     )
   end)
 
-  it("template gives the same bytes", function()
-    local words = { "template", "--rounds", "2" }
-    for i, scan in
-      ipairs(cohorts.subjects(cohorts.specimen(2), 4, function()
-        return { 60, 52 }, 2
-      end))
-    do
-      words[#words + 1] = ("%s/%d.nii"):format(folder, i)
-      mw.image.write(words[#words], scan)
+  it("template gives the same bytes, whichever image comes first", function()
+    local scans = cohorts.subjects(cohorts.specimen(2), 4, function()
+      return { 60, 52 }, 2
+    end)
+    for i, scan in ipairs(scans) do
+      mw.image.write(("%s/%d.nii"):format(folder, i - 1), scan)
     end
-    words[#words + 1] = "-o"
-    same_as_alone("template", { 1, 2, 3 }, unpack(words))
+    same_as_alone("template", { 1, 2, 3 }, function(ranks)
+      local words = { "template", "--rounds", "2" }
+      for i = 0, #scans - 1 do
+        words[#words + 1] = ("%s/%d.nii"):format(folder, (i + ranks) % #scans)
+      end
+      words[#words + 1] = "-o"
+      return words
+    end)
   end)
 
   it("motion correction gives the same bytes, also with more ranks than volumes", function()

@@ -62,11 +62,6 @@ describe("a template", function()
     assert.is_true(correlation_with_truth(mw.image.read(moved)) > 0.99)
   end)
 
-  it("does not depend on the order of the images", function()
-    local again = mw.template({ paths[3], paths[1], paths[2] }, { rounds = 2 })
-    assert.close(template.data:reshape(-1), again.image.data:reshape(-1))
-  end)
-
   it("takes a spacing, and leaves out an image that fits no other", function()
     local noise = scans[1]:with_data(mw.rand(scans[1].data.shape))
     local built = mw.template({ scans[1], noise, scans[2], scans[3] }, { transform = "rigid", spacing = 2 })
