@@ -86,3 +86,16 @@ def check_hdf5_refusals(folder):
         file.create_dataset("x", data=np.zeros(1000), compression="lzf")
     assert "huge.h5 is too small" in run('mw.load("huge.h5")', folder).stderr
     assert "lzf.h5 (entry x): required filter 'lzf'" in run('mw.load("lzf.h5")', folder).stderr
+
+
+def check_hdf5_limits(folder):
+    with h5py.File(folder / "together.h5", "w") as file:
+        for name in "ab":
+            file.create_dataset(name, (700 * 2**20,), "u1", chunks=(2**20,))
+    with h5py.File(folder / "lists.h5", "w") as file:
+        file.create_dataset("x", (10**9, 0), "S1")
+    with h5py.File(folder / "deep.h5", "w") as file:
+        file.create_group("g/" * 600)
+    assert "entries up to b claim" in run('mw.load("together.h5")', folder).stderr
+    assert "lists.h5 is too small" in run('mw.load("lists.h5")', folder).stderr
+    assert "is too long" in run('mw.load("deep.h5")', folder).stderr

@@ -50,7 +50,7 @@ describe("a file past a limit #unsanitized", function()
   end)
 
   it("is not written with a name that could not be read", function()
-    for _, name in ipairs({ "long.npz" }) do
+    for _, name in ipairs({ "long.npz", "long.h5" }) do
       assert.raises("too long", mw.save, at(name), { [("a"):rep(1025)] = 1 })
     end
   end)

@@ -11,6 +11,9 @@
 /* A dataset that was never written takes no room in its file, so this much is believed of any file. */
 static const double always_believed_bytes = 1 << 30;
 
+/* What a string takes in Lua beside its characters. */
+static const double bytes_per_string = 64;
+
 /* `OWNED_ID hid_t id = ...;` is closed at the end of its scope. */
 #define OWNED_ID __attribute__((cleanup(close_id)))
 
@@ -29,7 +32,8 @@ struct mw_hdf5 {
   hsize_t file_bytes;
   link_name *links;
   int64_t count, capacity;
-  bool out_of_memory; /* for the links */
+  mw_status listing;    /* why the listing of links stopped, if we stopped it */
+  double claimed_bytes; /* by the datasets read so far */
   char path[];
 };
 
@@ -125,10 +129,21 @@ static bool keep_link(mw_hdf5 *file, const char *name, H5L_type_t type) {
   return file->links[file->count++].name != NULL;
 }
 
+static mw_status check_entry(const char *verb, const char *path, int64_t index, const char *name) {
+  if (index >= MW_MOST_ENTRIES)
+    return mw_fail(MW_ERR_FORMAT, "cannot %s %s: it has more than the limit of %d entries", verb, path,
+                   MW_MOST_ENTRIES);
+  if (strlen(name) > MW_MOST_ENTRY_NAME_BYTES)
+    return mw_fail(MW_ERR_FORMAT, "cannot %s %s: the name \"%.40s...\" is too long", verb, path, name);
+  return MW_OK;
+}
+
 static herr_t add_link(MW_UNUSED hid_t group, const char *name, const H5L_info_t *link, void *context) {
   mw_hdf5 *file = context;
-  file->out_of_memory = !keep_link(file, name, link->type);
-  return file->out_of_memory ? -1 : 0;
+  file->listing = check_entry("read", file->path, file->count - 1, name); /* the root does not count */
+  if (file->listing == MW_OK && !keep_link(file, name, link->type))
+    file->listing = mw_fail(MW_ERR_MEMORY, "out of memory");
+  return file->listing == MW_OK ? 0 : -1;
 }
 
 /* A soft link may lead through an external one. */
@@ -147,7 +162,7 @@ static mw_status list_links(mw_hdf5 *file) {
   if (file->id < 0 || H5Fget_filesize(file->id, &file->file_bytes) < 0 ||
       add_link(file->id, ".", &(H5L_info_t){.type = H5L_TYPE_HARD}, file) < 0 ||
       H5Lvisit(file->id, H5_INDEX_NAME, H5_ITER_INC, add_link, file) < 0)
-    return file->out_of_memory ? mw_fail(MW_ERR_MEMORY, "out of memory") : fail_to("read", file->path, NULL);
+    return file->listing != MW_OK ? file->listing : fail_to("read", file->path, NULL);
   return MW_OK;
 }
 
@@ -226,7 +241,7 @@ static mw_status skip(mw_hdf5_entry *entry, const char *reason) {
   return MW_OK;
 }
 
-static mw_status read_dataset(const mw_hdf5 *file, mw_hdf5_entry *entry) {
+static mw_status read_dataset(mw_hdf5 *file, mw_hdf5_entry *entry) {
   OWNED_ID hid_t id = H5Dopen2(file->id, entry->name, file->access);
   if (id < 0)
     return fail_to("read", file->path, entry->name);
@@ -245,14 +260,18 @@ static mw_status read_dataset(const mw_hdf5 *file, mw_hdf5_entry *entry) {
     return skip(entry, "it has more axes than a tensor");
   if (H5Sget_simple_extent_type(space) == H5S_NULL)
     sizes[from.shape.rank++] = 0;
-  double bytes = (double)H5Tget_size(type);
+  double bytes = (double)H5Tget_size(type), strings = 1;
   for (int axis = 0; axis < from.shape.rank; axis++) {
     from.shape.size[axis] = (int64_t)sizes[axis];
     bytes *= (double)sizes[axis];
+    strings *= sizes[axis] ? (double)sizes[axis] : 1; /* an empty list costs Lua as much as a string */
   }
-  if (bytes > always_believed_bytes + (double)file->file_bytes * MW_BEST_DEFLATE_RATIO)
-    return mw_fail(MW_ERR_FORMAT, "%s is too small to hold the %.3g bytes that entry %s claims", file->path, bytes,
-                   entry->name);
+  if (is_text)
+    bytes += strings * bytes_per_string;
+  file->claimed_bytes += bytes;
+  if (file->claimed_bytes > always_believed_bytes + (double)file->file_bytes * MW_BEST_DEFLATE_RATIO)
+    return mw_fail(MW_ERR_FORMAT, "%s is too small to hold the %.3g bytes that its entries up to %s claim", file->path,
+                   file->claimed_bytes, entry->name);
 
   entry->kind = is_text ? MW_HDF5_TEXT : MW_HDF5_ARRAY;
   if (is_text)
@@ -261,7 +280,7 @@ static mw_status read_dataset(const mw_hdf5 *file, mw_hdf5_entry *entry) {
   return dtype < 0 ? skip(entry, "it holds neither numbers nor text") : read_array(&from, dtype, &entry->values);
 }
 
-static mw_status read_link(const mw_hdf5 *file, H5L_type_t type, mw_hdf5_entry *entry) {
+static mw_status read_link(mw_hdf5 *file, H5L_type_t type, mw_hdf5_entry *entry) {
   H5O_info_t object;
   if (type != H5L_TYPE_HARD && type != H5L_TYPE_SOFT)
     return skip(entry, "it is a link to another file");
@@ -365,8 +384,10 @@ static mw_status encode(const char *path, const char *const *names, const mw_hdf
   OWNED_ID hid_t file = H5Fcreate(label, H5F_ACC_TRUNC, creation, in_memory);
   if (file < 0)
     return fail_to("write", path, NULL);
-  for (int64_t i = 0; i < count; i++)
+  for (int64_t i = 0; i < count; i++) {
+    MW_TRY(check_entry("write", path, i, names[i]));
     MW_TRY(write_entry((destination){path, names[i], file}, kinds[i], tensors[i]));
+  }
   int64_t length = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, NULL, 0);
   if (length < 0)
     return fail_to("write", path, NULL);
