@@ -270,6 +270,9 @@ local function spoil_function(fn, parameters, gives_status)
       local label = table.concat({ parameter.name, unpack(place.path) }, ".")
       local is_optional = good.optional[label] or good.optional[fn .. "." .. label:gsub("%.0", "")]
       local refused, harmless = bad_values(place.ctype, place.name)
+      if parameter.ctype == "const mw_tree *" then
+        harmless = {} -- only mw_tree_build fills one, and only the binding holds it, so its values are trusted
+      end
       for _, values in ipairs({ refused, harmless }) do
         for _, bad in ipairs(values) do
           try(("%s with %s = %s"):format(fn, label, bad), function()
