@@ -19,6 +19,7 @@ mw.image = { new = image.new, read = images.read, write = images.write, stages =
 mw.cluster = require("moonwarp.cluster")
 mw.optim = require("moonwarp.optim")
 mw.points = require("moonwarp.points")
+mw.points.stages = require("moonwarp.register.clouds.stages")
 mw.mesh = require("moonwarp.mesh")
 mw.tps = require("moonwarp.tps")
 mw.transform = require("moonwarp.transform")

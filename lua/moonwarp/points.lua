@@ -11,6 +11,4 @@ for _, module in ipairs({ "downsample", "files", "neighbours" }) do
   end
 end
 
-points.stages = require("moonwarp.register.clouds.stages")
-
 return points

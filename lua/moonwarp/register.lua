@@ -1,7 +1,9 @@
 -- mw.register: chooses the pipeline for what it is given.
+local clouds = require("moonwarp.register.clouds")
 local errors = require("moonwarp.errors")
 local folder = require("moonwarp.register.folder")
 local image = require("moonwarp.image")
+local images = require("moonwarp.register.images")
 local mesh = require("moonwarp.mesh.base")
 local result = require("moonwarp.register.result")
 
@@ -29,7 +31,7 @@ end
 ---    print(r:to_fixed({ { 0.1, 0, 0 } }), r.report.status)
 ---@param fixed mw.Image|mw.Mesh|mw.TensorLike
 ---@param moving mw.Image|mw.Mesh|mw.TensorLike
----@param opts? mw.ImageRegistrationOptions|mw.CloudRegistrationOptions
+---@param opts? mw.RegistrationOptions
 ---@return mw.Registration
 function register.register(fixed, moving, opts)
   if image.is_image(fixed) ~= image.is_image(moving) then
@@ -44,12 +46,11 @@ function register.register(fixed, moving, opts)
     )
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
-    ---@cast opts mw.ImageRegistrationOptions?
-    return result.new(require("moonwarp.register.images").run(grids.fixed, grids.moving, opts), grids)
+    return result.new(images.run(grids.fixed, grids.moving, opts), grids)
   end
-  local clouds = { fixed = points_of(fixed), moving = points_of(moving) }
-  local registration = result.new(require("moonwarp.register.clouds").run(clouds.fixed, clouds.moving, opts), {})
-  registration._clouds = clouds
+  local given = { fixed = points_of(fixed), moving = points_of(moving) }
+  local registration = result.new(clouds.run(given.fixed, given.moving, opts), {})
+  registration._clouds = given
   return registration
 end
 

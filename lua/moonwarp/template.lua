@@ -5,42 +5,43 @@ local cluster = require("moonwarp.cluster")
 local cohort_module = require("moonwarp.template.cohort")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
+local images = require("moonwarp.register.images")
 local linear = require("moonwarp.transform.linear")
 local mean = require("moonwarp.template.mean")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
 local progress = require("moonwarp.progress")
 local register = require("moonwarp.register")
+local register_options = require("moonwarp.register.options")
+local reports = require("moonwarp.register.report")
 local shape = require("moonwarp.template.shape")
-local stages = require("moonwarp.register.images").stages
 
 local template = {}
 
-local DOUBLE = { dtype = "float64" }
+local stages, ROUGH = images.stages, images.ROUGH
 
--- A linear fit that only has to start a better one stops at this many voxels.
-local ROUGH = { most_voxels = 250000 }
+local DOUBLE = { dtype = "float64" }
 
 -- How long a deformable pass over the cohort takes, beside a linear one.
 local DEFORMABLE_SHARE = 4
 
 ---@class mw.TemplateOptions
----@field transform? "rigid"|"similarity"|"affine"|"deformable" "deformable" by default
+---@field transform? mw.TransformModel "deformable" by default
 ---@field metric? mw.Metric "auto" by default
----@field rounds? integer of deformable registration and averaging; 3
+---@field iterations? integer of deformable registration and averaging; 3
 ---@field spacing? number of the template's voxels
 ---@field device? string "cpu" by default
 ---@field on_subject? fun(index: integer, registration: mw.Registration, scan: mw.Image) gets each final registration, on the rank that made it
 
 local NONE = args.NONE
 local DEFAULTS =
-  { transform = "deformable", metric = "auto", rounds = 3, spacing = NONE, device = "cpu", on_subject = NONE }
+  { transform = "deformable", metric = "auto", iterations = 3, spacing = NONE, device = "cpu", on_subject = NONE }
 
 ---A cohort's average, and how it came about.
 ---@class mw.Template
 ---@field image mw.Image the mean of the subjects under their final transforms
 ---@field linear_average mw.Image the mean under the linear transforms alone
----@field report table `status`, `notes`, `subjects`, `sharpness` and `drift`
+---@field report table `status`, `notes`, `transform`, `subjects`, `sharpness` and `drift`
 
 ---What the passes over a cohort share. Lists are in the cohort's order, and averages in normalised intensities.
 ---@class mw.TemplateJob
@@ -113,7 +114,7 @@ end
 
 ---Registers every subject to `reference` by a linear map, and gives their average in the middle of the cohort.
 ---@param reference mw.Image
----@param stage mw.ImageStage
+---@param stage mw.Stage
 ---@return mw.Image
 function Job:align(reference, stage)
   local cohort, options =
@@ -146,7 +147,7 @@ end
 
 ---Registers every subject to `reference`, from its linear map.
 ---@param reference mw.Image
----@param list mw.ImageStage[]
+---@param list mw.Stage[]
 ---@param on_subject? function
 ---@return mw.Image average
 ---@return mw.Tensor drift [S..., d], the mean displacement that is left beyond the linear maps
@@ -167,7 +168,7 @@ function Job:refine(reference, list, on_subject)
     if on_subject then
       on_subject(subject.index, registration, scan)
     end
-    return { status = report.status, notes = report.notes, similarity = report.similarity.after.correlation }
+    return { status = report.status, notes = report.notes, correlation = report.similarity.after.correlation }
   end)
   self:note_failures(findings)
   return reference:with_data(average:finish()), drift:finish(), findings
@@ -205,8 +206,7 @@ local function report_of(cohort, findings)
   for index, found in ipairs(report.subjects) do
     if found.status ~= "ok" then
       local verdict = found.status == "failed" and "was left out" or "is doubtful"
-      table.insert(report.notes, ("%s %s. %s"):format(cohort:label(index), verdict, table.concat(found.notes, " ")))
-      report.status = report.status == "failed" and "failed" or found.status
+      reports.note(report, found.status, "%s %s. %s", cohort:label(index), verdict, table.concat(found.notes, " "))
     end
   end
   return report
@@ -218,9 +218,9 @@ end
 local function checked_options(sources, opts)
   local fn = "template"
   local options = args.options(fn, opts, DEFAULTS)
-  args.choice(fn, "transform", options.transform, { rigid = 1, similarity = 1, affine = 1, deformable = 1 })
+  register_options.transform(fn, options.transform)
   metrics.check(fn, options.metric)
-  args.rounds(fn, "rounds", options.rounds)
+  args.rounds(fn, "iterations", options.iterations)
   options.spacing = options.spacing ~= nil and args.positive(fn, "spacing", options.spacing) or nil
   options.on_subject = options.on_subject ~= nil and args.callable(fn, "on_subject", options.on_subject) or nil
   if #args.list(fn, "images", sources) < 2 then
@@ -250,7 +250,7 @@ end
 function template.build(sources, opts)
   local options = checked_options(sources, opts)
   local cohort, is_deformable = cohort_module.survey(sources, options.device), options.transform == "deformable"
-  local rounds, kind = is_deformable and options.rounds or 1, is_deformable and "affine" or options.transform
+  local rounds, kind = is_deformable and options.iterations or 1, is_deformable and "affine" or options.transform
   local work = 2.4 + rounds * (is_deformable and DEFORMABLE_SHARE or 1)
   local job = setmetatable(
     { cohort = cohort, options = options, failed = {}, done = 0, work = work },

@@ -7,7 +7,7 @@ local spline = require("moonwarp.transform.spline")
 ---@class mw.tps
 local tps = {}
 
-tps.fit = require("moonwarp.tps.fit")
+tps.fit = require("moonwarp.transform.fit")
 tps.rpm = require("moonwarp.register.clouds.tps_rpm").pair
 tps.new = spline.new
 tps.apply = spline.apply

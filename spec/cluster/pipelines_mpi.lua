@@ -77,7 +77,7 @@ describe("under mpirun,", function()
       mw.image.write(("%s/%d.nii"):format(folder, i - 1), scan)
     end
     same_as_alone("template", { 1, 2, 3 }, function(ranks)
-      local words = { "template", "--rounds", "2" }
+      local words = { "template", "--iterations", "2" }
       for i = 0, #scans - 1 do
         words[#words + 1] = ("%s/%d.nii"):format(folder, (i + ranks) % #scans)
       end

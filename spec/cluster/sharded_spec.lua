@@ -54,10 +54,12 @@ describe("a sharded library", function()
     end
   end)
 
-  it("refines the best", function()
-    local best, same = want:refine(1)[1], got:refine(1)[1]
-    assert.equal(best.name, same.name)
-    assert.close(best.registration:to_moving(scene), same.registration:to_moving(scene), ROUNDING)
+  it("refines the best, and ranks them anew", function()
+    local best, same = want:refine(4), got:refine(4)
+    for place, entry in ipairs(best) do
+      assert.equal(entry.name, same[place].name)
+    end
+    assert.close(best[1].registration:to_moving(scene), same[1].registration:to_moving(scene), ROUNDING)
   end)
 
   it("is saved once, and read in shares", function()

@@ -24,7 +24,7 @@ describe("a template", function()
       shell.run(("mkdir %s/s%d"):format(folder, i))
       mw.image.write(paths[i], scan)
     end
-    command = shell.moonwarp("template", "-o", folder .. "/out", "--rounds", "2", unpack(paths))
+    command = shell.moonwarp("template", "-o", folder .. "/out", "--iterations", "2", unpack(paths))
     assert.same({ 0, "" }, { command.status, command.err })
     template = mw.image.read(folder .. "/out/template.nii.gz")
   end)

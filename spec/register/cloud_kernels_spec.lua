@@ -61,7 +61,7 @@ describe("registering clouds on the device #device #heavy", function()
     it("finds a " .. transform .. " map", function()
       local moving = clouds.outline(12):to(target.device)
       local truth = clouds.turned(moving, 10, 0.1)
-      local stages = transform == "rigid" and { "icp" } or { "cpd" }
+      local stages = { mw.points.stages[transform == "rigid" and "icp" or "cpd"]() }
       local r = mw.register(truth, moving, { transform = transform, stages = stages })
       assert.equal(moving.device, r:transform("fixed").device)
       assert.close(truth, r:to_fixed(moving), 1e-3)

@@ -214,13 +214,16 @@ describe("registering clouds", function()
 
   it("starts from `initial`, and runs the caller's stages", function()
     local moving, seen = outline(50), nil
-    local function peek(job)
-      seen = job.pose
-    end
+    local peek = {
+      name = "peek",
+      run = function(job)
+        seen = job.transform:apply({ 1, 2 })
+      end,
+    }
     local initial = mw.transform.linear({ { -1, 0, 0.02 }, { 0, -1, 0 } })
-    local options = { transform = "rigid", initial = initial, stages = { peek, mw.points.stages.icp } }
-    assert.same({ "stage 1", "icp" }, assert_recovers(1e-6, -moving, moving, options).report.options.stages)
-    assert.same({ 3, 3 }, seen.shape)
+    local options = { transform = "rigid", initial = initial, stages = { peek, mw.points.stages.icp() } }
+    assert.same({ "peek", "icp" }, assert_recovers(1e-6, -moving, moving, options).report.options.stages)
+    assert.close({ -0.98, -2 }, seen, 1e-12)
   end)
 
   it("flags clouds that have nothing in common", function()
@@ -238,13 +241,12 @@ describe("registering clouds", function()
     assert.raises("moving has 2 points, but it takes at least 3", mw.register, good, good:slice(0, 0, 2))
     assert.raises("fixed has 0 points of weight above 0", mw.register, good, good, { fixed_weights = mw.zeros(10) })
     assert.raises("all points of fixed are in one place", mw.register, 0 * good + 0.1, good)
-    assert.raises("moving must be [n, 2] like fixed, got [5,3]", mw.register, good, mw.rand({ 5, 3 }))
+    assert.raises("moving must be [n, 2], got [5,3]", mw.register, good, mw.rand({ 5, 3 }))
     assert.raises("fixed holds NaN or infinity, first in row 0", mw.register, good / 0, good)
     assert.raises("moving_weights must be [10]", mw.register, good, good, { moving_weights = { 1 } })
-    assert.raises("take both fixed_landmarks and moving_landmarks", mw.register, good, good, { fixed_landmarks = good })
+    assert.raises("need both fixed_landmarks and moving_landmarks", mw.register, good, good, { fixed_landmarks = good })
     assert.raises("unknown method", mw.register, good, good, { method = "rpm" })
     assert.raises("method goes only with", mw.register, good, good, { method = "cpd", transform = "rigid" })
-    assert.raises("the job that mw.register gives", mw.points.stages.icp, good)
   end)
 
   it("saves the matches beside the report", function()

@@ -33,7 +33,7 @@ local function registration_of(kind, device)
     local vectors = 0.2 * mw.sin(0.4 * world_of(fixed))
     to_moving = mw.transform.chain({ mw.transform.field(fixed:with_data(vectors, { intent = 1006 })), linear })
   end
-  local report = { status = "ok", notes = {}, transform = kind, options = {}, timings = { total = 1 } }
+  local report = { of = "images", status = "ok", notes = {}, transform = kind, options = {}, timings = { total = 1 } }
   local outcome = { to_moving = to_moving, to_fixed = to_moving:inverse(), linear = linear, report = report }
   return result.new(outcome, { fixed = fixed, moving = moving }), fixed, moving
 end

@@ -50,7 +50,7 @@ end
 
 ---Jacobians [n, d, d] of any transform, by central differences.
 function splines.differences(t, points, step)
-  local d = t.dimension
+  local d = t.dimensions
   local offsets = mw.eye(d, target.options("float64")) * step
   local around = points:unsqueeze(1)
   return ((t:apply(around + offsets) - t:apply(around - offsets)) / (2 * step)):transpose({ 0, 2, 1 })

@@ -12,7 +12,7 @@ end
 ---Random points between the outer voxel centres.
 local function points_in(t, count)
   local grid = t.displacements
-  return grid:to_world(target.uniform({ count, t.dimension }, 0, 1) * (target.tensor(grid.size, "float64") - 1))
+  return grid:to_world(target.uniform({ count, t.dimensions }, 0, 1) * (target.tensor(grid.size, "float64") - 1))
 end
 
 describe("a field #device", function()

@@ -2,8 +2,9 @@
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
-local request = require("moonwarp.register.request")
+local request = require("moonwarp.request")
 local system = require("moonwarp.io.system")
+local tables = require("moonwarp.tables")
 
 local jobs = {}
 
@@ -33,20 +34,11 @@ end
 
 local MOST_NAME_BYTES = 200
 
----@param text string
----@return table<string, true>
-local function set_of(text)
-  local set = {}
-  for word in text:gmatch("%S+") do
-    set[word] = true
-  end
-  return set
-end
+local YES, NO =
+  tables.set_of("true t yes y x 1 1.0 1,0 on wahr vrai"), tables.set_of("false f no n 0 0.0 0,0 off falsch faux")
+local MISSING = tables.set_of("na n/a #n/a <na> nan null none -")
 
-local YES, NO = set_of("true t yes y x 1 1.0 1,0 on wahr vrai"), set_of("false f no n 0 0.0 0,0 off falsch faux")
-local MISSING = set_of("na n/a #n/a <na> nan null none -")
-
-local COLUMNS = set_of("name fixed moving device threads")
+local COLUMNS = tables.set_of("name fixed moving device threads")
 for _, option in ipairs(request.OPTIONS) do
   COLUMNS[option.name] = true
 end
@@ -226,7 +218,7 @@ end
 ---@return string? problem
 local function read_option(option, cell, table_path)
   local word, takes = cell:lower(), option.takes
-  local choices = type(takes) == "table" and set_of(table.concat(takes, " ")) or {}
+  local choices = type(takes) == "table" and tables.set_of(takes) or {}
   if choices[word] then
     return word
   elseif MISSING[word] then

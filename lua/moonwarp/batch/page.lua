@@ -1,6 +1,6 @@
 -- index.html: every row's overview, with those that need a look first. It has no scripts and loads nothing but pictures.
 local errors = require("moonwarp.errors")
-local folder = require("moonwarp.register.folder")
+local folder = require("moonwarp.io.folder")
 local jobs = require("moonwarp.batch.jobs")
 
 local page = {}

@@ -6,14 +6,17 @@ local digests = require("moonwarp.batch.digests")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
-local folder = require("moonwarp.register.folder")
+local folder = require("moonwarp.io.folder")
 local json = require("moonwarp.io.json")
-local request = require("moonwarp.register.request")
+local registration_folder = require("moonwarp.register.folder")
+local reports = require("moonwarp.register.report")
+local request = require("moonwarp.request")
 local system = require("moonwarp.io.system")
+local versioned = require("moonwarp.io.versioned")
 
 local store = {}
 
-local JOB_VERSION = 1
+local JOB = { kind = "job", version = 1 }
 
 ---@alias mw.BatchStatus "ok"|"doubtful"|"failed"|"pending"
 
@@ -67,7 +70,7 @@ end
 ---@param flags table
 ---@return { version: integer, inputs: table<string, string>, options: table<string, any> }
 function Store:job(flags)
-  local job = { version = JOB_VERSION, inputs = {}, options = {} }
+  local job = { version = JOB.version, inputs = {}, options = {} }
   for _, name in ipairs(request.INPUTS) do
     job.inputs[name] = flags[name] and self.digests:of(flags[name])
   end
@@ -124,12 +127,10 @@ local function outcome_of(report)
         overlap = similarity.after.overlap,
         folding = report.folding,
       }
-    or { inlier_share = report.inlier_share, residual = report.residual }
+    or { folding = report.folding, inlier_share = report.inlier_share, residual = report.residual }
   local result = { transform = report.transform, picture = request.PICTURES[report.of], figures = figures }
   return { status = report.status, notes = notes, result = result }
 end
-
-local STATUSES = { ok = true, doubtful = true, failed = true }
 
 ---The row's result, if it is whole and was made from the same inputs and options.
 ---@param row mw.BatchRow
@@ -137,13 +138,15 @@ local STATUSES = { ok = true, doubtful = true, failed = true }
 function Store:finished(row)
   local path = row.flags.output
   local report = system.stat(path .. "/" .. folder.REPORT) and errors.try(json.read, path .. "/" .. folder.REPORT)
-  local recorded = report and STATUSES[report.status] and report.job
+  local format = report and versioned.parse(report.moonwarp)
+  if format then
+    versioned.check(path, format, registration_folder.FORMAT)
+  end
+  local recorded = report and reports.SEVERITIES[report.status] and report.job
   if type(recorded) ~= "table" or type(recorded.version) ~= "number" then
     return nil
-  elseif recorded.version > JOB_VERSION then
-    local problem = "%s is in version %s of the job format, and this moonwarp reads up to version %d; upgrade it"
-    errors.raise(problem, errors.printable(path), recorded.version, JOB_VERSION)
   end
+  versioned.check(path, { kind = JOB.kind, version = recorded.version }, JOB)
   local job = self:job(row.flags)
   local is_same = have_same_entries(recorded.inputs, job.inputs) and have_same_entries(recorded.options, job.options)
   return is_same and is_whole(path, recorded.sizes) and errors.try(outcome_of, report) or nil

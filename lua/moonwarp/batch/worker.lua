@@ -7,7 +7,7 @@ local ffi = require("ffi")
 local files = require("moonwarp.io.files")
 local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
-local request = require("moonwarp.register.request")
+local request = require("moonwarp.request")
 local system = require("moonwarp.io.system")
 
 -- Under names of our own, so that they cannot clash with a user's declarations.

@@ -5,8 +5,9 @@ local files = require("moonwarp.io.files")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local mw = require("moonwarp")
+local reports = require("moonwarp.register.report")
 local result = require("moonwarp.register.result")
-local things = require("moonwarp.cli.things")
+local things = require("moonwarp.request.things")
 
 ---@param parser any
 local function declare(parser)
@@ -34,7 +35,7 @@ local function from_transform_files(paths, space, device)
     space = steps[i].kind == "field" and steps[i].space or space
   end
   local to_moving = mw.transform.chain(steps)
-  local report = { status = "ok", notes = {}, transform = "deformable", options = {}, timings = {} }
+  local report = reports.new("images", { transform = "deformable" }, {})
   local outcome = { to_moving = to_moving, to_fixed = to_moving:inverse(), report = report }
   return result.new(outcome, { fixed = chain.steps(to_moving)[1].displacements })
 end

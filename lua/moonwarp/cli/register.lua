@@ -2,7 +2,7 @@
 local errors = require("moonwarp.errors")
 local mw = require("moonwarp")
 local progress = require("moonwarp.progress")
-local request = require("moonwarp.register.request")
+local request = require("moonwarp.request")
 
 ---@param parser any
 local function declare(parser)

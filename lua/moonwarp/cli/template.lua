@@ -5,29 +5,28 @@ local errors = require("moonwarp.errors")
 local figure = require("moonwarp.draw.figure")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
-local json = require("moonwarp.io.json")
+local folders = require("moonwarp.io.folder")
 local mw = require("moonwarp")
 local numbers = require("moonwarp.cli.numbers")
 local pictures = require("moonwarp.draw.images")
 local progress = require("moonwarp.progress")
-local request = require("moonwarp.register.request")
+local register_options = require("moonwarp.register.options")
+local request = require("moonwarp.request")
 local slices = require("moonwarp.draw.slices")
 local values = require("moonwarp.cluster.values")
 
-local FORMAT = "template 1"
+local FORMAT = { kind = "template", version = 1 }
 local TEMPLATE, LINEAR_AVERAGE, OVERVIEW = "template.nii.gz", "linear_average.nii.gz", "overview.png"
 
 ---@param parser any
 local function declare(parser)
   parser:argument("images", "The cohort: two or more images."):args("2+")
   parser:option("-o --output", "The folder for the template, and for a result of each subject."):count(1):argname("DIR")
+  parser:option("--transform", "The kind of transform.", "deformable"):choices(register_options.TRANSFORMS)
+  parser:option("--metric", "How images are compared."):choices(register_options.METRICS)
   parser
-    :option("--transform", "The kind of transform.", "deformable")
-    :choices({ "rigid", "similarity", "affine", "deformable" })
-  parser:option("--metric", "How images are compared."):choices({ "auto", "lncc", "mi", "mind", "ssd" })
-  parser
-    :option("--rounds", "Of deformable registration and averaging; 3.")
-    :convert(numbers.count("--rounds"))
+    :option("--iterations", "Of deformable registration and averaging; 3.")
+    :convert(numbers.count("--iterations"))
     :argname("N")
   parser
     :option("--spacing", "The side of the template's voxels.")
@@ -80,7 +79,7 @@ end
 ---@param flags table
 ---@param names string[]
 local function prepare_output(flags, names)
-  folder.check_output(flags.output, { TEMPLATE, LINEAR_AVERAGE, OVERVIEW }, flags.images)
+  folders.check_output(flags.output, { TEMPLATE, LINEAR_AVERAGE, OVERVIEW }, flags.images)
   local among_results = {}
   for _, path in ipairs(flags.images) do
     among_results[#among_results + 1] = files.are_same(path:gsub("[^/]*$", "..", 1), flags.output .. "/subjects")
@@ -108,10 +107,7 @@ local function write(flags, built)
     drawing.title = ("Template of %d images: %s"):format(#flags.images, built.report.status)
     files.write(path, figure.render(drawing, canvas.new({})))
   end
-  writers[folder.REPORT] = function(path)
-    json.write(path, built.report)
-  end
-  folder.write_together(flags.output, writers, false)
+  folders.write(flags.output, FORMAT, writers, built.report)
 end
 
 ---@param flags table
@@ -122,11 +118,11 @@ local function run(flags)
   local built = mw.template(flags.images, {
     transform = flags.transform,
     metric = flags.metric,
-    rounds = flags.rounds,
+    iterations = flags.iterations,
     spacing = flags.spacing,
     device = flags.device,
     on_subject = function(index, registration, scan)
-      os.remove(flags.output .. "/" .. folder.REPORT) -- an earlier template no longer goes with its subjects
+      os.remove(flags.output .. "/" .. folders.REPORT) -- an earlier template no longer goes with its subjects
       folder.write(registration, subject_folder(flags, names[index]), false, request.image_writers(registration, scan))
     end,
   })
@@ -134,7 +130,6 @@ local function run(flags)
 
   local report = built.report
   if mw.cluster.rank == 0 then
-    report.moonwarp = FORMAT
     for index, subject in ipairs(report.subjects) do
       subject.name, subject.path = names[index], flags.images[index]
     end

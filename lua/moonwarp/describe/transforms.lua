@@ -13,14 +13,15 @@ local function describe(path, contents)
     return nil
   end
   local steps = chain.steps(t)
-  local rows = { { "transform", #steps > 1 and ("%d-D chain of %d steps"):format(t.dimension, #steps) or tostring(t) } }
+  local rows =
+    { { "transform", #steps > 1 and ("%d-D chain of %d steps"):format(t.dimensions, #steps) or tostring(t) } }
   rows[2] = { "space", t.space == "ras" and "RAS" or "pixels" }
   for i, step in ipairs(steps) do
     if #steps > 1 then
       rows[#rows + 1] = { "step " .. i, base.kinds[step.kind].describe(step) }
     end
     if step.kind == "linear" then
-      for row, values in ipairs((step.matrix:slice(0, 0, t.dimension) + 0):totable()) do
+      for row, values in ipairs((step.matrix:slice(0, 0, t.dimensions) + 0):totable()) do
         rows[#rows + 1] = { row == 1 and "matrix" or "", (" %12.6g"):rep(#values):format(unpack(values)):sub(2) }
       end
     elseif step.kind == "field" then

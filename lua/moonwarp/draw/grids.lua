@@ -79,7 +79,7 @@ local function home(t)
     local low, high = home(step)
     if low and high then
       -- Where the linear steps before it take points from.
-      local corners = ops.grid({ unpack({ 2, 2, 2 }, 1, t.dimension) }, DOUBLE):reshape({ -1, t.dimension })
+      local corners = ops.grid({ unpack({ 2, 2, 2 }, 1, t.dimensions) }, DOUBLE):reshape({ -1, t.dimensions })
       corners = corners * (ops.tensor(high, DOUBLE) - low) + low
       for i = #before, 1, -1 do
         corners = before[i]:inverse():apply(corners)
@@ -100,7 +100,7 @@ function grids.figure(t, bodies, through)
   if #bodies > 0 then
     low, high = scene.bounds(bodies, 0.3)
   elseif not (low and high) then
-    low, high = { unpack({ -1, -1, -1 }, 1, t.dimension) }, { unpack({ 1, 1, 1 }, 1, t.dimension) }
+    low, high = { unpack({ -1, -1, -1 }, 1, t.dimensions) }, { unpack({ 1, 1, 1 }, 1, t.dimensions) }
   end
   through = through or ((ops.tensor(low, DOUBLE) + high) / 2):totable()
   local before = { colour = palette.FRAME, mark = ".", width = 1.2 }
@@ -108,13 +108,13 @@ function grids.figure(t, bodies, through)
   after.mark = "+"
 
   local panels, longest = {}, longest_side(low, high)
-  for i, axes in ipairs(t.dimension == 2 and { { 1, 2 } } or { { 1, 2 }, { 1, 3 }, { 2, 3 } }) do
+  for i, axes in ipairs(t.dimensions == 2 and { { 1, 2 } } or { { 1, 2 }, { 1, 3 }, { 2, 3 } }) do
     local x, y = { from = low[axes[1]], to = high[axes[1]] }, { from = low[axes[2]], to = high[axes[2]] }
     local plane = { axes = axes, through = through, x = x, y = y }
     local fine, coarse = unpack(grids.bodies(t, plane, longest, after))
     local outline = grids.bodies(nil, plane, math.huge, before)[1]
     panels[i] = scene.panel({ outline, fine, coarse, unpack(bodies) }, axes)
-    panels[i].title = t.dimension == 3 and slices.name(plane) or nil
+    panels[i].title = t.dimensions == 3 and slices.name(plane) or nil
     if t.space == "pixels" then
       panels[i].y.from, panels[i].y.to = panels[i].y.to, panels[i].y.from
     end

@@ -5,6 +5,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
+local inputs = require("moonwarp.inputs")
 local mesh = require("moonwarp.mesh.base")
 local scene = require("moonwarp.draw.scene")
 local slices = require("moonwarp.draw.slices")
@@ -41,7 +42,7 @@ end
 ---@param tensor mw.Tensor
 ---@param wanted string
 local function refuse_shape(tensor, wanted)
-  errors.raise("show: %s, got %s", wanted, transform.shape_text(tensor))
+  errors.raise("show: %s, got %s", wanted, inputs.shape_text(tensor))
 end
 
 ---Each checks a tensor, and gives the value of a subject of its kind.
@@ -62,7 +63,7 @@ function READERS.points(tensor)
   elseif not is_points(tensor) then
     refuse_shape(tensor, "points must be [n, 2] or [n, 3]")
   end
-  return transform.real("show", "points", tensor)
+  return inputs.real("show", "points", tensor)
 end
 
 function READERS.path(tensor)
@@ -159,9 +160,9 @@ end
 function subjects.dimensions(subject)
   local kind, value = subject.kind, subject.value
   if kind == "image" or kind == "transform" then
-    return value.dimensions or value.dimension
+    return value.dimensions
   elseif kind == "registration" then
-    return value:transform("fixed").dimension
+    return value:transform("fixed").dimensions
   elseif kind == "points" or kind == "path" then
     return #value > 0 and value:size(1) or nil
   end

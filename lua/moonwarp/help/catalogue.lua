@@ -193,8 +193,7 @@ local function add_type(class)
   end
 end
 
----The names of the classes and aliases that an entry's types mention, other than option classes. What a function type
----mentions is left out: it is for those who write stages, and its own types lead into our internals.
+---The names of the classes and aliases that an entry's types mention, other than option classes.
 ---@param entry mw.help.Entry
 ---@return string[]
 function catalogue.mentions(entry)
@@ -204,7 +203,7 @@ function catalogue.mentions(entry)
   end
   for _, slots in ipairs(lists) do
     for _, slot in ipairs(slots) do
-      for name in (slot.type or ""):gsub("fun%b()", ""):gmatch("mw%.[%w_.]+") do
+      for name in (slot.type or ""):gmatch("mw%.[%w_.]+") do
         names[#names + 1] = not (seen[name] or is_options(name)) and name or nil
         seen[name] = true
       end

@@ -1,4 +1,5 @@
--- Our own file formats. Each is an .npz whose entry "moonwarp" is the UTF-8 text "KIND VERSION", such as "transform 1".
+-- Our own file formats. Each has an entry "moonwarp" with the UTF-8 text "KIND VERSION", such as "transform 1". A file is
+-- an .npz; io/folder.lua has the folders.
 local archive = require("moonwarp.io.archive")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
@@ -7,6 +8,37 @@ local files = require("moonwarp.io.files")
 local versioned = {}
 
 local LABEL = "moonwarp"
+
+---@class mw.Format
+---@field kind string
+---@field version integer
+
+---@param format mw.Format
+---@return string
+function versioned.label(format)
+  return ("%s %d"):format(format.kind, format.version)
+end
+
+---@param label any
+---@return mw.Format?
+function versioned.parse(label)
+  local kind, version = tostring(label):match("^([%w.]+) ([1-9]%d*)$")
+  return kind and { kind = kind, version = tonumber(version) }
+end
+
+---Refuses what is of another kind, or newer than we know.
+---@param path string
+---@param found mw.Format
+---@param known mw.Format
+function versioned.check(path, found, known)
+  local name = errors.printable(path)
+  if found.kind ~= known.kind then
+    errors.raise("%s holds a %s, not a %s", name, found.kind, known.kind)
+  elseif found.version > known.version then
+    local problem = "%s is in version %s of the %s format, and this moonwarp reads up to version %d; upgrade it"
+    errors.raise(problem, name, found.version, known.kind, known.version)
+  end
+end
 
 ---The entries of a file that was opened. Its methods refuse, by the file's name, what is missing or misshapen.
 ---@class mw.Stored
@@ -64,7 +96,7 @@ end
 ---@param entries table<string, mw.TensorLike|string> strings are stored as uint8, and numbers and lists as float64
 function versioned.write(path, kind, version, entries)
   ---@type table<string, any>
-  local tensors = { [LABEL] = files.from_text(("%s %d"):format(kind, version)) }
+  local tensors = { [LABEL] = files.from_text(versioned.label({ kind = kind, version = version })) }
   for name, value in each(entries) do
     tensors[name] = type(value) == "string" and files.from_text(value) or value
   end
@@ -79,12 +111,13 @@ function versioned.open(path)
   if not stored.entries[LABEL] then
     return stored, nil
   end
-  local kind, version = stored:text(LABEL):match("^([%w.]+) ([1-9]%d*)$")
-  if not kind then
+  local found = versioned.parse(stored:text(LABEL))
+  if not found then
     stored:refuse("entry %s does not give a kind and a version", errors.describe(LABEL))
   end
-  stored.version = tonumber(version) --[[@as integer]]
-  return stored, kind
+  ---@cast found mw.Format
+  stored.version = found.version
+  return stored, found.kind
 end
 
 ---Refuses a file that is not of one kind, in a version up to `newest`.
@@ -94,15 +127,10 @@ end
 ---@param newest integer
 ---@return mw.Stored
 function versioned.expect(stored, found, kind, newest)
-  local name = errors.printable(stored.path)
   if not found then
-    errors.raise("%s holds plain arrays, not a moonwarp %s", name, kind)
-  elseif found ~= kind then
-    errors.raise("%s holds a %s, not a %s", name, found, kind)
-  elseif stored.version > newest then
-    local problem = "%s is in version %s of the %s format, and this moonwarp reads up to version %d; upgrade it"
-    errors.raise(problem, name, stored.version, kind, newest)
+    errors.raise("%s holds plain arrays, not a moonwarp %s", errors.printable(stored.path), kind)
   end
+  versioned.check(stored.path, { kind = found or "", version = stored.version }, { kind = kind, version = newest })
   return stored
 end
 

@@ -1,7 +1,7 @@
 -- Nearest neighbours, and the normals that they give.
 local args = require("moonwarp.args")
-local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
+local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 local tree = require("moonwarp.points.tree")
 
@@ -10,18 +10,6 @@ local M = {}
 
 -- Normals are found for as many points at once as have this many neighbours in all.
 local MOST_NEIGHBOURS = 2 ^ 20
-
----@param fn string
----@param points any
----@param device? string
----@return mw.Tensor
-local function check_cloud(fn, points, device)
-  local cloud = base.finite(fn, "points", points, device):detach()
-  if cloud.rank ~= 2 or (cloud:size(1) ~= 2 and cloud:size(1) ~= 3) then
-    errors.raise("%s: points must be [n, 2] or [n, 3], got %s", fn, base.shape_text(cloud))
-  end
-  return cloud
-end
 
 ---@class mw.NearestOptions
 ---@field k? integer how many neighbours, nearest first; it adds a last axis to the results
@@ -39,10 +27,10 @@ end
 function M.nearest(points, queries, opts)
   local fn = "points.nearest"
   local options = args.options(fn, opts, { k = args.NONE, radius = args.NONE })
-  local cloud = check_cloud(fn, points, base.device_among(points, queries))
-  local asked, d = base.real(fn, "queries", queries, cloud.device):detach(), cloud:size(1)
+  local cloud = inputs.cloud(fn, "points", points, inputs.device_among(points, queries))
+  local asked, d = inputs.real(fn, "queries", queries, cloud.device):detach(), cloud:size(1)
   if asked.rank == 0 or asked:size(-1) ~= d then
-    errors.raise("%s: queries must be [..., %d] like points, got %s", fn, d, base.shape_text(asked))
+    errors.raise("%s: queries must be [..., %d] like points, got %s", fn, d, inputs.shape_text(asked))
   end
   local k = options.k ~= nil and args.integer(fn, "k", options.k, 1) or nil
   local radius = options.radius ~= nil and args.number(fn, "radius", options.radius, 0) or nil
@@ -65,12 +53,13 @@ end
 function M.normals(points, opts)
   local fn = "points.normals"
   local options = args.options(fn, opts, { k = 16, viewpoint = args.NONE })
-  local given = check_cloud(fn, points)
+  local given = inputs.cloud(fn, "points", points)
   local cloud, d = given:astype("float64"), given:size(1)
   local k = args.integer(fn, "k", options.k, d)
-  local viewpoint = options.viewpoint ~= nil and base.finite(fn, "viewpoint", options.viewpoint, cloud.device):detach()
+  local viewpoint = options.viewpoint ~= nil
+    and inputs.finite(fn, "viewpoint", options.viewpoint, cloud.device):detach()
   if viewpoint and (viewpoint.rank ~= 1 or #viewpoint ~= d) then
-    errors.raise("%s: viewpoint must be [%d], got %s", fn, d, base.shape_text(viewpoint))
+    errors.raise("%s: viewpoint must be [%d], got %s", fn, d, inputs.shape_text(viewpoint))
   elseif #cloud < d then
     errors.raise("%s: a normal in %d-D needs at least %d points, got %d", fn, d, d, #cloud)
   end

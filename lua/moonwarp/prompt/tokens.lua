@@ -1,4 +1,6 @@
 -- Cuts Lua text, which may be unfinished or wrong, into tokens.
+local tables = require("moonwarp.tables")
+
 local tokens = {}
 
 ---@class mw.prompt.Token
@@ -8,21 +10,11 @@ local tokens = {}
 ---@field inside? mw.prompt.Token the bracket or keyword that opened its block
 ---@field index integer its place in the list
 
----@param words string
----@return table<string, true>
-local function set_of(words)
-  local set = {}
-  for word in words:gmatch("%S+") do
-    set[word] = true
-  end
-  return set
-end
-
-tokens.KEYWORDS = set_of([[
+tokens.KEYWORDS = tables.set_of([[
   and break do else elseif end false for function goto if in local nil not or repeat return then true until while
 ]])
 
-local OPENERS, CLOSERS = set_of("function do if repeat ( { ["), set_of("end until ) } ]")
+local OPENERS, CLOSERS = tables.set_of("function do if repeat ( { ["), tables.set_of("end until ) } ]")
 
 ---Where the quoted string at `first` ends; nil if it is still open at the end of the text.
 ---@param text string

@@ -1,9 +1,9 @@
 -- Measures of how well a registration worked.
 local args = require("moonwarp.args")
-local base = require("moonwarp.transform.base")
 local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
+local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 local tables = require("moonwarp.tables")
 
@@ -42,13 +42,13 @@ end
 ---@return number mean
 ---@return table<number, number> by_label
 function measures.dice(a, b)
-  local first = label_values("a", a, base.device_among(b))
+  local first = label_values("a", a, inputs.device_among(b))
   local second = label_values("b", b, first.device)
-  if base.shape_text(first) ~= base.shape_text(second) then
+  if inputs.shape_text(first) ~= inputs.shape_text(second) then
     errors.raise(
       "dice: a is %s and b is %s; bring them to one grid first",
-      base.shape_text(first),
-      base.shape_text(second)
+      inputs.shape_text(first),
+      inputs.shape_text(second)
     )
   elseif image.is_image(a) and image.is_image(b) and not ops.allclose(a.affine, b.affine, { atol = 1e-3 }) then
     errors.raise("dice: a and b lie in different places; bring them to one grid first")
@@ -76,12 +76,17 @@ end
 ---@return number mean
 ---@return mw.Tensor distances [n]
 function measures.landmark_error(a, b)
-  local fn, device = "landmark_error", base.device_among(a, b)
-  local first, second = base.finite(fn, "a", a, device), base.finite(fn, "b", b, device)
+  local fn, device = "landmark_error", inputs.device_among(a, b)
+  local first, second = inputs.finite(fn, "a", a, device), inputs.finite(fn, "b", b, device)
   if first.rank ~= 2 or #first == 0 then
-    args.refuse(fn, "a", "[n, d] with at least one point", base.shape_text(first))
-  elseif base.shape_text(first) ~= base.shape_text(second) then
-    errors.raise("%s: a is %s and b is %s, so they are not pairs", fn, base.shape_text(first), base.shape_text(second))
+    args.refuse(fn, "a", "[n, d] with at least one point", inputs.shape_text(first))
+  elseif inputs.shape_text(first) ~= inputs.shape_text(second) then
+    errors.raise(
+      "%s: a is %s and b is %s, so they are not pairs",
+      fn,
+      inputs.shape_text(first),
+      inputs.shape_text(second)
+    )
   end
   local distances = (first - second):norm(1)
   return distances:mean():item(), distances

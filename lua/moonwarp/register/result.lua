@@ -6,15 +6,6 @@ local mesh = require("moonwarp.mesh.base")
 
 local result = {}
 
----How a registration went, with the figures of its method. It holds plain values only, so that it can be written as JSON.
----@class mw.Report
----@field status "ok"|"doubtful"|"failed"
----@field notes string[] why the result is in doubt, and what else the user should know, in sentences
----@field transform "rigid"|"similarity"|"affine"|"deformable"
----@field options table<string, any>
----@field timings table<string, number> seconds by stage, and `total`
----@field [string] any
-
 ---What a pipeline finds.
 ---@class mw.Outcome
 ---@field to_moving mw.Transform takes points of the fixed space to the moving space
@@ -130,11 +121,7 @@ end
 ---@return string
 function metatable.__tostring(self)
   local report = self.report
-  local heading = ("%s registration of %s: %s"):format(
-    report.transform,
-    self._grids.fixed and "images" or "points",
-    report.status
-  )
+  local heading = ("%s registration of %s: %s"):format(report.transform, report.of, report.status)
   return table.concat({ heading, unpack(report.notes) }, "\n")
 end
 

@@ -2,6 +2,7 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
+local cloud_stages = require("moonwarp.register.clouds.stages")
 local clouds = require("moonwarp.register.clouds")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
@@ -64,10 +65,7 @@ end
 ---@param self any
 ---@return mw.Match
 local function check(fn, self)
-  if not rawequal(getmetatable(self), metatable) then
-    args.refuse(fn, "the object (call it with a colon)", "a match", self)
-  end
-  return self
+  return args.object(fn, self, metatable)
 end
 
 ---@param fn string
@@ -148,15 +146,24 @@ local function shape_score(demonstration, warped, scene)
   return math.sqrt(2 * misfit / (mean_square(from) + mean_square(scene - scene:mean(0))))
 end
 
----Registers the best few demonstrations again with a slower, more exact method, and
----ranks them anew. In the results the scene is "fixed", so `:transform("fixed"):apply_poses(poses)` carries a
----trajectory into it.
+---@param ranked { score: number }[] the lowest score first; ties keep their order
+---@param entry { score: number }
+function match.insert_ranked(ranked, entry)
+  local at = #ranked + 1
+  while at > 1 and entry.score < ranked[at - 1].score do
+    at = at - 1
+  end
+  table.insert(ranked, at, entry)
+end
+
+---Registers the best few demonstrations again with a slower, more exact method, and ranks them anew. In the results the
+---scene is "fixed", so `:transform("fixed"):apply_poses(poses)` carries a trajectory into it.
 ---@param count integer
 ---@param opts? { method?: "cpd"|"tps-rpm" }
 ---@return { name: string, score: number, registration: mw.Registration }[] # the lowest score first
 function Match:refine(count, opts)
   local method = args.options("refine", opts, { method = "cpd" }).method
-  local stages, refined = { args.choice("refine", "method", method, clouds.METHODS) }, {}
+  local stages, refined = { cloud_stages[args.choice("refine", "method", method, clouds.METHODS)]() }, {}
   local scene = check("refine", self)._scene:astype("float64")
   for place = 1, math.min(#self.ranking, args.integer("refine", "count", count, 1)) do
     local name = self.ranking[place]
@@ -164,7 +171,7 @@ function Match:refine(count, opts)
 
     -- The library's warp follows large bends, but what it has slid along the shape would stay in the result.
     local centring = linear.wrap(poses.scaling(1, points:mean(0) - scene:mean(0)))
-    local outcome, score, at = nil, math.huge, place
+    local outcome, score = nil, math.huge
     for _, initial in ipairs({ self:transform(name):inverse(), centring }) do
       local tried = clouds.run(scene, points, { initial = initial, stages = stages })
       local tried_score = shape_score(points, tried.to_fixed:apply(points), scene)
@@ -172,10 +179,7 @@ function Match:refine(count, opts)
         outcome, score = tried, tried_score
       end
     end
-    while at > 1 and score < refined[at - 1].score do -- ties keep their order
-      at = at - 1
-    end
-    table.insert(refined, at, { name = name, score = score, registration = result.new(assert(outcome), {}) })
+    match.insert_ranked(refined, { name = name, score = score, registration = result.new(assert(outcome), {}) })
   end
   return refined
 end

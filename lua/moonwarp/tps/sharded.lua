@@ -38,10 +38,7 @@ end
 ---@param value any
 ---@return mw.ShardedLibrary
 function sharded.check(fn, value)
-  if not rawequal(getmetatable(value), metatable) then
-    args.refuse(fn, "the object (call it with a colon)", "a sharded library", value)
-  end
-  return value
+  return args.object(fn, value, metatable)
 end
 
 ---Whether this rank will hold the next demonstration that is added. If not, it need not load it.

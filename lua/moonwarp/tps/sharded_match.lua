@@ -81,10 +81,7 @@ end
 ---@param self any
 ---@return mw.ShardedMatch
 local function check(fn, self)
-  if not rawequal(getmetatable(self), metatable) then
-    args.refuse(fn, "the object (call it with a colon)", "a sharded match", self)
-  end
-  return self
+  return args.object(fn, self, metatable)
 end
 
 ---What `answer` makes of the match of the rank that holds `name`.
@@ -152,11 +149,11 @@ end
 ---Registers the best few demonstrations again with a more exact method, as for any match. Every rank does them all.
 ---@param count integer
 ---@param opts? { method?: "cpd"|"tps-rpm" }
----@return { name: string, registration: mw.Registration }[]
+---@return { name: string, score: number, registration: mw.Registration }[] # the lowest score first
 function Match:refine(count, opts)
   local refined = {}
   for place = 1, math.min(#check("refine", self).ranking, args.integer("refine", "count", count, 1)) do
-    refined[place] = self:only(self.ranking[place]):refine(1, opts)[1]
+    match.insert_ranked(refined, self:only(self.ranking[place]):refine(1, opts)[1])
   end
   return refined
 end

@@ -4,6 +4,7 @@ local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 
 local base = {}
@@ -11,7 +12,7 @@ local base = {}
 ---A map of points in 2-D or 3-D.
 ---@class mw.Transform
 ---@field kind "linear"|"spline"|"field"|"chain"|"inverse"
----@field dimension integer 2 or 3
+---@field dimensions integer 2 or 3
 ---@field device string
 ---@field space "ras"|"pixels" what its coordinates are, which matters only to ITK's file formats
 local Transform = {}
@@ -37,7 +38,7 @@ local kinds = base.kinds
 
 local METHODS = { cross = C.MW_ROTATION_CROSS, svd = C.MW_ROTATION_NEAREST }
 
----@param fields table with `kind`, `dimension` and `device`
+---@param fields table with `kind`, `dimensions` and `device`
 ---@return any
 function base.new(fields)
   fields.space = fields.space or "ras"
@@ -61,62 +62,26 @@ function base.check(fn, name, value)
   return value
 end
 
+---A transform that must fit what it is used with.
+---@param fn string
+---@param name string
+---@param value any
+---@param d integer
+---@param device string
+---@return mw.Transform
+function base.check_like(fn, name, value, d, device)
+  local t = base.check(fn, name, value)
+  if t.dimensions ~= d or t.device ~= device then
+    errors.raise("%s: %s must be %d-D and on %s, got a %s on %s", fn, name, d, device, t, t.device)
+  end
+  return t
+end
+
 ---@param fn string
 ---@param value any
 ---@return "ras"|"pixels"
 function base.space(fn, value)
   return args.choice(fn, "space", value, { ras = "ras", pixels = "pixels" })
-end
-
----@param tensor mw.Tensor
----@return string # "[2,3]"
-function base.shape_text(tensor)
-  return "[" .. table.concat(tensor.shape, ",") .. "]"
-end
-
----An argument of real numbers on `device`. Lists and integers become float64.
----@param fn string
----@param name string
----@param value any
----@param device? string
----@return mw.Tensor
-function base.real(fn, name, value, device)
-  local tensor = convert.tensor(fn, name, value, "float64", device)
-  if device and tensor.device ~= device then
-    errors.raise("%s: %s is on %s, but the rest is on %s; move one with :to", fn, name, tensor.device, device)
-  elseif tensor.dtype == "bool" or tensor.dtype:find("^complex") then
-    errors.raise("%s: %s must hold real numbers, got %s", fn, name, tensor.dtype)
-  end
-  return tensor.dtype:find("^float") and tensor or tensor:astype("float64")
-end
-
----As `base.real`, and refuses NaN and infinity.
----@param fn string
----@param name string
----@param value any
----@param device? string
----@return mw.Tensor
-function base.finite(fn, name, value, device)
-  local tensor = base.real(fn, name, value, device)
-  local is_finite = tensor:isfinite()
-  if not is_finite:all():item() then
-    local row = tensor.rank > 1 and is_finite:reshape({ tensor:size(0), -1 }):all(1):argmin():item()
-    errors.raise("%s: %s holds NaN or infinity%s", fn, name, row and (", first in row %d"):format(row) or "")
-  end
-  return tensor
-end
-
----The device of the first tensor among the arguments, which lists then join.
----@param ... any
----@return string
-function base.device_among(...)
-  for i = 1, select("#", ...) do
-    local value = select(i, ...)
-    if handle.is_tensor(value) and value._pointer ~= nil then
-      return value.device
-    end
-  end
-  return "cpu"
 end
 
 ---Checks points [..., d] for `t`, and lays them out as [n, d].
@@ -126,8 +91,8 @@ end
 ---@param name? string
 ---@return mw.Tensor rows, integer[] shape as given
 function base.rows(fn, t, value, name)
-  local d = base.check(fn, args.SELF, t).dimension
-  local points = base.real(fn, name or "points", value, t.device)
+  local d = base.check(fn, args.SELF, t).dimensions
+  local points = inputs.real(fn, name or "points", value, t.device)
   local shape = points.shape
   if shape[#shape] ~= d then
     errors.raise(
@@ -136,7 +101,7 @@ function base.rows(fn, t, value, name)
       name or "points",
       d,
       d,
-      base.shape_text(points)
+      inputs.shape_text(points)
     )
   end
   return #shape == 2 and points or points:reshape({ points:size() / d, d }), shape
@@ -159,7 +124,7 @@ end
 ---@return mw.Tensor
 local function jacobian(fn, t, points)
   local rows, shape = base.rows(fn, t, points)
-  shape[#shape + 1] = t.dimension
+  shape[#shape + 1] = t.dimensions
   return kinds[t.kind].jacobian(t, rows):reshape(shape)
 end
 
@@ -202,9 +167,9 @@ end
 function Transform:apply_rotations(points, rotations, opts)
   local fn = "apply_rotations"
   local jacobians = jacobian(fn, self, points)
-  local given = base.real(fn, "rotations", rotations, self.device)
-  local wanted, got = base.shape_text(jacobians), base.shape_text(given)
-  if got ~= wanted and got ~= ("[%d,%d]"):format(self.dimension, self.dimension) then
+  local given = inputs.real(fn, "rotations", rotations, self.device)
+  local wanted, got = inputs.shape_text(jacobians), inputs.shape_text(given)
+  if got ~= wanted and got ~= ("[%d,%d]"):format(self.dimensions, self.dimensions) then
     errors.raise("%s: rotations must be %s to match the points, got %s", fn, wanted, got)
   end
   return turn(fn, jacobians, given, opts)
@@ -219,8 +184,8 @@ end
 ---@return mw.Tensor # of the same shape
 function Transform:apply_poses(poses, opts)
   local fn = "apply_poses"
-  local d = base.check(fn, args.SELF, self).dimension
-  local given = base.real(fn, "poses", poses, self.device)
+  local d = base.check(fn, args.SELF, self).dimensions
+  local given = inputs.real(fn, "poses", poses, self.device)
   if given.rank < 2 or given:size(-1) ~= d + 1 or given:size(-2) ~= d + 1 then
     errors.raise(
       "%s: poses must be [..., %d, %d] for a %d-D transform, got %s",
@@ -228,7 +193,7 @@ function Transform:apply_poses(poses, opts)
       d + 1,
       d + 1,
       d,
-      base.shape_text(given)
+      inputs.shape_text(given)
     )
   end
   given = given:detach()
@@ -264,7 +229,7 @@ end
 ---@param t mw.Transform
 ---@return string
 function metatable.__tostring(t)
-  return ("%d-D %s"):format(t.dimension, kinds[t.kind].describe(t))
+  return ("%d-D %s"):format(t.dimensions, kinds[t.kind].describe(t))
 end
 
 return base

@@ -34,8 +34,8 @@ function chain.new(transforms)
   end
   for i, t in ipairs(transforms) do
     base.check(fn, ("transforms[%d]"):format(i), t)
-    if t.dimension ~= first.dimension then
-      errors.raise("%s: transforms[%d] is %d-D, but the first is %d-D", fn, i, t.dimension, first.dimension)
+    if t.dimensions ~= first.dimensions then
+      errors.raise("%s: transforms[%d] is %d-D, but the first is %d-D", fn, i, t.dimensions, first.dimensions)
     elseif t.device ~= first.device then
       errors.raise("%s: transforms[%d] is on %s, but the first is on %s", fn, i, t.device, first.device)
     end
@@ -44,7 +44,8 @@ function chain.new(transforms)
     end
     space = t.space == "pixels" and t.space or space
   end
-  return base.new({ kind = "chain", dimension = first.dimension, device = first.device, space = space, steps = steps })
+  local d, device = first.dimensions, first.device
+  return base.new({ kind = "chain", dimensions = d, device = device, space = space, steps = steps })
 end
 
 ---A total field is 0 outside its grid. Splitting its linear part off makes that go on instead.

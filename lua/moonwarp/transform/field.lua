@@ -6,6 +6,7 @@ local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
+local inputs = require("moonwarp.inputs")
 local inverse = require("moonwarp.transform.inverse")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
@@ -29,7 +30,7 @@ local PIECE_VOXELS = 2 ^ 18
 function field.wrap(displacements, inverse_displacements)
   return base.new({
     kind = "field",
-    dimension = displacements.dimensions,
+    dimensions = displacements.dimensions,
     device = displacements.data.device,
     space = displacements.space,
     displacements = displacements,
@@ -75,9 +76,9 @@ end
 ---@return mw.Image # with vectors in its own world
 local function check_displacements(fn, name, value, device)
   local given = field.check_grid(fn, name, value)
-  local data = base.finite(fn, name, given.data, device)
+  local data = inputs.finite(fn, name, given.data, device)
   if data.rank > 4 or data:size(-1) ~= given.dimensions then
-    errors.raise("%s: %s must be [y, x, 2] or [z, y, x, 3], got %s", fn, name, base.shape_text(data))
+    errors.raise("%s: %s must be [y, x, 2] or [z, y, x, 3], got %s", fn, name, inputs.shape_text(data))
   end
   local is_lps = given.intent == image.LPS_VECTORS and given.space == "ras"
   return given:with_data(is_lps and field.flip(data) or data:contiguous(), { intent = image.RAS_VECTORS })
@@ -125,7 +126,7 @@ end
 ---@param points mw.Tensor
 ---@return mw.Tensor
 local function apply_with_gradients(t, points)
-  local vectors, d = t.displacements.data, t.dimension
+  local vectors, d = t.displacements.data, t.dimensions
   local rows = to_index(t):slice(0, d - 1, nil, -1):to(t.device) -- in the tensor's order, (z, y, x)
   local indices = ops.matmul(points, rows:slice(1, 0, d):transpose()) + rows:select(1, d)
   local inside = ops.logical_and(indices:ge(-0.5), (indices + 0.5):lt({ unpack(vectors.shape, 1, d) }))
@@ -168,10 +169,10 @@ kinds.field = {
 ---@param grid any
 ---@return integer[]
 function field.shape_of(fn, t, grid)
-  if field.check_grid(fn, "grid", grid).dimensions ~= t.dimension then
-    errors.raise("%s: grid is %d-D, but the transform is %d-D", fn, grid.dimensions, t.dimension)
+  if field.check_grid(fn, "grid", grid).dimensions ~= t.dimensions then
+    errors.raise("%s: grid is %d-D, but the transform is %d-D", fn, grid.dimensions, t.dimensions)
   end
-  return { unpack(grid.data.shape, grid.data.rank - t.dimension, grid.data.rank - 1) }
+  return { unpack(grid.data.shape, grid.data.rank - t.dimensions, grid.data.rank - 1) }
 end
 
 ---Calls `use` on the voxel centres of `grid`, a piece at a time. What it makes is freed, and no gradient is recorded.
@@ -181,7 +182,7 @@ end
 ---@param use fun(first: integer, world: mw.Tensor) `world` is float64 [n, d], from voxel `first` on
 function field.each_piece(t, grid, in_one_piece, use)
   -- A layer is a slice of a volume or a row of a picture. The same piece of layers is shifted through the grid.
-  local shape, d = field.shape_of("to_field", t, grid), t.dimension
+  local shape, d = field.shape_of("to_field", t, grid), t.dimensions
   local layers, layer_voxels = shape[1], shape[2] * (shape[3] or 1)
   local at_once = in_one_piece and layers or math.min(layers, math.ceil(PIECE_VOXELS / layer_voxels))
   local to_world = linear.wrap(field.to_world(grid):to(t.device))
@@ -212,7 +213,7 @@ local Transform = base.methods
 ---@return mw.Field
 function Transform:to_field(grid, opts)
   local fn = "to_field"
-  local d, kind = base.check(fn, args.SELF, self).dimension, kinds[self.kind]
+  local d, kind = base.check(fn, args.SELF, self).dimensions, kinds[self.kind]
   local dtype = args.options(fn, opts, { dtype = "float32" }).dtype
   args.choice(fn, "dtype", dtype, { float32 = true, float64 = true })
   local shape = field.shape_of(fn, self, grid)

@@ -16,7 +16,7 @@ local MOST_TRIES = 60
 ---@param t mw.Transform of a kind that has `solve`
 ---@return mw.InverseTransform
 function inverse.of(t)
-  return base.new({ kind = "inverse", dimension = t.dimension, device = t.device, space = t.space, forward = t })
+  return base.new({ kind = "inverse", dimensions = t.dimensions, device = t.device, space = t.space, forward = t })
 end
 
 ---Newton's steps [n, d], damped just enough to exist where a Jacobian is singular.
@@ -136,7 +136,7 @@ kinds.inverse = {
   jacobian = function(t, points)
     local jacobians = kinds[t.forward.kind].jacobian(t.forward, apply(t, points))
     local usable = ops.det(jacobians):abs():gt(0):reshape({ #points, 1, 1 })
-    local identity = ops.eye(t.dimension, { dtype = points.dtype, device = t.device })
+    local identity = ops.eye(t.dimensions, { dtype = points.dtype, device = t.device })
     return ops.where(usable, ops.inverse(ops.where(usable, jacobians, identity)), 0 / 0)
   end,
 

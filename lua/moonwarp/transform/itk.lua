@@ -144,7 +144,7 @@ end
 ---@param space string
 ---@return mw.ItkRecord
 local function of_linear(t, space)
-  local d = t.dimension
+  local d = t.dimensions
   local matrix, shift = linear.parts(linear.wrap(mirrored(t.matrix, space)))
   return {
     type = ("AffineTransform_double_%d_%d"):format(d, d),
@@ -157,7 +157,7 @@ end
 ---@param space string
 ---@return mw.ItkRecord
 local function of_field(t, space)
-  local d, grid = t.dimension, t.displacements
+  local d, grid = t.dimensions, t.displacements
   local axes, origin = linear.parts(linear.wrap(signs(space, d):unsqueeze(1) * field.to_world(grid)))
   local spacing = ops.norm(axes, 0)
   return {
@@ -171,7 +171,7 @@ end
 ---@param space string
 ---@return mw.ItkRecord[]
 function itk.encode(steps, space)
-  local d = steps[1].dimension
+  local d = steps[1].dimensions
   local records = { #steps > 1 and { type = ("CompositeTransform_double_%d_%d"):format(d, d) } or nil }
   for i = #steps, 1, -1 do
     records[#records + 1] = (steps[i].kind == "linear" and of_linear or of_field)(steps[i], space)
@@ -208,7 +208,7 @@ function itk.encode_image(t, space)
   local grid = t.displacements
   local vectors = space == "ras" and field.flip(grid.data) or grid.data
   local affine = grid.affine:clone()
-  if t.dimension == 2 then
+  if t.dimensions == 2 then
     -- A picture with a place along z would be written as a volume, which ITK does not take for a 2-D field.
     affine:select(0, 2):assign({ 0, 0, 1, 0 })
     affine:select(1, 2):assign({ 0, 0, 1, 0 })

@@ -2,6 +2,7 @@
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
+local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 
 local linear = {}
@@ -16,7 +17,7 @@ local linear = {}
 ---@return mw.LinearTransform
 function linear.wrap(matrix, space)
   local d = matrix:size(0) - 1
-  return base.new({ kind = "linear", dimension = d, device = matrix.device, space = space, matrix = matrix })
+  return base.new({ kind = "linear", dimensions = d, device = matrix.device, space = space, matrix = matrix })
 end
 
 ---The map p -> M p + t, from the matrix [M t; 0 1], which acts on columns as poses and `image.affine` do.
@@ -28,10 +29,10 @@ end
 function linear.new(matrix, opts)
   local fn = "transform.linear"
   local space = base.space(fn, args.options(fn, opts, { space = "ras" }).space)
-  local given = base.finite(fn, "matrix", matrix):astype("float64")
+  local given = inputs.finite(fn, "matrix", matrix):astype("float64")
   local d = given.rank == 2 and given:size(1) - 1 or 0
   if (d ~= 2 and d ~= 3) or (given:size(0) ~= d and given:size(0) ~= d + 1) then
-    errors.raise("%s: matrix must be [4,4] or [3,4], or in 2-D [3,3] or [2,3], got %s", fn, base.shape_text(given))
+    errors.raise("%s: matrix must be [4,4] or [3,4], or in 2-D [3,3] or [2,3], got %s", fn, inputs.shape_text(given))
   end
   local identity = ops.eye(d + 1, { dtype = "float64", device = given.device })
   if given:size(0) > d and (given[d] - identity[d]):abs():max():item() > 1e-6 then
@@ -45,8 +46,8 @@ end
 ---@return mw.Tensor matrix [d, d]
 ---@return mw.Tensor shift [d]
 function linear.parts(t)
-  local top = t.matrix:slice(0, 0, t.dimension)
-  return top:slice(1, 0, t.dimension), top:select(1, t.dimension)
+  local top = t.matrix:slice(0, 0, t.dimensions)
+  return top:slice(1, 0, t.dimensions), top:select(1, t.dimensions)
 end
 
 base.kinds.linear = {
@@ -56,7 +57,7 @@ base.kinds.linear = {
   end,
 
   jacobian = function(t, points)
-    return linear.parts(t):astype(points.dtype):broadcast_to({ #points, t.dimension, t.dimension }):clone()
+    return linear.parts(t):astype(points.dtype):broadcast_to({ #points, t.dimensions, t.dimensions }):clone()
   end,
 
   inverse = function(t)

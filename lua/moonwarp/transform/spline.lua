@@ -6,6 +6,7 @@ local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
+local inputs = require("moonwarp.inputs")
 local inverse = require("moonwarp.transform.inverse")
 local ops = require("moonwarp.ops")
 
@@ -30,7 +31,7 @@ spline.PARAMETERS = { "centres", "translation", "linear", "weights" }
 ---@return mw.Spline
 function spline.wrap(parameters, space)
   local centres = parameters.centres
-  local fields = { kind = "spline", dimension = centres:size(1), device = centres.device, space = space }
+  local fields = { kind = "spline", dimensions = centres:size(1), device = centres.device, space = space }
   for _, name in ipairs(spline.PARAMETERS) do
     fields[name] = parameters[name]
   end
@@ -46,21 +47,21 @@ end
 function spline.new(parameters)
   local fn, none = "tps.new", args.NONE
   local given = args.options(fn, parameters, { centres = none, translation = none, linear = none, weights = none })
-  local device = base.device_among(given.centres, given.weights, given.linear, given.translation)
-  local centres = base.finite(fn, "centres", given.centres, device)
+  local device = inputs.device_among(given.centres, given.weights, given.linear, given.translation)
+  local centres = inputs.finite(fn, "centres", given.centres, device)
   local d = centres.rank == 2 and centres:size(1) or 0
   if d ~= 2 and d ~= 3 then
-    errors.raise("%s: centres must be [m, 2] or [m, 3], got %s", fn, base.shape_text(centres))
+    errors.raise("%s: centres must be [m, 2] or [m, 3], got %s", fn, inputs.shape_text(centres))
   end
 
   local like = { dtype = centres.dtype, device = device }
   local checked =
     { translation = ops.zeros(d, like), linear = ops.eye(d, like), weights = ops.zeros(centres.shape, like) }
   for _, name in ipairs({ "translation", "linear", "weights" }) do
-    local tensor = given[name] ~= nil and base.finite(fn, name, given[name], device) or checked[name]
-    local wanted, got = base.shape_text(checked[name]), base.shape_text(tensor)
+    local tensor = given[name] ~= nil and inputs.finite(fn, name, given[name], device) or checked[name]
+    local wanted, got = inputs.shape_text(checked[name]), inputs.shape_text(tensor)
     if got ~= wanted then
-      errors.raise("%s: %s must be %s to match centres %s, got %s", fn, name, wanted, base.shape_text(centres), got)
+      errors.raise("%s: %s must be %s to match centres %s, got %s", fn, name, wanted, inputs.shape_text(centres), got)
     end
     checked[name] = tensor:clone()
   end
@@ -132,7 +133,7 @@ function Transform:bending()
   local f = spline.check("bending", args.SELF, self)
   local centres = f.centres:astype("float64")
   local like = { dtype = "float64", device = f.device }
-  local translation, linear = ops.zeros(f.dimension, like), ops.zeros({ f.dimension, f.dimension }, like)
+  local translation, linear = ops.zeros(f.dimensions, like), ops.zeros({ f.dimensions, f.dimensions }, like)
   local kernel_term =
     spline.wrap({ centres = centres, translation = translation, linear = linear, weights = f.weights })
   return (kernel_term:apply(centres) * f.weights):sum()
@@ -144,9 +145,9 @@ end
 ---@return mw.Tensor, mw.Tensor
 local function solve(f, points)
   local like = { dtype = "float64", device = f.device }
-  local samples = #f.centres > 0 and f.centres:astype("float64") or ops.zeros({ 1, f.dimension }, like)
+  local samples = #f.centres > 0 and f.centres:astype("float64") or ops.zeros({ 1, f.dimensions }, like)
   local warped = f:apply(samples)
-  local back = ops.lstsq(f:jacobian(samples):mean(0), ops.eye(f.dimension, like))
+  local back = ops.lstsq(f:jacobian(samples):mean(0), ops.eye(f.dimensions, like))
   local start = samples:mean(0) + ops.matmul(points - warped:mean(0), back:transpose())
   local extent, reach = (warped - warped:mean(0)):abs():max():item(), ops.abs(f.translation):max():item()
   return inverse.newton(f, points, start, 1e-10 * extent + 1e-14 * reach)

@@ -44,7 +44,7 @@ local Transform = base.methods
 ---@return mw.Image
 function Transform:resample(source, grid, opts)
   local fn = "resample"
-  local d, kind = base.check(fn, args.SELF, self).dimension, base.kinds[self.kind]
+  local d, kind = base.check(fn, args.SELF, self).dimensions, base.kinds[self.kind]
   local options = args.options(fn, opts, { labels = args.NONE, interpolation = args.NONE, outside = 0 })
   source, grid = image.check(fn, "the image", source), image.check(fn, "grid", grid)
   if d == 2 then

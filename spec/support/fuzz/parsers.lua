@@ -217,7 +217,7 @@ local function transform_format(file, things, others)
     seeds = written(save, things, others),
     read = mw.transform.read,
     use = function(t)
-      local points = mw.ones({ 2, t.dimension })
+      local points = mw.ones({ 2, t.dimensions })
       return tostring(t), t:apply(points), t:jacobian(points), t:inverse():apply(points)
     end,
   }

@@ -2,7 +2,7 @@
 local chain = require("moonwarp.transform.chain")
 local cloud = require("moonwarp.register.clouds.cloud")
 local coarse = require("moonwarp.register.clouds.coarse")
-local fit = require("moonwarp.tps.fit")
+local fit = require("moonwarp.transform.fit")
 local glide = require("moonwarp.register.clouds.glide")
 local linear = require("moonwarp.transform.linear")
 local mixture = require("moonwarp.register.clouds.mixture")
@@ -93,8 +93,8 @@ function drift.run(job)
   end
 
   job.warp = as_transform(job, warp.modes, warp.start)
-  job.figures.sigma = math.sqrt(warp.start.variance:item()) * job.unit
-  job.figures.outlier_share = warp.start.clutter:item()
+  job.report.sigma = math.sqrt(warp.start.variance:item()) * job.unit
+  job.report.outlier_share = warp.start.clutter:item()
 end
 
 return drift

@@ -73,6 +73,7 @@ end
 
 ---@param job mw.CloudJob
 function search.run(job)
+  job.warp = nil
   if job.kind == "deformable" then
     coarse.search(job, true)
   else

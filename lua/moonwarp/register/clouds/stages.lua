@@ -1,31 +1,28 @@
--- mw.points.stages: the steps of a registration of clouds. Each takes the job, and changes its pose or its warp.
+-- mw.points.stages: the steps of a registration of clouds. Each changes the job's pose or its warp.
+local args = require("moonwarp.args")
 local chain = require("moonwarp.transform.chain")
 local cloud = require("moonwarp.register.clouds.cloud")
 local drift = require("moonwarp.register.clouds.drift")
 local icp = require("moonwarp.register.clouds.icp")
-local jobs = require("moonwarp.register.clouds.job")
 local linear = require("moonwarp.transform.linear")
+local pipeline = require("moonwarp.register.stages")
 local poses = require("moonwarp.register.clouds.poses")
 local search = require("moonwarp.register.clouds.search")
 local tps_rpm = require("moonwarp.register.clouds.tps_rpm")
 
----The steps of a registration of clouds, for the option `stages`.
+---The steps of a registration of clouds. Each function makes a stage for the option `stages`.
+---
+---    local cloud = mw.rand({ 200, 3 })
+---    print(mw.register(cloud + 0.01, cloud, { transform = "rigid", stages = { mw.points.stages.icp() } }))
 ---@class mw.points.stages
 local stages = {}
 
 -- TPS-RPM's defaults were made for ropes of about this radius, and its fits take time as the cube of the count.
 local RPM_RADIUS, RPM_POINTS = 0.25, 300
 
----Finds the pose, however the clouds are turned. It keeps the job's own if no other is clearly better.
 ---@param job mw.CloudJob
-function stages.search(job)
-  search.run(jobs.check("search", job))
-end
-
----Refines the pose by robust point-to-plane ICP, looking less far at each level. In a deformable job it is rigid.
----@param job mw.CloudJob
-function stages.icp(job)
-  local kind = jobs.check("icp", job).kind == "deformable" and "rigid" or job.kind
+local function refine_pose(job)
+  local kind = job.kind == "deformable" and "rigid" or job.kind
   local matrices, last = job.pose:unsqueeze(0), 3 * cloud.spacing(job.fixed)
   local level =
     { kind = kind, radius = 0.2 * job.fixed_radius, steps = 10, tolerance = 1e-4, landmarks = job.landmarks }
@@ -43,16 +40,9 @@ function stages.icp(job)
   job.pose, job.warp = poses.join(part, shift)[0], nil
 end
 
----Finds a smooth warp by coherent point drift, from the job's pose.
 ---@param job mw.CloudJob
-function stages.cpd(job)
-  drift.run(jobs.check("cpd", job))
-end
-
----Finds a thin-plate spline by weighted robust point matching, from the job's pose.
----@param job mw.CloudJob
-function stages.tps_rpm(job)
-  local scale, d = RPM_RADIUS / jobs.check("tps_rpm", job).fixed_radius, #job.pose - 1
+local function match_robustly(job)
+  local scale, d = RPM_RADIUS / job.fixed_radius, #job.pose - 1
   local shrink = linear.wrap(poses.scaling(scale, 0 * job.pose[0]:slice(0, 0, d)))
   local into = chain.new({ linear.wrap(job.pose), shrink })
   local fixed, moving = cloud.thinned(job.fixed, RPM_POINTS), cloud.thinned(job.moving, RPM_POINTS)
@@ -64,6 +54,43 @@ function stages.tps_rpm(job)
   local options = setmetatable({ rot = 1e-4 }, { __index = tps_rpm.DEFAULTS }) -- no axis is "up"
   tps_rpm.anneal(x, { points = to, weights = fixed.weights, warped = to }, options, landmarks)
   job.warp = chain.new({ into, x.spline, shrink:inverse() })
+end
+
+---@param name string
+---@param opts any
+---@param run fun(job: mw.CloudJob)
+---@return mw.Stage
+local function new(name, opts, run)
+  args.options("stages." .. name, opts, {})
+  return pipeline.new("clouds", name, 1, run)
+end
+
+---Finds the pose, however the clouds are turned. It keeps the one so far if no other is clearly better.
+---@param opts? table there are none yet
+---@return mw.Stage
+function stages.search(opts)
+  return new("search", opts, search.run)
+end
+
+---Refines the pose by robust point-to-plane ICP, looking less far at each level. Ahead of a warp it is rigid.
+---@param opts? table there are none yet
+---@return mw.Stage
+function stages.icp(opts)
+  return new("icp", opts, refine_pose)
+end
+
+---Finds a smooth warp by coherent point drift, from the pose so far.
+---@param opts? table there are none yet
+---@return mw.Stage
+function stages.cpd(opts)
+  return new("cpd", opts, drift.run)
+end
+
+---Finds a thin-plate spline by weighted robust point matching, from the pose so far.
+---@param opts? table there are none yet
+---@return mw.Stage
+function stages.tps_rpm(opts)
+  return new("tps_rpm", opts, match_robustly)
 end
 
 return stages

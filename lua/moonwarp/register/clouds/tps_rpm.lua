@@ -1,8 +1,8 @@
 -- Robust point matching with thin-plate splines, for one pair: soft matches and weighted fits, as the temperature falls.
 local args = require("moonwarp.args")
-local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
-local fit = require("moonwarp.tps.fit")
+local fit = require("moonwarp.transform.fit")
+local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
 local progress = require("moonwarp.progress")
@@ -144,13 +144,13 @@ end
 ---@return mw.Tensor matches [n, m]
 ---@return mw.Spline? g from y to x, with `both`
 function tps_rpm.pair(x, y, opts)
-  local fn, device = "tps.rpm", base.device_among(x, y)
+  local fn, device = "tps.rpm", inputs.device_among(x, y)
   local options = check_options(fn, opts)
-  local from = base.finite(fn, "x", x, device):detach():astype("float64")
-  local to = base.finite(fn, "y", y, device):detach():astype("float64")
+  local from = inputs.finite(fn, "x", x, device):detach():astype("float64")
+  local to = inputs.finite(fn, "y", y, device):detach():astype("float64")
   local d = from.rank == 2 and from:size(1)
   if (d ~= 2 and d ~= 3) or to.rank ~= 2 or to:size(1) ~= d then
-    local shapes = base.shape_text(from) .. " and " .. base.shape_text(to)
+    local shapes = inputs.shape_text(from) .. " and " .. inputs.shape_text(to)
     errors.raise("%s: x and y must be [n, d] and [m, d] with d = 2 or 3, got %s", fn, shapes)
   elseif math.min(#from, #to) == 0 or math.max(#from, #to) > MOST_POINTS then
     local problem = "%s: x and y must have 1 to %d points, got %d and %d; mw.register takes larger clouds"

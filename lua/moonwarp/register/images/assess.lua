@@ -38,7 +38,7 @@ end
 ---@param transform mw.Transform
 ---@return { information: number, correlation: number, inverted: number, overlap: number }
 function assess.similarity(job, transform)
-  local d, view = job.dimension, setmetatable({ transform = transform }, { __index = job })
+  local d, view = job.dimensions, setmetatable({ transform = transform }, { __index = job })
   local level = view:level(volume.voxel(job.fixed) * job.fixed.data:size() ^ (1 / d) / CELLS[d], true)
   local fixed, warped = level.fixed.data, level.moving.data
   local weight = level.moving.mask * (level.fixed.mask or 1)
@@ -108,14 +108,20 @@ end
 ---@param job mw.ImageJob
 ---@return mw.Outcome
 function assess.finish(job)
-  local began, report, d = ops.clock(), job.report, job.dimension
+  local began, report, d = ops.clock(), job.report, job.dimensions
   local identity = linear.wrap(ops.eye(d + 1, { dtype = "float64", device = job.device }), job.space)
   local to_moving = chain.simplest({ job.transform, identity }) -- so that the last step is linear
   local steps = chain.steps(to_moving)
   local outcome = { to_moving = to_moving, to_fixed = to_moving:inverse(), linear = steps[#steps], report = report }
   report.similarity =
     { before = ops.scope(assess.similarity, job, identity), after = ops.scope(assess.similarity, job, to_moving) }
-  report.folding, report.round_trip_error = 0, 0
+  report.similarity.before.inverted, report.similarity.after.inverted = nil, nil
+  report.round_trip_error = 0
+  local marks = job.landmarks
+  if marks then
+    local misses = (outcome.to_fixed:apply(marks.moving) - marks.fixed):norm(1)
+    report.landmark_error = misses[marks.weights:gt(0)]:mean():item()
+  end
 
   local matrix = linear.parts(outcome.linear)
   local _, stretches = ops.svd(matrix)

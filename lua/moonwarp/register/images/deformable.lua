@@ -8,6 +8,7 @@ local handle = require("moonwarp.handle")
 local job_module = require("moonwarp.register.images.job")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
+local stages = require("moonwarp.register.stages")
 local volume = require("moonwarp.register.images.volume")
 
 local deformable = {}
@@ -131,7 +132,7 @@ end
 ---@param sides number[] of the levels' voxels
 ---@return mw.Tensor? displacement, mw.Volume grid
 local function descend(job, settings, metric, sides)
-  local d, counts, iterations, work, done = job.dimension, settings.iterations, {}, 0, 0
+  local d, counts, iterations, work, done = job.dimensions, settings.iterations, {}, 0, 0
   for i, side in ipairs(sides) do
     local voxels = volume.count(job.fixed, side)
     local affordable = i == 1 or voxels <= (metric.most_voxels or math.huge)
@@ -245,7 +246,7 @@ end
 
 ---Finds a smooth, invertible deformation.
 ---@param opts? mw.DeformableStageOptions
----@return mw.ImageStage
+---@return mw.Stage
 function deformable.stage(opts)
   local fn = "stages.deformable"
   local options = args.options(fn, opts, DEFAULTS)
@@ -262,10 +263,11 @@ function deformable.stage(opts)
 
   local function run(job)
     local settings = setmetatable(
-      { gradient_sigma = options.gradient_sigma or GRADIENT_SIGMAS[job.dimension] },
+      { gradient_sigma = options.gradient_sigma or GRADIENT_SIGMAS[job.dimensions] },
       { __index = options }
     )
-    local sides, chosen = volume.pyramid(job.fixed, COARSEST_CELLS[job.dimension]), options.metric or job.options.metric
+    local sides, chosen =
+      volume.pyramid(job.fixed, COARSEST_CELLS[job.dimensions]), options.metric or job.options.metric
     if chosen == "auto" then
       local is_cautious
       chosen, is_cautious = ops.scope(choose_approach, job, settings, sides)
@@ -281,7 +283,7 @@ function deformable.stage(opts)
       job:correct(ops.scope(as_transform, displacement, grid, job.space))
     end
   end
-  return { name = "deformable", share = 8, run = run }
+  return stages.new("images", "deformable", 8, run)
 end
 
 return deformable

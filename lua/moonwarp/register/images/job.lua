@@ -3,27 +3,29 @@ local C = require("moonwarp.c")
 local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
 local convert = require("moonwarp.convert")
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local landmarks = require("moonwarp.register.landmarks")
 local linear = require("moonwarp.transform.linear")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
 local progress = require("moonwarp.progress")
+local reports = require("moonwarp.register.report")
+local stages = require("moonwarp.register.stages")
 local volume = require("moonwarp.register.images.volume")
 
 local job_module = {}
 
----@class mw.ImageJob
+---@class mw.ImageJob : mw.PipelineJob
 ---@field fixed mw.Volume
 ---@field moving mw.Volume
----@field dimension integer
+---@field dimensions integer
 ---@field device string
 ---@field space "ras"|"pixels"
----@field options mw.ImageRegistrationOptions
+---@field options mw.RegistrationOptions
 ---@field transform mw.Transform|mw.LinearTransform from fixed points to moving ones
----@field report mw.Report
+---@field landmarks? mw.LandmarkPairs
 ---@field _done number the share of the job that is over
 ---@field _stage { name: string, share: number }
 local Job = {}
@@ -35,7 +37,7 @@ local FIELD_SAMPLES = 2000
 
 ---@param fixed mw.Image
 ---@param moving mw.Image
----@param options mw.ImageRegistrationOptions
+---@param options mw.RegistrationOptions
 ---@return number bytes
 local function check_memory(fixed, moving, options)
   local per_voxel = options.transform == "deformable" and FIXED_VOXEL_BYTES.deformable or FIXED_VOXEL_BYTES.linear
@@ -62,7 +64,7 @@ end
 ---@param total mw.Field
 ---@return mw.Transform
 local function with_linear_part(total)
-  local d, grid = total.dimension, total.displacements
+  local d, grid = total.dimensions, total.displacements
   local points = grid:to_world((poses.spread(FIELD_SAMPLES, d) * (ops.tensor(grid.size) - 1)):to(total.device))
   local function homogeneous(rows)
     return ops.pad(rows, { 0, { 0, 1 } }, { value = 1 })
@@ -72,11 +74,18 @@ local function with_linear_part(total)
   return chain.extended(total, linear.wrap(matrix, total.space))
 end
 
+---@param options mw.RegistrationOptions
+---@return boolean # also if they are missing, which `job_module.new` refuses
+function job_module.takes_landmarks(options)
+  return landmarks.are_given(options) or options.metric == "none"
+end
+
 ---@param fixed mw.Image
 ---@param moving mw.Image
----@param options mw.ImageRegistrationOptions
+---@param options mw.RegistrationOptions
+---@param report mw.Report
 ---@return mw.ImageJob
-function job_module.new(fixed, moving, options)
+function job_module.new(fixed, moving, options, report)
   local d, device = fixed.dimensions, fixed.data.device
   if moving.dimensions ~= d then
     errors.raise("register: the fixed image is %d-D and the moving image is %d-D", d, moving.dimensions)
@@ -90,29 +99,25 @@ function job_module.new(fixed, moving, options)
       moving.space
     )
   end
-  local initial = options.initial and base.check("register", "initial", options.initial)
-  if initial and (initial.dimension ~= d or initial.device ~= device) then
-    errors.raise("register: initial must be %d-D and on %s, got a %s on %s", d, device, initial, initial.device)
-  end
+  local initial = options.initial and base.check_like("register", "initial", options.initial, d, device)
   if options.metric ~= "none" then
     metrics.check("register", options.metric)
   end
 
   local job = setmetatable(
-    { dimension = d, device = device, space = fixed.space, options = options, _done = 0 },
+    { dimensions = d, device = device, space = fixed.space, options = options, _done = 0 },
     { __index = Job }
   )
-  local given = {}
-  for name, value in each(options) do
-    given[name] = type(value) == "string" and value or errors.describe(value)
+  job.given, job.report = { fixed = fixed, moving = moving }, report
+  report.memory_estimate, report.missing_voxels = check_memory(fixed, moving, options), {}
+  job.landmarks = job_module.takes_landmarks(options) and landmarks.read(options, d, device) or nil
+  if job.landmarks and not job.landmarks.weights:gt(0):any():item() then
+    errors.raise("register: images need at least one landmark of a weight above 0")
   end
-  job.report =
-    { status = "ok", notes = {}, transform = options.transform, options = given, timings = {}, missing_voxels = {} }
-  job.report.memory_estimate = check_memory(fixed, moving, options)
   for _, name in ipairs({ "fixed", "moving" }) do
     local prepared, missing =
       ops.scope(volume.prepare, name, name == "fixed" and fixed or moving, options[name .. "_mask"])
-    job[name], job.report.missing_voxels[name] = prepared, missing
+    job[name], report.missing_voxels[name] = prepared, missing
     if missing > 0 then
       job:note("ok", "%d voxels of the %s image are NaN or infinite, and were left out.", missing, name)
     end
@@ -136,27 +141,30 @@ function Job:correct(correction)
   self.transform = chain.simplest({ correction, self.transform })
 end
 
-local SEVERITY = { ok = 1, doubtful = 2, failed = 3 }
+---@return mw.Transform
+function Job:to_moving()
+  return self.transform
+end
 
----Adds a sentence to the report, whose status is then at least as bad as `status`.
----@param status "ok"|"doubtful"|"failed"
+---@param to_moving mw.Transform
+function Job:adopt(to_moving)
+  self.transform = to_moving
+end
+
+---@param status mw.Status
 ---@param format string
 ---@param ... any
 function Job:note(status, format, ...)
-  table.insert(self.report.notes, format:format(...))
-  if SEVERITY[status] > SEVERITY[self.report.status] then
-    self.report.status = status
-  end
+  reports.note(self.report, status, format, ...)
 end
 
----@param stage mw.ImageStage
+---@param stage mw.Stage
 ---@param share number of the whole job
 function Job:run(stage, share)
-  local began, timings = ops.clock(), self.report.timings
   self._stage = { name = stage.name, share = share }
-  ops.scope(stage.run, self)
+  self:advance(0)
+  ops.scope(stages.run, stage, self)
   self._done = self._done + share
-  timings[stage.name] = (timings[stage.name] or 0) + ops.clock() - began
 end
 
 ---@param done number the share of the running stage that is over
@@ -192,7 +200,7 @@ function Job:level(side, on_fixed_grid)
     spacing = fixed.spacing,
     to_world = fixed.to_world,
   }
-  return { fixed = fixed, moving = resampled, matrix = ops.eye(self.dimension + 1, { dtype = "float64" }) }
+  return { fixed = fixed, moving = resampled, matrix = ops.eye(self.dimensions + 1, { dtype = "float64" }) }
 end
 
 ---@param size integer[]

@@ -1,40 +1,14 @@
 -- The stage that fits a transform to landmark pairs.
 local args = require("moonwarp.args")
-local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
+local fit = require("moonwarp.transform.fit")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
-local tps = require("moonwarp.tps")
+local register_options = require("moonwarp.register.options")
+local stages = require("moonwarp.register.stages")
 
 local landmarks = {}
-
----@param job mw.ImageJob
----@return mw.Tensor fixed, mw.Tensor moving, mw.Tensor weights
-function landmarks.read(job)
-  local options, found = job.options, {}
-  if options.fixed_landmarks == nil or options.moving_landmarks == nil then
-    errors.raise("register: landmarks need both fixed_landmarks and moving_landmarks")
-  end
-  for i, name in ipairs({ "fixed_landmarks", "moving_landmarks" }) do
-    found[i] = base.finite("register", name, options[name], job.device):detach():astype("float64")
-    if found[i].rank ~= 2 or #found[i] == 0 or found[i]:size(1) ~= job.dimension or #found[i] ~= #found[1] then
-      errors.raise(
-        "register: both sets of landmarks must be [n, %d], but %s is %s",
-        job.dimension,
-        name,
-        base.shape_text(found[i])
-      )
-    end
-  end
-  local like = { dtype = "float64", device = job.device }
-  local weights =
-    base.finite("register", "landmark_weights", options.landmark_weights or ops.ones(#found[1], like), job.device)
-  if weights.rank ~= 1 or #weights ~= #found[1] or weights:min():item() < 0 or weights:max():item() == 0 then
-    errors.raise("register: landmark_weights must be [%d], not negative and not all 0", #found[1])
-  end
-  return found[1], found[2], weights:astype("float64")
-end
 
 ---The least-squares map. What the landmarks leave open, an affine one takes from the similarity.
 ---@param kind string
@@ -65,25 +39,26 @@ end
 
 ---Replaces the transform by the one that best carries the fixed landmarks to the moving ones. "deformable", the
 ---default, is a thin-plate spline; with a `bend` of 0 it meets every pair.
----@param opts? { transform?: "rigid"|"similarity"|"affine"|"deformable", bend?: number }
----@return mw.ImageStage
+---@param opts? { transform?: mw.TransformModel, bend?: number }
+---@return mw.Stage
 function landmarks.stage(opts)
   local fn = "stages.landmarks"
   local options = args.options(fn, opts, { transform = "deformable", bend = 0 })
-  local kind, bend = options.transform, args.number(fn, "bend", options.bend, 0)
-  args.choice(fn, "transform", kind, { rigid = 1, similarity = 1, affine = 1, deformable = 1 })
+  local kind, bend = register_options.transform(fn, options.transform), args.number(fn, "bend", options.bend, 0)
 
   local function run(job)
-    local fixed, moving, weights = landmarks.read(job)
+    if not job.landmarks then
+      errors.raise("register: the stage landmarks needs the options fixed_landmarks and moving_landmarks")
+    end
+    local fixed, moving, weights = job.landmarks.fixed, job.landmarks.moving, job.landmarks.weights
     job:set_matrix(fit_linear(kind, fixed, moving, weights))
     if kind == "deformable" then
       local targets = job.transform:inverse():apply(moving)
       job.transform =
-        chain.simplest({ tps.fit(fixed, targets, { bend = bend, rot = 0, weights = weights }), job.transform })
+        chain.simplest({ fit(fixed, targets, { bend = bend, rot = 0, weights = weights }), job.transform })
     end
-    job.report.landmark_error = (job.transform:apply(fixed) - moving):norm(1):mean():item()
   end
-  return { name = "landmarks", share = 0.1, run = run }
+  return stages.new("images", "landmarks", 0.1, run)
 end
 
 return landmarks

@@ -5,6 +5,7 @@ local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
 local optim = require("moonwarp.optim")
 local poses = require("moonwarp.register.images.poses")
+local stages = require("moonwarp.register.stages")
 local transform_linear = require("moonwarp.transform.linear")
 local volume = require("moonwarp.register.images.volume")
 
@@ -37,7 +38,7 @@ end
 ---@param level mw.Level
 ---@param steps integer
 local function fit_level(job, kind, metric, level, steps)
-  local d, fixed = job.dimension, level.fixed
+  local d, fixed = job.dimensions, level.fixed
   local centre, radius = volume.extent(fixed)
   local to_moving = ops.matmul(level.matrix, ops.inverse(fixed.to_world)):slice(0, 0, d)
 
@@ -75,7 +76,7 @@ local function fit_level(job, kind, metric, level, steps)
 end
 
 ---@param kind "rigid"|"similarity"|"affine"
----@return fun(opts?: mw.LinearStageOptions): mw.ImageStage
+---@return fun(opts?: mw.LinearStageOptions): mw.Stage
 function linear.stage_for(kind)
   local fn = "stages." .. kind
   return function(opts)
@@ -86,7 +87,7 @@ function linear.stage_for(kind)
 
     local function run(job)
       local metric = metrics.check("register", options.metric or job.options.metric)
-      local sides = volume.pyramid(job.fixed, COARSEST_CELLS[job.dimension])
+      local sides = volume.pyramid(job.fixed, COARSEST_CELLS[job.dimensions])
       for i, side in ipairs(sides) do
         if i > 1 and volume.count(job.fixed, side) > math.min(most_voxels, metric.most_voxels or math.huge) then
           break
@@ -99,7 +100,7 @@ function linear.stage_for(kind)
         job:advance(2 ^ (i - #sides))
       end
     end
-    return { name = kind, share = 1, run = run }
+    return stages.new("images", kind, 1, run)
   end
 end
 

@@ -5,6 +5,7 @@ local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
 local optim = require("moonwarp.optim")
 local poses = require("moonwarp.register.images.poses")
+local stages = require("moonwarp.register.stages")
 local volume = require("moonwarp.register.images.volume")
 
 local start = {}
@@ -50,7 +51,7 @@ end
 ---@param job mw.ImageJob
 ---@return mw.Search
 local function prepare(job)
-  local d = job.dimension
+  local d = job.dimensions
   local side = volume.voxel(job.fixed) * job.fixed.data:size() ^ (1 / d) / CELLS[d]
   local fixed, moving = volume.shrink(job.fixed, side), volume.shrink(job.moving, side)
   local indices = poses.spread(fixed.mask and 16 * SAMPLES or SAMPLES, d) * (ops.tensor(fixed.size) - 1)
@@ -107,7 +108,7 @@ end
 ---@param job mw.ImageJob
 ---@return mw.Poses
 local function refine(search, batch, job)
-  local d = job.dimension
+  local d = job.dimensions
   local function changed(parameters)
     local rotations, shifts = poses.change("rigid", parameters)
     return { rotations = ops.matmul(batch.rotations, rotations), to = batch.to + search.radius * shifts }
@@ -145,13 +146,13 @@ end
 
 ---Finds a first rigid pose, however the images lie.
 ---@param opts? { rotations?: integer } how many rotations to try; 0 keeps to the header's pose and the centres of mass
----@return mw.ImageStage
+---@return mw.Stage
 function start.stage(opts)
   local count = args.options("stages.start", opts, { rotations = args.NONE }).rotations
   count = count and args.integer("stages.start", "rotations", count, 0, 20000)
 
   local function run(job)
-    local d, search = job.dimension, prepare(job)
+    local d, search = job.dimensions, prepare(job)
     local rotations = count == 0 and ops.zeros({ 0, d, d }) or poses.rotations(count or ROTATIONS[d], d)
     local batch = refine(search, candidates(search, rotations), job)
     local scores = score(search, batch, SAMPLES):astype("float64")
@@ -168,7 +169,7 @@ function start.stage(opts)
       job:note("doubtful", "Another starting pose fits about as well as the one taken; the images may be symmetric.")
     end
   end
-  return { name = "start", share = 1, run = run }
+  return stages.new("images", "start", 1, run)
 end
 
 return start

@@ -1,8 +1,8 @@
 -- An image as registration sees it: one channel from 0 to 1, and a pyramid of it.
-local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local image = require("moonwarp.image")
+local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
 
@@ -80,7 +80,7 @@ local function mask_on(name, source, mask)
   image.check("register", name .. "_mask", mask)
   mask = d == 2 and image.flattened(mask) or mask
   if mask.data.rank ~= d + 1 then
-    errors.raise("register: %s_mask must be one %d-D image, got %s", name, d, base.shape_text(mask.data))
+    errors.raise("register: %s_mask must be one %d-D image, got %s", name, d, inputs.shape_text(mask.data))
   elseif mask.space ~= source.space then
     errors.raise(
       'register: the space of %s_mask is "%s", but that of its image is "%s"',

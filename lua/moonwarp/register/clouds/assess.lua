@@ -3,9 +3,10 @@ local cloud = require("moonwarp.register.clouds.cloud")
 local icp = require("moonwarp.register.clouds.icp")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
+local reports = require("moonwarp.register.report")
 local tree = require("moonwarp.points.tree")
 
-local report = {}
+local assess = {}
 
 -- A point is matched if a fixed one is within this many spacings, or this share of the moving cloud's radius.
 local MATCH_SPACINGS, MATCH_SHARE = 3, 0.01
@@ -68,8 +69,8 @@ local function verdict(job, map, share, radius)
   local possible, notes = math.min(1, (job.fixed_radius / size) ^ 2), {}
   if share < DOUBTFUL_BELOW * possible then
     notes[1] = ("Only %.0f%% of the moving points lie near a fixed one."):format(100 * share)
-  elseif (job.figures.outlier_share or 0) > MOST_CLUTTER then
-    notes[1] = ("The warp explains only %.0f%% of the fixed points."):format(100 * (1 - job.figures.outlier_share))
+  elseif (job.report.outlier_share or 0) > MOST_CLUTTER then
+    notes[1] = ("The warp explains only %.0f%% of the fixed points."):format(100 * (1 - job.report.outlier_share))
   elseif snugness(job.fixed, warped, radius) < LEAST_SNUGNESS then
     notes[1] = "The clouds cross or touch, but do not lie together."
   elseif over_chance(job.fixed, warped) < LEAST_OVER_CHANCE then
@@ -79,6 +80,7 @@ local function verdict(job, map, share, radius)
     notes[#notes + 1] = "The moving cloud has shrunk to a small part of the fixed one."
   end
   local folded = ops.det(map:jacobian(sample)):le(0):astype("float64"):mean():item()
+  job.report.folding = folded
   local is_doubtful = #notes > 0 or folded > MOST_FOLDED
   if folded >= 0.01 then
     notes[#notes + 1] = ("The map folds or mirrors space at %.0f%% of the moving points."):format(100 * folded)
@@ -91,8 +93,7 @@ end
 
 ---@param job mw.CloudJob
 ---@param map mw.Transform from moving to fixed, in the unit frame
----@return table
-function report.of(job, map)
+function assess.finish(job, map)
   local radius = math.max(MATCH_SPACINGS * cloud.spacing(job.fixed), MATCH_SHARE * math.min(1, job.fixed_radius))
   local partners, distances = tree.nearest(cloud.tree(job.fixed), map:apply(job.moving.points), 1, radius)
   partners = partners:reshape(-1)
@@ -100,16 +101,17 @@ function report.of(job, map)
   local share = weights:mean():item()
   local squares = (weights * ops.square(distances:reshape(-1):minimum(radius))):mean():item()
 
-  local figures = job.figures
-  figures.status, figures.notes = verdict(job, map, share, radius)
-  figures.inlier_share, figures.inlier_radius = math.min(share, 1), radius * job.unit
-  figures.residual = share > 0 and math.sqrt(squares / share) * job.unit or nil
-  figures.matches = in_given_rows(job, partners)
-  if job.landmarks then
-    figures.landmark_residual = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item()
-      * job.unit
+  local report = job.report
+  local status, notes = verdict(job, map, share, radius)
+  for _, note in ipairs(notes) do
+    reports.note(report, status, "%s", note)
   end
-  return figures
+  report.inlier_share, report.inlier_radius = math.min(share, 1), radius * job.unit
+  report.residual = share > 0 and math.sqrt(squares / share) * job.unit or nil
+  report.matches = in_given_rows(job, partners)
+  if job.landmarks then
+    report.landmark_error = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item() * job.unit
+  end
 end
 
-return report
+return assess

@@ -4,9 +4,9 @@
 -- is solved for first, in a basis that meets the constraint, and never through the plain normal equations, which would
 -- square the kernel matrix's condition number.
 local args = require("moonwarp.args")
-local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 local spline = require("moonwarp.transform.spline")
 
@@ -235,22 +235,6 @@ local function check_rot(value, d)
   return rot
 end
 
----@param value any
----@param x mw.Tensor
----@return mw.Tensor # [n, 1]
-local function check_weights(value, x)
-  if value == nil then
-    return zeros(#x, 1, x) + 1
-  end
-  local weights = base.finite(FN, "weights", value, x.device)
-  if weights.rank ~= 1 or #weights ~= #x then
-    errors.raise("%s: weights must be [%d], one for each point, got %s", FN, #x, base.shape_text(weights))
-  elseif weights:min():item() < 0 or weights:max():item() == 0 then
-    errors.raise("%s: weights must not be negative, nor all 0", FN)
-  end
-  return weights:astype("float64"):unsqueeze(1)
-end
-
 ---@class mw.FitOptions
 ---@field bend? number the cost of bending; 0.01 by default. If both costs are 0, f passes through every target
 ---@field rot? number|number[] the cost of leaving the identity, for each input axis; { 1e-4, 1e-4, 0.1 } by default
@@ -268,17 +252,20 @@ end
 ---@return mw.Spline
 local function fit(x, y, opts)
   local options = args.options(FN, opts, DEFAULTS)
-  local device = base.device_among(x, y, options.weights)
-  local from, to = base.finite(FN, "x", x, device), base.finite(FN, "y", y, device)
+  local device = inputs.device_among(x, y, options.weights)
+  local from, to = inputs.finite(FN, "x", x, device), inputs.finite(FN, "y", y, device)
   if from:size() == 0 then
     errors.raise("%s: x is empty", FN)
   elseif from.rank ~= 2 or (from:size(1) ~= 2 and from:size(1) ~= 3) then
-    errors.raise("%s: x must be [n, 2] or [n, 3], got %s", FN, base.shape_text(from))
-  elseif base.shape_text(to) ~= base.shape_text(from) then
-    errors.raise("%s: y must be %s like x, got %s", FN, base.shape_text(from), base.shape_text(to))
+    errors.raise("%s: x must be [n, 2] or [n, 3], got %s", FN, inputs.shape_text(from))
+  elseif inputs.shape_text(to) ~= inputs.shape_text(from) then
+    errors.raise("%s: y must be %s like x, got %s", FN, inputs.shape_text(from), inputs.shape_text(to))
   end
   local bend, rot = args.number(FN, "bend", options.bend, 0), check_rot(options.rot, from:size(1))
-  local weights = check_weights(options.weights, from)
+  local weights = inputs.weights(FN, "weights", options.weights, from):unsqueeze(1)
+  if weights:max():item() == 0 then
+    errors.raise("%s: weights must not all be 0", FN)
+  end
   return ops.scope(solve, from:astype("float64"), to:astype("float64"), weights, bend, rot, EPSILON[from.dtype])
 end
 

@@ -4,11 +4,15 @@ local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
 local mw = require("moonwarp")
 local progress = require("moonwarp.progress")
-local things = require("moonwarp.cli.things")
+local register_options = require("moonwarp.register.options")
+local things = require("moonwarp.request.things")
 
 local request = {}
 
 local OVERVIEW_WIDTH = 1000
+
+local METRICS = { unpack(register_options.METRICS) }
+table.insert(METRICS, "none")
 
 ---A flag of both commands, and a column of a table of jobs.
 ---@class mw.RequestOption
@@ -22,7 +26,7 @@ local OVERVIEW_WIDTH = 1000
 request.OPTIONS = {
   {
     name = "transform",
-    takes = { "rigid", "similarity", "affine", "deformable" },
+    takes = register_options.TRANSFORMS,
     default = "deformable",
     help = "The kind of transform.",
   },
@@ -33,24 +37,27 @@ request.OPTIONS = {
   },
   { name = "fixed_landmarks", takes = "file", help = "A point file, paired row by row with --moving-landmarks." },
   { name = "moving_landmarks", takes = "file", help = "The same points in the moving space." },
+  { name = "landmark_weights", takes = "file", help = "An .npy file with a weight for each row of those." },
   {
     name = "metric",
-    takes = { "auto", "lncc", "mi", "mind", "ssd", "none" },
-    only_for = "images",
+    takes = METRICS,
     help = 'how they are compared; "none" fits the landmarks alone.',
   },
-  { name = "fixed_mask", takes = "file", only_for = "images", help = "only its non-zero voxels count." },
-  { name = "moving_mask", takes = "file", only_for = "images", help = "likewise for the moving image." },
+  { name = "fixed_mask", takes = "file", help = "only its non-zero voxels count." },
+  { name = "moving_mask", takes = "file", help = "likewise for the moving image." },
   { name = "jacobian", takes = "nothing", only_for = "images", help = "write the Jacobian's determinant too." },
-  { name = "method", takes = { "cpd", "tps-rpm" }, only_for = "clouds", help = "the deformable method." },
+  { name = "method", takes = register_options.METHODS, help = "the deformable method." },
+  { name = "fixed_weights", takes = "file", help = "an .npy file with a weight for each row of the fixed file." },
+  { name = "moving_weights", takes = "file", help = "likewise for the moving file." },
 }
 
 ---The overview's file, by what the report says that the registration is of.
-request.PICTURES = { images = "overview.png", points = "overview.svg" }
+request.PICTURES = { images = "overview.png", clouds = "overview.svg" }
 
 ---The names under which a request has paths to read.
 request.INPUTS = { "fixed", "moving" }
 for _, option in ipairs(request.OPTIONS) do
+  option.only_for = option.only_for or register_options.ONLY_FOR[option.name]
   request.INPUTS[#request.INPUTS + 1] = option.takes == "file" and option.name or nil
 end
 
@@ -105,14 +112,40 @@ function request.problems(flags, spell)
   end
   if (flags.fixed_landmarks == nil) ~= (flags.moving_landmarks == nil) then
     problems[#problems + 1] = ("%s and %s go together"):format(spell("fixed_landmarks"), spell("moving_landmarks"))
+  elseif flags.landmark_weights and not flags.fixed_landmarks then
+    problems[#problems + 1] = ("%s needs landmarks"):format(spell("landmark_weights"))
   end
   return problems
+end
+
+---The weights of those rows of a point file that are in use.
+---@param path? string
+---@param rows mw.Tensor rising
+---@param device string
+---@return mw.Tensor?
+local function read_weights(path, rows, device)
+  if not path then
+    return nil
+  end
+  local weights, name = files.extension(path) == "npy" and mw.load(path), errors.printable(path)
+  if not weights or weights.rank ~= 1 then
+    errors.raise("%s must be an .npy file with one vector of weights", name)
+  end
+
+  -- Rows that were dropped from the file's end cannot be seen in `rows`.
+  local needed = #rows > 0 and rows[-1]:item() + 1 or 0
+  if #weights < needed then
+    errors.raise("%s holds %d weights, but its points have %d rows", name, #weights, needed)
+  elseif #weights > needed then
+    errors.warn("%s holds %d weights; those after the first %d have no point", name, #weights, needed)
+  end
+  return weights:gather(rows):to(device)
 end
 
 ---Pairs two landmark files by row. A pair is left out if either file lacks its point.
 ---@param fixed_path string
 ---@param moving_path string
----@return mw.Tensor fixed, mw.Tensor moving
+---@return mw.Tensor fixed, mw.Tensor moving, mw.Tensor rows
 local function read_landmarks(fixed_path, moving_path)
   local fixed, fixed_rows = mw.points.read(fixed_path)
   local moving, moving_rows = mw.points.read(moving_path)
@@ -121,7 +154,7 @@ local function read_landmarks(fixed_path, moving_path)
   if paired < math.max(#fixed, #moving) then
     errors.warn("the landmark files hold %d and %d points; only %d pairs are used", #fixed, #moving, paired)
   end
-  return fixed[same:any(1)], moving[same:any(0)]
+  return fixed[same:any(1)], moving[same:any(0)], fixed_rows[same:any(1)]
 end
 
 ---@param flags table
@@ -138,8 +171,9 @@ local function read_options(flags, space)
   options.fixed_mask = flags.fixed_mask and mw.image.read(flags.fixed_mask):to(device)
   options.moving_mask = flags.moving_mask and mw.image.read(flags.moving_mask):to(device)
   if flags.fixed_landmarks and flags.moving_landmarks then
-    local fixed, moving = read_landmarks(flags.fixed_landmarks, flags.moving_landmarks)
+    local fixed, moving, rows = read_landmarks(flags.fixed_landmarks, flags.moving_landmarks)
     options.fixed_landmarks, options.moving_landmarks = fixed:to(device), moving:to(device)
+    options.landmark_weights = read_weights(flags.landmark_weights, rows, device)
   end
   return options
 end
@@ -184,11 +218,15 @@ end
 
 ---@param flags table
 ---@return mw.Registration, mw.Writers
-local function register_points(flags)
-  local warped_name, picture_name = "warped" .. things.ending(flags.moving), request.PICTURES.points
+local function register_clouds(flags)
+  local warped_name, picture_name = "warped" .. things.ending(flags.moving), request.PICTURES.clouds
   check_output(flags, { warped_name, picture_name })
-  local fixed, moving = mw.points.read(flags.fixed):to(flags.device), mw.points.read(flags.moving):to(flags.device)
-  local registration = mw.register(fixed, moving, read_options(flags, "ras"))
+  local fixed, fixed_rows = mw.points.read(flags.fixed)
+  local moving, moving_rows = mw.points.read(flags.moving)
+  local options = read_options(flags, "ras")
+  options.fixed_weights = read_weights(flags.fixed_weights, fixed_rows, flags.device)
+  options.moving_weights = read_weights(flags.moving_weights, moving_rows, flags.device)
+  local registration = mw.register(fixed:to(flags.device), moving:to(flags.device), options)
   return registration,
     {
       [warped_name] = function(path)
@@ -210,7 +248,7 @@ function request.run(flags, job)
   if problem then
     errors.raise("%s", problem)
   end
-  local registration, extras = (request.subject(flags.fixed) == "images" and register_images or register_points)(flags)
+  local registration, extras = (request.subject(flags.fixed) == "images" and register_images or register_clouds)(flags)
   progress.update("writing", 0.9)
   folder.write(registration, flags.output, flags.jacobian or false, extras, job)
   return registration.report

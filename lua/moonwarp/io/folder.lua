@@ -1,0 +1,164 @@
+-- A result as a folder of files that appear together. Its report.json gives the format's version and lists them.
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local json = require("moonwarp.io.json")
+local ops = require("moonwarp.ops")
+local system = require("moonwarp.io.system")
+local versioned = require("moonwarp.io.versioned")
+
+local folder = {}
+
+-- The report is moved into place last, so it marks a folder as whole.
+local REPORT = "report.json"
+
+-- Where the files wait until all are written.
+local STAGING = ".unfinished"
+
+folder.REPORT, folder.STAGING = REPORT, STAGING
+
+---Each writes one file, whose path it is given.
+---@alias mw.Writers table<string, fun(path: string)>
+
+---The files of the result that a folder holds. A new result must not be mixed with them; all else there is the user's.
+---@param path string
+---@return string[]
+local function earlier_files(path)
+  local report, names = errors.try(json.read, path .. "/" .. REPORT), {}
+  for _, name in ipairs(report and report.moonwarp and type(report.files) == "table" and report.files or {}) do
+    names[#names + 1] = type(name) == "string" and name:match("^%w[%w_.]*$") or nil
+  end
+  return names
+end
+
+---Refuses a folder that cannot take a result, or in which one would replace an input.
+---@param path string
+---@param names string[] of the files that are to be written besides the report
+---@param inputs string[] paths
+function folder.check_output(path, names, inputs)
+  if files.exists(path) and not files.is_folder(path) then
+    errors.raise("%s is a file, but the results need a folder", errors.printable(path))
+  end
+  for name in table.concat({ REPORT, table.concat(names, " "), unpack(earlier_files(path)) }, " "):gmatch("%S+") do
+    for _, input in ipairs(inputs) do
+      if files.are_same(input, path .. "/" .. name) then
+        errors.raise("the results would replace the input %s; choose another folder", errors.printable(input))
+      end
+    end
+  end
+end
+
+---@param writers mw.Writers
+---@return string[] # sorted, but with the report last
+local function names_of(writers)
+  local names = {}
+  for name in each(writers) do
+    names[#names + 1] = name ~= REPORT and name or nil
+  end
+  table.sort(names)
+  names[#names + 1] = REPORT
+  return names
+end
+
+---Removes what a writer that was killed has left in a result's folder.
+---@param path string
+function folder.remove_leftovers(path)
+  system.remove_flat(path .. "/" .. STAGING)
+end
+
+---Writes every file into a hidden folder first, so that a failure or Ctrl-C leaves `path` as it was.
+---@param path string
+---@param writers mw.Writers
+---@param is_durable boolean whether the report must vouch for the other files even after a power cut
+local function write_together(path, writers, is_durable)
+  local staging, names = ("%s/%s/"):format(path, STAGING), names_of(writers)
+  local sync = is_durable and system.sync or function(_) end
+  local existed, outdated, is_written = files.exists(path), earlier_files(path), false
+
+  -- It can be called again, to go on where Ctrl-C stopped it.
+  local function move_into_place()
+    if files.exists(staging .. REPORT) and os.remove(path .. "/" .. REPORT) then
+      sync(path)
+    end
+    for _, name in ipairs(outdated) do
+      if not writers[name] then
+        os.remove(path .. "/" .. name)
+      end
+    end
+    for _, name in ipairs(names) do
+      if name == REPORT then
+        sync(path)
+      end
+      if files.exists(staging .. name) then
+        files.move(staging .. name, path .. "/" .. name)
+      end
+    end
+    sync(path)
+    sync(path .. "/..")
+  end
+
+  local ok, problem = pcall(function()
+    folder.remove_leftovers(path)
+    files.make_folder(staging)
+    for _, name in ipairs(names) do
+      ops.scope(writers[name], staging .. name)
+      sync(staging .. name)
+    end
+    is_written = true
+    move_into_place()
+  end)
+  if is_written and errors.is_interrupt(problem) then
+    move_into_place()
+  end
+  folder.remove_leftovers(path)
+  if not ok then
+    if not existed then
+      os.remove(path)
+    end
+    error(problem, 0)
+  end
+end
+
+---@param path string
+---@param format mw.Format
+---@param writers mw.Writers which gain that of the report
+---@param report table
+---@param job? table a batch's record. It goes into the report with the files' sizes, and all is forced to the disk
+function folder.write(path, format, writers, report, job)
+  writers[REPORT] = function(file)
+    local stored = {}
+    for key, value in each(report) do
+      stored[key] = value
+    end
+    stored.moonwarp, stored.files, stored.job = versioned.label(format), names_of(writers), job
+    if job then
+      job.sizes = {}
+      for _, name in ipairs(stored.files) do
+        job.sizes[name] = name ~= REPORT and system.stat(("%s/%s/%s"):format(path, STAGING, name)).size or nil
+      end
+    end
+    json.write(file, stored)
+  end
+  write_together(path, writers, job ~= nil)
+end
+
+---The report that `folder.write` was given.
+---@param path string
+---@param format mw.Format
+---@return table
+function folder.read_report(path, format)
+  local report_path = path .. "/" .. REPORT
+  if not files.exists(report_path) then
+    errors.raise("%s holds no finished %s: it has no %s", errors.printable(path), format.kind, REPORT)
+  end
+  local report = json.read(report_path)
+  local found = versioned.parse(report.moonwarp)
+  if not found or type(report.notes) ~= "table" then
+    errors.raise("%s is not the report of a moonwarp %s", errors.printable(report_path), format.kind)
+  end
+  versioned.check(path, found --[[@as mw.Format]], format)
+  report.moonwarp, report.files, report.job = nil, nil, nil
+  return report
+end
+
+return folder

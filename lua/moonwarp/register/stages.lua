@@ -1,0 +1,95 @@
+-- A registration is a list of stages. Ours work on the whole job of their pipeline; a user's own gets a small view of it,
+-- which is the same for images and clouds.
+local args = require("moonwarp.args")
+local base = require("moonwarp.transform.base")
+local errors = require("moonwarp.errors")
+local ops = require("moonwarp.ops")
+local report = require("moonwarp.register.report")
+
+local stages = {}
+
+---One step of a registration: one from `mw.image.stages` or `mw.points.stages`, or a table of your own with both fields.
+---@class mw.Stage
+---@field name string for the report and the progress bar
+---@field run? fun(job: mw.Job) of a stage of your own
+---@field _of? "images"|"clouds"
+---@field _share? number about how much of a job's time it takes
+---@field _run? fun(job: any)
+
+---What a stage of your own works on.
+---@class mw.Job
+---@field fixed mw.Image|mw.Tensor the image or the points that are being registered
+---@field moving mw.Image|mw.Tensor
+---@field transform mw.Transform from fixed points to moving ones, as found so far. The stage may replace it
+---@field _report mw.Report
+local Job = {}
+
+local job_metatable = { __name = "a job", __index = Job }
+
+---What the job of each pipeline offers for that view.
+---@class mw.PipelineJob
+---@field given { fixed: mw.Image|mw.Tensor, moving: mw.Image|mw.Tensor }
+---@field report mw.Report
+---@field to_moving fun(self: any): mw.Transform
+---@field adopt fun(self: any, to_moving: mw.Transform)
+
+local NAMESPACES = { images = "mw.image.stages", clouds = "mw.points.stages" }
+
+---Adds a sentence to the report's notes. Its status is then at least as bad as `status`.
+---@param status mw.Status
+---@param sentence string
+function Job:note(status, sentence)
+  args.object("note", self, job_metatable)
+  args.choice("note", "status", status, report.SEVERITIES)
+  report.note(self._report, status, "%s", args.string("note", "sentence", sentence))
+end
+
+---@param of "images"|"clouds"
+---@param name string
+---@param share number
+---@param run fun(job: any)
+---@return mw.Stage
+function stages.new(of, name, share, run)
+  return { name = name, _of = of, _share = share, _run = run }
+end
+
+---@param of "images"|"clouds"
+---@param list any
+---@return mw.Stage[]
+function stages.check(of, list)
+  for _, stage in ipairs(args.list("register", "stages", list)) do
+    if type(stage) ~= "table" or type(stage.name) ~= "string" or type(stage._run or stage.run) ~= "function" then
+      local wanted = ("what a function of %s returns, or { name = ..., run = ... }"):format(NAMESPACES[of])
+      args.refuse("register", "each stage", wanted, stage)
+    elseif (stage._of or of) ~= of then
+      errors.raise("register: the stage %s is for %s only; use %s", stage.name, stage._of, NAMESPACES[of])
+    end
+  end
+  return list
+end
+
+---@param stage mw.Stage
+---@param job mw.PipelineJob
+local function run_own(stage, job)
+  local before = job:to_moving()
+  local view = { fixed = job.given.fixed, moving = job.given.moving, transform = before, _report = job.report }
+  stage.run(setmetatable(view, job_metatable))
+  if not rawequal(view.transform, before) then
+    local name = ("job.transform after the stage %s"):format(errors.describe(stage.name))
+    job:adopt(base.check_like("register", name, view.transform, before.dimensions, before.device))
+  end
+end
+
+---@param stage mw.Stage
+---@param job mw.PipelineJob
+function stages.run(stage, job)
+  local began, timings = ops.clock(), job.report.timings
+  if stage._run then
+    stage._run(job)
+  else
+    run_own(stage, job)
+  end
+  timings[stage.name] = (timings[stage.name] or 0) + ops.clock() - began
+end
+
+return stages
