@@ -72,7 +72,7 @@ function images.run(fixed, moving, opts)
   local began, options = ops.clock(), register_options.read("images", opts)
   local list, total = pipeline.check("images", options.stages or default_stages(options)), 0
   for _, stage in ipairs(list) do
-    total = total + (stage._share or 1)
+    total = total + pipeline.share(stage)
   end
   local job = job_module.new(fixed, moving, options, report.new("images", options, list))
 
@@ -83,7 +83,7 @@ function images.run(fixed, moving, opts)
     list = {}
   end
   for _, stage in ipairs(list) do
-    job:run(stage, STAGES_SHARE * (stage._share or 1) / total)
+    job:run(stage, STAGES_SHARE * pipeline.share(stage) / total)
   end
   progress.update("checking", STAGES_SHARE)
   local outcome = assess.finish(job)

@@ -12,9 +12,6 @@ local stages = {}
 ---@class mw.Stage
 ---@field name string for the report and the progress bar
 ---@field run? fun(job: mw.Job) of a stage of your own
----@field _of? "images"|"clouds"
----@field _share? number about how much of a job's time it takes
----@field _run? fun(job: any)
 
 ---What a stage of your own works on.
 ---@class mw.Job
@@ -33,6 +30,10 @@ local job_metatable = { __name = "a job", __index = Job }
 ---@field to_moving fun(self: any): mw.Transform
 ---@field adopt fun(self: any, to_moving: mw.Transform)
 
+---What is behind each of our stages, out of a user's reach.
+---@type table<mw.Stage, { of: "images"|"clouds", share: number, run: fun(job: any) }>
+local ours = setmetatable({}, { __mode = "k" })
+
 local NAMESPACES = { images = "mw.image.stages", clouds = "mw.points.stages" }
 
 ---Adds a sentence to the report's notes. Its status is then at least as bad as `status`.
@@ -46,11 +47,19 @@ end
 
 ---@param of "images"|"clouds"
 ---@param name string
----@param share number
+---@param share number about how much of a job's time it takes
 ---@param run fun(job: any)
 ---@return mw.Stage
 function stages.new(of, name, share, run)
-  return { name = name, _of = of, _share = share, _run = run }
+  local stage = { name = name }
+  ours[stage] = { of = of, share = share, run = run }
+  return stage
+end
+
+---@param stage mw.Stage
+---@return number
+function stages.share(stage)
+  return ours[stage] and ours[stage].share or 1
 end
 
 ---@param of "images"|"clouds"
@@ -58,11 +67,11 @@ end
 ---@return mw.Stage[]
 function stages.check(of, list)
   for _, stage in ipairs(args.list("register", "stages", list)) do
-    if type(stage) ~= "table" or type(stage.name) ~= "string" or type(stage._run or stage.run) ~= "function" then
+    if type(stage) ~= "table" or type(stage.name) ~= "string" or not (ours[stage] or type(stage.run) == "function") then
       local wanted = ("what a function of %s returns, or { name = ..., run = ... }"):format(NAMESPACES[of])
       args.refuse("register", "each stage", wanted, stage)
-    elseif (stage._of or of) ~= of then
-      errors.raise("register: the stage %s is for %s only; use %s", stage.name, stage._of, NAMESPACES[of])
+    elseif ours[stage] and ours[stage].of ~= of then
+      errors.raise("register: the stage %s is for %s only; use %s", stage.name, ours[stage].of, NAMESPACES[of])
     end
   end
   return list
@@ -84,8 +93,8 @@ end
 ---@param job mw.PipelineJob
 function stages.run(stage, job)
   local began, timings = ops.clock(), job.report.timings
-  if stage._run then
-    stage._run(job)
+  if ours[stage] then
+    ours[stage].run(job)
   else
     run_own(stage, job)
   end
