@@ -260,7 +260,7 @@ local function spoil_function(entry, object)
   end
   functions_seen[fn], things.object = true, object
   local source = ("local result = owner.%s(...) return result"):format(entry.key)
-  local call = assert(load(source, "=user", "t", { owner = entry.owner }))
+  local call = assert(load(source, "=user", "t", { owner = { [entry.key] = fn } }))
   local guess = (object and "object" or "x") .. (", {}"):rep(debug.getinfo(fn, "u").nparams - 1)
   for _, text in ipairs(good.calls[entry.name] or { guess }) do
     spoil_call(entry, call, text, good.calls[entry.name] ~= nil)

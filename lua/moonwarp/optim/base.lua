@@ -27,6 +27,8 @@ local base = {}
 ---@field _advance fun(self: any, loss: mw.Loss, at: mw.optim.Point): mw.optim.Point? one step, and where it led if known
 local Optimiser = {}
 
+local metatable = { __name = "an optimiser", __index = Optimiser }
+
 ---@param value any
 ---@return boolean
 local function is_plain_table(value)
@@ -82,7 +84,7 @@ function base.new(name, parameters, fields)
   if #fields._tensors == 0 then
     args.refuse(name, "the parameters", "a float tensor or a table that holds some", parameters)
   end
-  return setmetatable(fields, { __index = Optimiser })
+  return setmetatable(fields, metatable)
 end
 
 ---The loss with `values` standing in for the optimiser's tensors.
@@ -136,7 +138,7 @@ end
 ---@param loss mw.Loss
 ---@return number # the loss before the step
 function Optimiser:step(loss)
-  local point = evaluate_here(self, loss)
+  local point = evaluate_here(args.object("step", self, metatable), loss)
   self:_advance(loss, point)
   return point.loss
 end
@@ -161,7 +163,7 @@ function Optimiser:minimize(loss, opts)
   local options = args.options("minimize", opts, { iterations = 100, tolerance = 1e-7 })
   local most = args.integer("minimize", "iterations", options.iterations, 0)
   local tolerance = args.number("minimize", "tolerance", options.tolerance, 0)
-  local point, steps, calm = evaluate_here(self, loss), 0, 0
+  local point, steps, calm = evaluate_here(args.object("minimize", self, metatable), loss), 0, 0
   while steps < most and calm < CALM_STEPS do
     local reached = self:_advance(loss, point) or evaluate_here(self, loss)
     if reached == point then
