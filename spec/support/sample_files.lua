@@ -25,6 +25,11 @@ return function(folder)
   mw.image.write(at("labels.nii.gz"), labels)
   mw.image.write(at("atlas_labels.nii.gz"), labels)
 
+  shell.run("mkdir " .. shell.quote(at("scans")))
+  mw.image.write(at("scans/s01.nii.gz"), fixed)
+  mw.image.write(at("scans/s02.nii.gz"), moving)
+  mw.image.write(at("s01_labels.nii.gz"), labels)
+
   shell.write(at("jobs.csv"), "fixed,moving,transform\nfixed.nii.gz,moving.nii.gz,rigid\n")
 
   local shift = mw.transform.linear({ { 1, 0, 0, 2 }, { 0, 1, 0, 2 }, { 0, 0, 1, 2 } })
