@@ -29,7 +29,8 @@ install(TARGETS moonwarp_host)
 install(TARGETS moonwarp EXPORT moonwarp INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY runtime/include/moonwarp TYPE INCLUDE)
 
-# What is loaded on first use. CUDA and MPI are components of their own, so that the rest depends on neither.
+# What is loaded on first use. CUDA and MPI are components of their own, so that the rest depends on neither,
+# and are left out if they were not built.
 get_directory_property(targets DIRECTORY runtime BUILDSYSTEM_TARGETS)
 if(TARGET moonwarp_cuda)
   list(APPEND targets moonwarp_cuda)
@@ -39,7 +40,7 @@ foreach(target IN LISTS targets)
   if(type STREQUAL "MODULE_LIBRARY")
     set(component main)
     if(target MATCHES "^moonwarp_(cuda|mpi)$")
-      set(component ${CMAKE_MATCH_1})
+      set(component ${CMAKE_MATCH_1} OPTIONAL)
     endif()
     set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/..")
     install(TARGETS ${target} DESTINATION "${plugin_folder}" COMPONENT ${component})
