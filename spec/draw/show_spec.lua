@@ -144,6 +144,7 @@ describe("show", function()
       ["2 points not finite"] = { { INF, 0, 0 }, { 0, 0, NAN } },
       ["constant at 7"] = mw.full({ 5, 5 }, 7),
       ["black 1, white 2"] = { { 1, 2, INF, -INF } },
+      ["black 0, white 3"] = { { 1e-16, 2, 3, 3 } },
       ["NaN"] = mw.full({ 5, 5 }, NAN),
       ["1e300"] = mw.tensor({ -1.7e308, 1.7e308 }, DOUBLE),
       ["e299"] = mw.tensor({ { -1.7e308, 0, 0 }, { 1.7e308, 1e300, 1 } }, DOUBLE),
@@ -154,6 +155,12 @@ describe("show", function()
       assert.not_matches("%f[%a]nan%f[%A]", shown("svg", { thing }):gsub('base64,[^"]*', ""))
       assert.equal(160, pixels({ thing }):size(1))
     end
+  end)
+
+  it("calls a lone thing without a name by its kind, and numbers several", function()
+    local few, paths = mw.rand({ 9, 2 }) / 9, { paths = { tool = mw.rand({ 4, 2 }) / 9 } }
+    assert.matches(">points<.*>tool<", shown("svg", { few }, paths))
+    assert.matches(">1<.*>2<.*>tool<", shown("svg", { few, few }, paths))
   end)
 
   it("keeps users' names as text", function()

@@ -92,12 +92,21 @@ local function views_of(value, dimensions)
   return views
 end
 
----Without names, several things are told apart by their numbers.
+---Of several things, one without a name goes by its kind, or by its number if another of that kind has none either.
 ---@param list mw.Subject[]
 ---@param index integer
 ---@return string?
 local function name_of(list, index)
-  return list[index].name or #list > 1 and tostring(index) or nil
+  local subject = list[index]
+  if subject.name or #list == 1 then
+    return subject.name
+  end
+  for i, other in ipairs(list) do
+    if i ~= index and other.kind == subject.kind and not other.name then
+      return tostring(index)
+    end
+  end
+  return subject.kind
 end
 
 ---@param cast mw.Cast

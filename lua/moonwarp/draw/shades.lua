@@ -49,6 +49,18 @@ local function usual_window(values)
   return extremes(values)
 end
 
+---An end that cannot be told from 0 beside the other is written as 0.
+---@param low number
+---@param high number
+---@return string
+local function scale_text(low, high)
+  if high <= low then
+    return ("constant at %.6g"):format(low)
+  end
+  local least = 1e-5 * (high - low)
+  return ("black %.4g, white %.4g"):format(math.abs(low) < least and 0 or low, math.abs(high) < least and 0 or high)
+end
+
 ---`values` from 0 at `low` to 1 at `high`. A constant is black if it is 0, and else grey.
 ---@param values mw.Tensor
 ---@param low number
@@ -96,8 +108,8 @@ function shades.grey(source, drawing, opts)
     values, what = values:mean(-1, { keepdims = true }), ("mean of %d channels: "):format(values:size(-1))
   end
   local low, high = unpack(opts.window or { usual_window(values) })
-  local scale = high > low and ("black %.4g, white %.4g"):format(low, high) or ("constant at %.6g"):format(low)
-  return shader_of(source:with_data(levels(values, low, high)), opts.tint or { 1, 1, 1 }, drawing), what .. scale
+  local shader = shader_of(source:with_data(levels(values, low, high)), opts.tint or { 1, 1, 1 }, drawing)
+  return shader, what .. scale_text(low, high)
 end
 
 ---Whether the channels are red, green, blue and perhaps opacity.
