@@ -27,13 +27,28 @@ local COMMANDS = {
   "template",
 }
 
+local HELP_WIDTH = 80
+
+local VARIABLES = [[
+
+Variables:
+  MOONWARP_THREADS      How many CPU threads to use; all cores by default.
+  MOONWARP_ISA          baseline, avx2 or avx512; the CPU's best by default.
+  MOONWARP_PICTURES     kitty, iterm2, blocks or text: how to draw in a terminal.
+  MOONWARP_CLUSTER      off: join no MPI job.
+  MOONWARP_CUDA_PLUGIN  The path of the CUDA plug-in, if it is elsewhere.
+  NO_COLOR              Any value turns colour off.
+]]
+
 ---@return string
 local function usage()
   local lines = {
     "Usage: moonwarp                        the prompt; `mw` is loaded",
-    "       moonwarp SCRIPT.lua [ARGS...]   run a script",
-    "       moonwarp -e CODE                run code; -i then opens the prompt",
+    "       moonwarp SCRIPT.lua [ARGS...]   run a script; - is standard input",
+    "       moonwarp -e CODE                run code",
+    "       moonwarp -i ...                 open the prompt after a script or code",
     "       moonwarp COMMAND [--help]",
+    "       moonwarp --version",
     "",
     "Commands:",
   }
@@ -81,23 +96,45 @@ local function with_user_frames(message)
   return #lines > 2 and table.concat(lines, "\n") or lines[1]
 end
 
+---argparse gives each name of an option a line of its own, aligned at the right. This makes it "-o, --output DIR".
+---@param help string
+---@return string
+local function with_names_joined(help)
+  return (
+    help:gsub("\n( +(%-%a) %u+, +)([^\n]*)\n +(%-%-%a+ %u+)( *)", function(margin, short, text, long, gap)
+      local label = ("   %s, %s"):format(short, long)
+      return "\n" .. label .. (" "):rep(#margin - #label) .. text .. (gap ~= "" and "\n" .. (" "):rep(#margin) or "")
+    end)
+  )
+end
+
+---@param name string
+---@param command mw.Command
+---@return any # of argparse
+local function parser_for(name, command)
+  local parser = require("argparse")("moonwarp " .. name, command.summary)
+  parser:help_max_width(HELP_WIDTH):usage_max_width(HELP_WIDTH)
+  if command.declare then
+    command.declare(parser)
+  end
+  if command.is_job then
+    parser:option("--device", "cpu, cuda or cuda:N.", "cpu"):argname("DEVICE")
+    parser
+      :option("--threads", "How many CPU threads to use; all cores by default.")
+      :argname("N")
+      :convert(require("moonwarp.cli.numbers").count("--threads"))
+    parser:flag("--quiet", "Show no progress.")
+  end
+  return parser:help(with_names_joined(parser:get_help()) .. "\n\nExample: " .. command.example)
+end
+
 ---@param name string
 ---@param arguments string[]
 ---@return integer
 local function run_command(name, arguments)
   ---@type mw.Command
   local command = require("moonwarp.cli." .. name)
-  local parser = require("argparse")("moonwarp " .. name, command.summary, "Example: " .. command.example)
-  if command.declare then
-    command.declare(parser)
-  end
-  if command.is_job then
-    parser:option("--device", "cpu, cuda or cuda:N.", "cpu")
-    parser
-      :option("--threads", "How many CPU threads to use; all cores by default.")
-      :convert(require("moonwarp.cli.numbers").count("--threads"))
-    parser:flag("--quiet", "Show no progress.")
-  end
+  local parser = parser_for(name, command)
   local parsed, options = parser:pparse(arguments)
   local is_first_rank = not command.is_collective or job.join() == 0
   if not parsed then
@@ -173,7 +210,7 @@ local function run_lua(arguments)
   while arguments[at] and arguments[at]:find("^%-.") do
     local flag = arguments[at]
     if flag == "-h" or flag == "--help" or flag == "--version" then
-      io.stdout:write(flag == "--version" and "moonwarp " .. mw.version .. "\n" or usage())
+      io.stdout:write(flag == "--version" and "moonwarp " .. mw.version .. "\n" or usage() .. VARIABLES)
       return 0
     elseif flag == "-i" then
       prompt = true
@@ -186,7 +223,9 @@ local function run_lua(arguments)
     at = at + 1
   end
   local script = arguments[at]
-  if script and script:find("^%a+$") and not io.open(script) then
+  if script == "help" and not io.open(script) then
+    return cli.main(arguments[at + 1] and { arguments[at + 1], "--help" } or { "--help" })
+  elseif script and script:find("^%a+$") and not io.open(script) then
     local advice = errors.suggest(script, tables.set_of(COMMANDS))
     return wrong_usage(("no command or script %s; %s"):format(errors.describe(script), advice))
   end

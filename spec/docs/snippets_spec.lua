@@ -65,6 +65,23 @@ describe("the manual", function()
     end
   end
 
+  it("has an example that runs in the help of each command #unsanitized", function()
+    local folder, count = shell.folder(), 0
+    finally(function()
+      shell.remove(folder)
+    end)
+    shell.run(("cp -r %s/. %s"):format(samples, folder))
+    for name in shell.moonwarp("--help").out:match("Commands:(.-)\n\n"):gmatch("\n  (%S+)") do
+      local help = shell.moonwarp(name, "--help").out
+      assert.is_true(name == "info" or help:find("\n   %-o, %-%-output %u+  +%u") ~= nil, help)
+      local example = help:match("\nExample: moonwarp (" .. name .. " [^\n]*)\n$")
+      local result = shell.run(("cd %s && %s %s"):format(folder, shell.quote(shell.executable), example))
+      assert.equal(0, result.status, example .. ": " .. result.err)
+      count = count + 1
+    end
+    assert.is_true(count >= 6)
+  end)
+
   it("has links that lead somewhere", function()
     for _, page in ipairs(pages) do
       local prose = shell.read(page):gsub("```.-```", ""):gsub("`[^`\n]*`", "")

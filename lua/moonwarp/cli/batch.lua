@@ -132,7 +132,7 @@ end
 ---@type mw.Command
 return {
   summary = "Register each row of a table. Run it again to go on where it stopped.",
-  example = "moonwarp batch jobs.csv -o out --transform affine",
+  example = "moonwarp batch jobs.csv -o study --transform affine",
   is_job = true,
   is_collective = true,
   declare = declare,

@@ -31,7 +31,7 @@ end
 ---@type mw.Command
 return {
   summary = "Show what a file holds; or the version, instruction set, threads and devices.",
-  example = "moonwarp info brain.nii.gz",
+  example = "moonwarp info scan.nii.gz",
   declare = function(parser)
     parser:argument("file", "An image, points, a mesh, a transform or arrays."):args("?")
   end,

@@ -146,7 +146,7 @@ end
 ---@type mw.Command
 return {
   summary = "Build the unbiased average image of a cohort.",
-  example = "moonwarp template scans/*.nii.gz -o out",
+  example = "moonwarp template scans/*.nii.gz -o average",
   is_job = true,
   is_collective = true,
   declare = declare,

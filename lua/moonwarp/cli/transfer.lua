@@ -82,7 +82,7 @@ end
 ---@type mw.Command
 return {
   summary = "Rank a library's demonstrations against a scene, and warp their trajectories into it.",
-  example = "moonwarp transfer ropes.npz scene.csv -o out",
+  example = "moonwarp transfer library.npz scene.csv -o grasp",
   is_job = true,
   is_collective = true,
   declare = declare,
