@@ -85,13 +85,18 @@ function errors.try(fn, ...)
   return nil, tostring(result)
 end
 
----Text from a user or a file, made safe for one line of a terminal.
+---@param character string of one or two bytes
+---@return string
+local function escaped(character)
+  return ("\\%03d"):rep(#character):format(character:byte(1, -1))
+end
+
+---Text from a user or a file, made safe for one line of a terminal: control characters, also those from U+0080 to
+---U+009F, become Lua's escapes.
 ---@param text string
 ---@return string
 function errors.printable(text)
-  return (text:gsub("%c", function(character)
-    return ("\\%03d"):format(character:byte())
-  end))
+  return (text:gsub("%c", escaped):gsub("\194[\128-\159]", escaped))
 end
 
 ---A few words on what arrived.

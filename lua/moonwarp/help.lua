@@ -15,6 +15,7 @@ help(result)        the fields and methods of an object
 help("pool")        a search of the names and texts
 
 _                   the last value shown; a closing ; shows nothing
+!ls                 runs a line in the shell
 Tab                 completes names, methods, options and paths
 Enter               runs the code once it is whole; Alt-Enter adds a line
 Up, Ctrl-R          recall what starts like the line; search the history

@@ -1,4 +1,4 @@
--- A progress bar on standard error. It is off until a command turns it on.
+-- A progress bar on standard error. It is off until a command or the prompt turns it on.
 local C = require("moonwarp.c")
 local ffi = require("ffi")
 
@@ -8,8 +8,12 @@ ffi.cdef([[int mw_libc_isatty(int descriptor) __asm__("isatty");]])
 local progress = {}
 
 local WIDTH, SECONDS_BETWEEN_DRAWS = 24, 0.1
+local SECONDS_UNANNOUNCED = 0.5
 
----@type { started: number, drawn: number }?
+---Whether someone waits at the prompt.
+progress.is_watched = false
+
+---@type { started: number, drawn: number, is_seen?: boolean }?
 local bar
 local is_muted = false
 
@@ -27,7 +31,7 @@ end
 
 ---Wipes the bar from its line, so that a message can be printed. The next update draws it again.
 function progress.clear()
-  if bar then
+  if bar and bar.is_seen then
     io.stderr:write("\r\27[K")
   end
 end
@@ -45,12 +49,29 @@ function progress.update(stage, done)
     return
   end
   local now = C.mw_clock()
-  bar.drawn, done = now, math.min(math.max(done, 0), 1)
+  bar.drawn, bar.is_seen, done = now, true, math.min(math.max(done, 0), 1)
   local filled = math.floor(done * WIDTH)
   local left = done > 0.02 and (", %.0f s left"):format(math.ceil((now - bar.started) * (1 - done) / done)) or ""
   io.stderr:write(
     ("\r[%s%s] %3.0f%% %s%s\27[K"):format(("#"):rep(filled), ("-"):rep(WIDTH - filled), 100 * done, stage, left)
   )
+end
+
+---Calls `fn(...)`, a whole job. At the prompt it gets a bar, unless it is over at once.
+---@param fn function
+---@param ... any
+---@return any
+function progress.during(fn, ...)
+  if bar or not progress.is_watched then
+    return fn(...)
+  end
+  progress.start()
+  if bar then
+    bar.drawn = bar.started + SECONDS_UNANNOUNCED
+  end
+  local result = fn(...) -- after an error, the prompt stops the bar
+  progress.stop()
+  return result
 end
 
 ---Calls `fn(...)`, a part of a larger job, whose own updates are not shown.

@@ -3,9 +3,8 @@ local C = require("moonwarp.c")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local mw = require("moonwarp")
+local progress = require("moonwarp.progress") -- it also declares isatty
 local session = require("moonwarp.prompt.session")
-
-require("moonwarp.progress") -- declares isatty
 
 local prompt = {}
 
@@ -100,6 +99,7 @@ function prompt.run()
     alarm = painter(STDERR, "1;31"),
   }
   local sitting = session.new(style)
+  progress.is_watched = style.is_interactive
   if style.is_interactive then
     print(("moonwarp %s. `mw` is loaded; help() tells more, and Ctrl-D leaves."):format(mw.version))
   end

@@ -5,6 +5,7 @@ local folder = require("moonwarp.register.folder")
 local image = require("moonwarp.image")
 local images = require("moonwarp.register.images")
 local mesh = require("moonwarp.mesh.base")
+local progress = require("moonwarp.progress")
 local result = require("moonwarp.register.result")
 
 local register = {}
@@ -34,7 +35,12 @@ end
 ---@param opts? mw.RegistrationOptions
 ---@return mw.Registration
 function register.register(fixed, moving, opts)
-  if image.is_image(fixed) ~= image.is_image(moving) then
+  if type(fixed) == "string" or type(moving) == "string" then
+    errors.raise(
+      "register: %s is a string; read a file with mw.image.read, mw.points.read or mw.mesh.read first",
+      type(fixed) == "string" and "fixed" or "moving"
+    )
+  elseif image.is_image(fixed) ~= image.is_image(moving) then
     local which, other = "fixed", moving
     if image.is_image(moving) then
       which, other = "moving", fixed
@@ -46,10 +52,10 @@ function register.register(fixed, moving, opts)
     )
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
-    return result.new(images.run(grids.fixed, grids.moving, opts), grids)
+    return result.new(progress.during(images.run, grids.fixed, grids.moving, opts), grids)
   end
   local given = { fixed = points_of(fixed), moving = points_of(moving) }
-  local registration = result.new(clouds.run(given.fixed, given.moving, opts), {})
+  local registration = result.new(progress.during(clouds.run, given.fixed, given.moving, opts), {})
   registration._clouds = given
   return registration
 end

@@ -68,6 +68,64 @@ describe("the prompt on a pipe", function()
     )
   end)
 
+  it("takes help without brackets, and passes a line with ! to the shell", function()
+    assert.equal(shown("help()\nhelp(mw.sin)\n"), shown("help\nhelp mw.sin\n"))
+    assert.equal("1\n(\n2\n3\n", shown("1\n!echo '('\n2\nhelp = 3\nhelp + 0\n"))
+  end)
+
+  describe("after a newcomer's mistake", function()
+    local prelude = "t, scan = mw.ones({ 2, 2 }), mw.image.new(mw.ones({ 2, 2, 1 }))\n"
+
+    it("gives a hint", function()
+      local cases = {
+        { "t.sum()", "a method takes a colon: x:sum(...)" },
+        { "t.sum(0)", "a method takes a colon: x:sum(...)" },
+        { "scan.with_data(t)", "a method takes a colon: x:with_data(...)" },
+        { "mw:zeros({ 2 })", "takes a dot: mw.zeros(...)" },
+        { "t:shape()", "write .shape without brackets" },
+        { "mw.image.raed('a')", 'did you mean "read"?' },
+        { "scan:to_wrld(t)", 'did you mean "to_world"?' },
+        { "t:tolist()", '"totable"' },
+        { "mw.array({ 1 })", '"tensor"' },
+        { "scan:sum()", "image.data:sum(...)" },
+        { "scan + 1", "an image's .data" },
+        { "math.sqrt(t:sum())", "t:item()" },
+        { "for _ in ipairs(t) do end", "for i = 0, #t - 1" },
+        { "len(t)", "#x" },
+        { "# note", "starts with --" },
+        { "import numpy", "`mw` is loaded" },
+        { "t != t", "~=" },
+        { "t ** 2", "^" },
+        { "t += 1", "x = x + 1" },
+        { "t[0, 1]", "a[{ 0, 1 }]" },
+        { "t[1:]", 'a["1:3, 0"]' },
+        { "x = [1, 2]", "braces" },
+        { "mw.sum(t, axis=0)", "options go in a table" },
+        { "ls", "starts with !" },
+        { "moonwarp info scan.nii", "starts with !" },
+      }
+      local lines, hints = {}, {}
+      for i, case in ipairs(cases) do
+        lines[i] = case[1] .. "\n"
+      end
+      for hint in typed(prelude .. table.concat(lines)).err:gmatch("hint: ([^\n]*)") do
+        hints[#hints + 1] = hint
+      end
+      for i, case in ipairs(cases) do
+        assert.matches(case[2], hints[i], 1, true)
+      end
+    end)
+
+    it("gives none for what is right, or for another fault", function()
+      local lines = "t.sum(t, 0)\nmw.sum(t, 5)\nt:sum(5)\nls = 1\nls\nx = = '!='\nprint('t.sum(0)')\nerror('a')\n"
+      assert.not_matches("hint", typed(prelude .. lines).err)
+    end)
+
+    it("says that register takes no paths", function()
+      assert.matches("fixed is a string; read a file with mw.image.read", typed("mw.register('a', 'b')\n").err)
+    end)
+  end)
+
   it("survives any error", function()
     local result = typed([[
       error({ code = 1 })
@@ -125,6 +183,7 @@ describe("a value at the prompt", function()
     for _, value in ipairs({ "\27[2J", "a\n\27[2J", { ["\27"] = "\27" } }) do
       assert.not_matches("\27", text(value))
     end
+    assert.equal('"\\194\\1552J \196\155"', text("\194\1552J \196\155")) -- U+009B, and a letter that ends alike
   end)
 
   it("says what our objects hold", function()
@@ -134,7 +193,7 @@ describe("a value at the prompt", function()
     assert.matches('\n  "same"  scores %S+\n  "bent"  scores %S+$', text(library:register(cloud)))
     local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
     assert.equal("2-D linear map\n  [[1. 0. 5.]\n   [0. 1. 0.]\n   [0. 0. 1.]]", text(shift))
-    assert.matches("ok\n.*  inlier_share = 1\n", text(mw.register(cloud, cloud, { transform = "rigid" })))
+    assert.matches("ok\n  report.inlier_share = 1\n", tostring(mw.register(cloud, cloud, { transform = "rigid" })))
     assert.matches("^image %[2,3,1%] float32", text(mw.image.new(mw.ones({ 2, 3, 1 }))))
     assert.matches("^{ <mesh of 30 vertices", text({ mw.mesh.new(cloud) }))
     cloud:free()
@@ -169,6 +228,15 @@ describe("completion", function()
     assert.same({ "outside = " }, offered("scans[1]:sample(t, { ou"))
     assert.same({ "debug" }, offered("mw.zeros({ de"))
     assert.same({ "reflect'", "replicate'" }, offered("mw.pad(t, 1, { boundary = 're"))
+  end)
+
+  it("goes on after a call of ours, by the type that it returns", function()
+    assert.same({ "cumsum" }, offered("mw.zeros({ f(1) }):abs():cums"))
+    assert.same({ "shape" }, offered("t:sum(0).sh"))
+    assert.same({ "dtype" }, offered("mw.image.read('missing.nii').data.dt"))
+    assert.same({ "status" }, offered("mw.register(t, t).report.sta"))
+    assert.same({ "keepdims = " }, offered("t:abs():sum(0, { k"))
+    assert.same({ "outside = " }, offered("scans[1]:to('cpu'):sample(t, { ou"))
   end)
 
   it("offers paths in a string", function()

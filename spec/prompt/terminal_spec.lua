@@ -7,6 +7,10 @@ local UP, DOWN, LEFT, END, CTRL_C, CTRL_D, CTRL_R = "\27[A", "\27[B", "\27[D", "
 -- What the editor writes before and after it reads.
 local READS, HAS_READ = "\27[?2004h", "\27[?2004l"
 
+-- A stage stops once it has converged, so this one starts again.
+local ENDLESS_STAGE = "local deform = mw.image.stages.deformable({ metric = 'ssd' }).run "
+  .. "local endless = { name = 'endless', run = function(job) while true do deform(job) end end }\r"
+
 describe("the prompt on a terminal", function()
   local at = files.scratch(before_each, after_each)
   local terminal
@@ -80,7 +84,7 @@ describe("the prompt on a terminal", function()
   it("gives help, in bold unless NO_COLOR is set", function()
     start()
     local text = answer("?mw.resample\r")
-    assert.matches("^mw.resample%(data, points, options%?%)\n\nSamples `data`", text)
+    assert.matches("^mw.resample%(data, points, opts%?%)\n\nSamples `data`", text)
     assert.equal(text, answer("help(mw.resample)\r"))
     assert.matches("max_pool3d", answer('help("pool")\r'))
     assert.not_matches("\27", text .. answer("mw.ones(1) + {}[1]\r") .. answer("mw.ones(1)\r"))
@@ -119,10 +123,20 @@ describe("the prompt on a terminal", function()
     answer("local moving, r = fixed:with_data(fixed.data:flip(0)), 'none yet'\r")
     answer("local before = fixed.data:clone()\r")
     answer("local announce = { name = 'announce', run = function() print('running') end }\r")
-    answer("local endless = mw.image.stages.deformable({ iterations = { 1e9 }, metric = 'ssd' })\r")
+    answer(ENDLESS_STAGE)
     assert.matches("\ninterrupted\n$", interrupt("r = mw.register(fixed, moving, { stages = { announce, endless } })"))
     assert.equal('"none yet"\ntrue\n', answer("r, fixed.data:allclose(before)\r"))
     assert.equal('"ok"\n', answer("mw.register(fixed, fixed).report.status\r"))
+  end)
+
+  it("shows a bar during a long registration, and wipes it", function()
+    start()
+    answer("local fixed = mw.image.new(mw.gaussian_filter(mw.rand({ 64, 64, 1 }), 2))\r")
+    answer(ENDLESS_STAGE)
+    terminal:type("mw.register(fixed, fixed:with_data(fixed.data:flip(0)), { stages = { endless } })\r")
+    terminal:expect("% endless")
+    terminal:type(CTRL_C)
+    terminal:expect("\r\27[K\r\ninterrupted")
   end)
 
   it("stops an op, and a loop wherever it was defined", function()

@@ -10,9 +10,13 @@ local complete = {}
 local MOST_ANCESTORS = 10
 local NO_TOKEN = { kind = "symbol", text = "" }
 
----It reads all our sources, so it waits until it is needed.
+-- These two read all our sources, so they wait until they are needed.
 local function catalogue()
   return require("moonwarp.help.catalogue")
+end
+
+local function stand_in()
+  return require("moonwarp.prompt.stand_in")
 end
 
 ---@param value any
@@ -25,7 +29,8 @@ local function index(value, key)
   return ok and member or nil
 end
 
----The value of the path, such as `a.b[1]["c"]`, that ends with token `last`; nil if it is no such path.
+---The value of the path, such as `a.b[1]["c"]`, that ends with token `last`; nil if it is no such path. A call
+---gives a stand-in.
 ---@param list mw.prompt.Token[]
 ---@param last integer
 ---@param variables table
@@ -41,8 +46,12 @@ local function resolve(list, last, variables)
       or tonumber(previous.text)
       or previous.text:sub(2, -2)
     return index(resolve(list, last - 3, variables), key)
+  elseif token.text == ")" and token.inside then
+    return stand_in().result_of(resolve(list, token.inside.index - 1, variables))
   end
 end
+
+complete.resolve = resolve
 
 ---The value of a path such as `mw.points.read` or `t:sum`; nil if there is none.
 ---@param text string
@@ -50,7 +59,7 @@ end
 ---@return any
 function complete.value_of(text, variables)
   local list = tokens.read(text)
-  return not text:find("%s") and resolve(list, #list, variables) or nil
+  return not text:find("[%s(]") and resolve(list, #list, variables) or nil
 end
 
 ---@param value any
@@ -98,6 +107,16 @@ local function names_in(tables, start, owner)
   return names
 end
 
+---@param value any
+---@return table<string, true> # its public fields and methods
+function complete.names_of(value)
+  local known = {}
+  for _, name in ipairs(names_in(key_tables(value), "")) do
+    known[name] = true
+  end
+  return known
+end
+
 ---The options of the call whose argument is the table that `brace` opens.
 ---@param list mw.prompt.Token[]
 ---@param brace? mw.prompt.Token
@@ -106,7 +125,7 @@ end
 local function option_keys(list, brace, variables)
   local bracket, keys = brace and brace.text == "{" and brace.inside, {}
   local callee = bracket and bracket.text == "(" and resolve(list, bracket.index - 1, variables)
-  local entry = type(callee) == "function" and catalogue().find(callee)
+  local entry = callee and stand_in().entry_of(callee)
   if not (brace and bracket and entry) then
     return keys
   end

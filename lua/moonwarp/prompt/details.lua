@@ -1,5 +1,4 @@
 -- What the prompt shows of our objects, under the line that `tostring` gives. The keys are their metatables' `__name`.
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 
 ---@type table<string, fun(object: any): string[]>
@@ -22,17 +21,6 @@ end
 ---@param transform mw.LinearTransform
 details["a transform"] = function(transform)
   return { transform.kind == "linear" and tostring(transform.matrix) or nil }
-end
-
----@param registration mw.Registration
-details["a registration"] = function(registration)
-  local report, lines = registration.report, {}
-  for name, value in each(report) do
-    lines[#lines + 1] = type(value) == "number" and ("%s = %.4g"):format(name, value) or nil
-  end
-  table.sort(lines)
-  lines[#lines + 1] = ("%.3g s; `.report` has more"):format((report.timings or {}).total or 0)
-  return lines
 end
 
 ---@param library mw.Library

@@ -1,9 +1,12 @@
 -- The variables of one sitting at the prompt, and the running of what is typed there.
 local C = require("moonwarp.c")
 local compile = require("moonwarp.prompt.compile")
+local complete = require("moonwarp.prompt.complete")
 local display = require("moonwarp.prompt.display")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
+local hints = require("moonwarp.prompt.hints")
+local progress = require("moonwarp.progress")
 
 local session = {}
 
@@ -57,18 +60,27 @@ function Session:help(topic)
   print(require("moonwarp.help").text(topic, self.style))
 end
 
----The topic of `?topic` or `topic?`.
+---The topic of `?topic`, `topic?` or `help topic`.
 ---@param text string
 ---@return string?
 local function question(text)
-  return text:match("^%s*%?+%s*(.-)%s*$") or text:match("^%s*([%w_.:]+)%?+%s*$")
+  return text:match("^%s*%?+%s*(.-)%s*$")
+    or text:match("^%s*([%w_.:]+)%?+%s*$")
+    or (text .. " "):match("^%s*help%s+([%w_.:]*)%s*$")
+end
+
+---The command of `!command`.
+---@param text string
+---@return string?
+local function shell_command(text)
+  return text:match("^%s*!(.*)")
 end
 
 ---Whether more lines are needed before `text` can run.
 ---@param text string
 ---@return boolean
 function session.is_unfinished(text)
-  return not question(text) and compile(text, "=input").is_unfinished == true
+  return not question(text) and not shell_command(text) and compile(text, "=input").is_unfinished == true
 end
 
 ---One line of a traceback: with its text if it was typed here, else with its file.
@@ -127,16 +139,32 @@ function Session:complain(lines, text)
   end
 end
 
+---Prints the hint that `find` has for an input, if it has one.
+---@param find fun(text: string, variables: table, message: string): string?
+---@param text string
+---@param message? string
+function Session:hint(find, text, message)
+  local hint = errors.try(find, text, self.variables, message)
+  if hint then
+    io.stdout:flush()
+    io.stderr:write("hint: ", hint, "\n")
+  end
+end
+
 ---Calls `fn`, and reports its error if it has one.
 ---@param text string what was typed
 ---@param fn function
+---@return string? problem
 function Session:attempt(text, fn)
   local ok, trace = xpcall(fn, function(problem)
     return self:trace(problem)
   end)
   C.mw_interrupt_clear() -- a press that came too late to stop anything
+  progress.stop()
   if not ok then
-    self:complain(type(trace) == "table" and trace or { tostring(trace) }, text)
+    local lines = type(trace) == "table" and trace or { tostring(trace) }
+    self:complain(lines, text)
+    return lines[1]
   end
 end
 
@@ -157,12 +185,17 @@ end
 ---Runs one whole input and shows its values, or else its error.
 ---@param text string
 function Session:run(text)
-  local topic = question(text)
-  if topic then
-    local found = require("moonwarp.prompt.complete").value_of(topic, self.variables)
-    return self:attempt(text, function()
+  local topic, command = question(text), shell_command(text)
+  if command then
+    io.stdout:flush()
+    os.execute(command)
+    return
+  elseif topic then
+    local found = complete.value_of(topic, self.variables)
+    self:attempt(text, function()
       self:help(type(found) ~= "string" and found or topic ~= "" and topic or nil)
     end)
+    return
   end
 
   self.count = self.count + 1
@@ -171,7 +204,8 @@ function Session:run(text)
   self.inputs[name] = text
   if not compiled.chunk then
     local line = tonumber(compiled.problem:match("^input %d+:(%d+):")) or 1
-    return self:complain({ compiled.problem, self:place(name, line) }, text)
+    self:complain({ compiled.problem, self:place(name, line) }, text)
+    return self:hint(hints.for_syntax, text)
   end
   for _, variable in ipairs(compiled.locals) do
     rawset(self.variables, variable, self.variables[variable]) -- until the assignment, it means what it did
@@ -179,9 +213,10 @@ function Session:run(text)
   end
 
   local chunk = setfenv(compiled.chunk, self.variables)
-  self:attempt(text, function()
+  local problem = self:attempt(text, function()
     (text:find(";%s*$") and pass or self.show)(self, chunk(pass))
   end)
+  self:hint(problem and hints.for_error or hints.for_success, text, problem)
 end
 
 return session

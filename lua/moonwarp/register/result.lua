@@ -117,12 +117,38 @@ function Registration:to_moving(thing, opts)
   return carry(self, "moving", thing, opts)
 end
 
+-- What a printed registration shows of its report, where there is such a number.
+local FIGURES = {
+  "similarity.before.information",
+  "similarity.after.information",
+  "folding",
+  "inlier_share",
+  "residual",
+  "landmark_residual",
+  "timings.total",
+}
+
+---@param report mw.Report
+---@return string[]
+local function figure_lines(report)
+  local lines = {}
+  for _, path in ipairs(FIGURES) do
+    local value = report ---@type any
+    for key in path:gmatch("[^.]+") do
+      value = type(value) == "table" and value[key]
+    end
+    lines[#lines + 1] = type(value) == "number" and ("  report.%s = %.3g"):format(path, value) or nil
+  end
+  return lines
+end
+
 ---@param self mw.Registration
 ---@return string
 function metatable.__tostring(self)
   local report = self.report
   local heading = ("%s registration of %s: %s"):format(report.transform, report.of, report.status)
-  return table.concat({ heading, unpack(report.notes) }, "\n")
+  local verdict = table.concat({ heading, unpack(report.notes) }, "\n")
+  return table.concat({ verdict, unpack(figure_lines(report)) }, "\n")
 end
 
 return result
