@@ -1,6 +1,7 @@
 -- Run by arguments_spec.lua. Takes each good call of each public function, and puts each bad value in each place: an
--- argument, an option, or an entry of either.
+-- argument, an option, or an entry of either. It also compares the options that a function takes with its help.
 local args = require("moonwarp.args")
+local catalogue = require("moonwarp.help.catalogue")
 local ffi = require("ffi")
 local good = require("spec.properties.good_calls")
 local isolated = require("spec.properties.isolated")
@@ -235,6 +236,7 @@ local function spoil_place(entry, call, text, place, is_good)
   end
 end
 
+---Gives the options that the call takes, as keys.
 local function spoil_call(entry, call, text, is_good)
   local arguments, places = pack(evaluate(text)), {}
   local options, results = options_read(call, arguments)
@@ -248,6 +250,25 @@ local function spoil_call(entry, call, text, is_good)
   for _, place in ipairs(places) do
     spoil_place(entry, call, text, place, is_good)
   end
+  local taken = {}
+  for i = 1, arguments.count do
+    for key in pairs(type(arguments[i]) == "table" and options[arguments[i]] or {}) do
+      taken[key] = true
+    end
+  end
+  return taken
+end
+
+---How the options in a function's help differ from those that its good calls take, if they do.
+local function fault_of_help(fn, taken)
+  local listed = {}
+  for _, options in ipairs(catalogue.find(fn).options) do
+    for _, key in ipairs(options.keys) do
+      listed[key.name] = true
+    end
+  end
+  local want, got = table.concat(sorted_keys(unpack(taken)), " "), table.concat(sorted_keys(listed), " ")
+  return want ~= got and ("takes { %s }, but its help lists { %s }"):format(want, got) or nil
 end
 
 local functions_seen = {}
@@ -262,9 +283,13 @@ local function spoil_function(entry, object)
   local source = ("local result = owner.%s(...) return result"):format(entry.key)
   local call = assert(load(source, "=user", "t", { owner = { [entry.key] = fn } }))
   local guess = (object and "object" or "x") .. (", {}"):rep(debug.getinfo(fn, "u").nparams - 1)
-  for _, text in ipairs(good.calls[entry.name] or { guess }) do
-    spoil_call(entry, call, text, good.calls[entry.name] ~= nil)
+  local taken = {}
+  for i, text in ipairs(good.calls[entry.name] or { guess }) do
+    taken[i] = spoil_call(entry, call, text, good.calls[entry.name] ~= nil)
   end
+  try(entry.name, function()
+    return good.calls[entry.name] and fault_of_help(fn, taken)
+  end)
   mw.on_warning(function() end)
 end
 
