@@ -7,9 +7,8 @@ local UP, DOWN, LEFT, END, CTRL_C, CTRL_D, CTRL_R = "\27[A", "\27[B", "\27[D", "
 -- What the editor writes before and after it reads.
 local READS, HAS_READ = "\27[?2004h", "\27[?2004l"
 
--- A stage stops once it has converged, so this one starts again.
-local ENDLESS_STAGE = "local deform = mw.image.stages.deformable({ metric = 'ssd' }).run "
-  .. "local endless = { name = 'endless', run = function(job) while true do deform(job) end end }\r"
+-- A stage stops once it has converged, so it takes many to outlast a spec.
+local ENDLESS_STAGES = "local endless = {} for i = 1, 5000 do endless[i] = mw.image.stages.deformable() end\r"
 
 describe("the prompt on a terminal", function()
   local at = files.scratch(before_each, after_each)
@@ -123,8 +122,9 @@ describe("the prompt on a terminal", function()
     answer("local moving, r = fixed:with_data(fixed.data:flip(0)), 'none yet'\r")
     answer("local before = fixed.data:clone()\r")
     answer("local announce = { name = 'announce', run = function() print('running') end }\r")
-    answer(ENDLESS_STAGE)
-    assert.matches("\ninterrupted\n$", interrupt("r = mw.register(fixed, moving, { stages = { announce, endless } })"))
+    answer(ENDLESS_STAGES)
+    answer("table.insert(endless, 1, announce)\r")
+    assert.matches("\ninterrupted\n$", interrupt("r = mw.register(fixed, moving, { stages = endless })"))
     assert.equal('"none yet"\ntrue\n', answer("r, fixed.data:allclose(before)\r"))
     assert.equal('"ok"\n', answer("mw.register(fixed, fixed).report.status\r"))
   end)
@@ -132,9 +132,9 @@ describe("the prompt on a terminal", function()
   it("shows a bar during a long registration, and wipes it", function()
     start()
     answer("local fixed = mw.image.new(mw.gaussian_filter(mw.rand({ 64, 64, 1 }), 2))\r")
-    answer(ENDLESS_STAGE)
-    terminal:type("mw.register(fixed, fixed:with_data(fixed.data:flip(0)), { stages = { endless } })\r")
-    terminal:expect("% endless")
+    answer(ENDLESS_STAGES)
+    terminal:type("mw.register(fixed, fixed:with_data(fixed.data:flip(0)), { stages = endless })\r")
+    terminal:expect("% deformable")
     terminal:type(CTRL_C)
     terminal:expect("\r\27[K\r\ninterrupted")
   end)

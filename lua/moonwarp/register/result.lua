@@ -124,7 +124,7 @@ local FIGURES = {
   "folding",
   "inlier_share",
   "residual",
-  "landmark_residual",
+  "landmark_error",
   "timings.total",
 }
 
