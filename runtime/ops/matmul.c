@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/device.h"
+#include "moonwarp/grad.h"
 #include "moonwarp/math.h"
 #include "ops/copy.h"
 #include "ops/view.h"
@@ -111,7 +112,7 @@ mw_status mw_matmul(const mw_tensor *a, const mw_tensor *b, mw_tensor **out) {
 
   MW_OWNED mw_tensor *product = NULL;
   MW_TRY(multiply(left, right, &product));
-  mw_tensors saved = MW_TENSORS(right->node ? left : NULL, left->node ? right : NULL);
+  mw_tensors saved = MW_TENSORS(mw_is_tracked(right) ? left : NULL, mw_is_tracked(left) ? right : NULL);
   MW_TRY(mw_record(&matmul_op,
                    &(mw_call){.inputs = MW_TENSORS(left, right), .outputs = MW_TENSORS(product), .saved = saved}));
   if (!row && !column) {

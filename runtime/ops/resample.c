@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/device.h"
+#include "moonwarp/grad.h"
 #include "ops/copy.h"
 #include "ops/cubic.h"
 
@@ -136,7 +137,7 @@ mw_status mw_resample(const mw_tensor *data, const mw_tensor *points, const mw_r
   MW_TRY(mw_empty(&shape, data->dtype, data->device, &result));
   if (mw_count(result) > 0)
     MW_TRY(sample(data, points, &settings, &values, result));
-  mw_tensors saved = MW_TENSORS(points->node ? values : NULL, points);
+  mw_tensors saved = MW_TENSORS(mw_is_tracked(points) ? values : NULL, points);
   MW_TRY(mw_record(&resample_op, &(mw_call){MW_TENSORS(data, points), MW_TENSORS(result), saved, MW_STATE(settings)}));
   *out = mw_take(&result);
   return MW_OK;

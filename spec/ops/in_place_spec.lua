@@ -26,6 +26,13 @@ describe("gradients through writes in place #device", function()
       out["1:4"] = x:sin()
       return { before, column, stretched, matrix:diagonal() }
     end,
+    ["an older view that first meets an op which saves only what is needed"] = function(x)
+      local out = zeros({ 2, 3 })
+      local left, right, points = out[":"], out:transpose(), out:reshape({ 1, 6, 1 })
+      out[0] = x * 0.25 + 0.5
+      local weights = target.tensor({ { 1, 2 }, { 3, 5 }, { 7, 11 } }, "float64")
+      return { mw.matmul(left, weights), mw.matmul(weights:transpose(), right), mw.resample(weights:unsqueeze(0), points) }
+    end,
     ["a constant over a computed value"] = function(x)
       local y = x * 3
       local before = y + 1
