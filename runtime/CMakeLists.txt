@@ -94,7 +94,7 @@ set_target_properties(moonwarp PROPERTIES LINK_DEPENDS "${symbols}")
 # A format whose library is slow to load: io/modules/NAME.c becomes a library of its own, loaded on first use.
 function(add_format_module name package)
   pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${package})
-  add_library(moonwarp_${name} MODULE io/modules/${name}.c io/modules/entry.c ${ARGN})
+  add_library(moonwarp_${name} MODULE io/modules/${name}.c core/module/entry.c ${ARGN})
   target_link_libraries(moonwarp_${name} PRIVATE moonwarp moonwarp_internal PkgConfig::${name} m)
   if(NOT MOONWARP_SANITIZE) # clang leaves a sanitizer's symbols to the executable
     target_link_options(moonwarp_${name} PRIVATE LINKER:--no-undefined)
@@ -110,7 +110,7 @@ target_compile_definitions(moonwarp_hdf5 PRIVATE H5_USE_110_API)
 # The MPI plug-in, loaded only under a launcher. Without it moonwarp is a cluster of one.
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  add_library(moonwarp_mpi MODULE cluster/mpi/transport.c io/modules/entry.c)
+  add_library(moonwarp_mpi MODULE cluster/mpi/transport.c core/module/entry.c)
   target_link_libraries(moonwarp_mpi PRIVATE moonwarp_internal MPI::MPI_C)
   target_link_options(moonwarp_mpi PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
   set_target_properties(moonwarp_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}")

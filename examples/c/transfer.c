@@ -77,7 +77,7 @@ static void read_part(const mw_match *match, mw_match_part part, void *values) {
 int main(void) {
   const rope shown[DEMONSTRATIONS] = {{"arc", 0, 1, 0}, {"horseshoe", 0, 4.5, 0}, {"snake", 0, 0, 1.3}};
   mw_library *library;
-  check(mw_library_new(NULL, MW_CPU, &library));
+  check(mw_library_new(MW_CPU, NULL, &library));
   for (int i = 0; i < DEMONSTRATIONS; i++)
     demonstrate(library, shown[i]);
 

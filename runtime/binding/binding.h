@@ -10,5 +10,6 @@
 #include "binding/geometry.h"
 #include "binding/hdf5.h"
 #include "binding/itk.h"
+#include "binding/runtime.h"
 
 #endif

@@ -9,15 +9,19 @@ MW_BEGIN_API
 /** A whole text file in UTF-8, as uint8 [bytes]. It may be stored as UTF-8, UTF-16 with its mark, or Windows-1252. */
 mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out);
 
-/** Writes a temporary file that then takes the place of the old one. */
 /** A table of text from its header on, as uint8 [bytes]. The header is the early row with the most of `names`, which
  * are in lower case and divided by spaces. Each row is a run of strings that end in NUL: its line number, with "#"
  * after it if the row begins so; the count of its cells; and those cells. Empty rows are left out. */
 mw_status mw_file_read_cells(const char *path, const char *names, mw_tensor **out);
 
+/** The format that mw_image_read would take a path for, such as "NIfTI", or "DICOM" for a folder. NULL if there is
+ * none. */
+const char *mw_image_format(const char *path);
+
 /** The CRC-64/XZ of a file. */
 mw_status mw_file_checksum(const char *path, uint64_t *out);
 
+/** Writes a temporary file that then takes the place of the old one. */
 mw_status mw_file_write(const char *path, const void *bytes, size_t count);
 
 /** Creates a folder and its missing parents. */

@@ -30,9 +30,6 @@ int64_t mw_geometry_part_count(const mw_geometry *geometry);
 mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const char **element, const char **name,
                            mw_tensor **out);
 
-/** What reading or writing it left out or assumed, one remark a line. */
-const char *mw_geometry_warnings(const mw_geometry *geometry);
-
 /** Refuses parts that do not fit together. The next two calls, and writing, begin with it. */
 mw_status mw_geometry_check(mw_geometry *geometry);
 
@@ -49,9 +46,10 @@ typedef struct mw_geometry_opts {
   const char *columns[3]; /* tables: the header names of x, y and z, or their numbers from 0; NULL to find them */
 } mw_geometry_opts;
 
-/** `format` is "ply", "pcd", "obj", "stl", "npy", "fcsv", "elastix", or for a table "csv", "tsv", "txt" or "xyz". */
+/** `format` is "ply", "pcd", "obj", "stl", "npy", "fcsv", "elastix", or for a table "csv", "tsv", "txt" or "xyz".
+ * mw_last_warnings then says what was left out or assumed. */
 mw_status mw_geometry_read(const char *path, const char *format, const mw_geometry_opts *opts, mw_geometry **out);
-mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry);
+mw_status mw_geometry_write(const char *path, const char *format, const mw_geometry *geometry);
 
 MW_END_API
 

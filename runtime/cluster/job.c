@@ -1,11 +1,12 @@
 #include "cluster/job.h"
 
+#include "binding/runtime.h"
 #include "cluster/cores.h"
 #include "cluster/launcher.h"
 #include "core/card.h"
 #include "core/check.h"
+#include "core/module.h"
 #include "core/pool.h"
-#include "io/module.h"
 #include "moonwarp/cluster.h"
 
 #include <math.h>
@@ -28,7 +29,7 @@ static struct {
   mw_intent mine, *intents; /* MPI may write here after an interrupted wait, so they are never freed */
   bool has_left;
   mw_status fault; /* once set, every call fails with it */
-  char reason[1024];
+  char reason[MW_MESSAGE_BYTES / 2];
 } job;
 
 mw_status mw_end_meeting(mw_status status) {

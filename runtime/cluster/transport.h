@@ -1,4 +1,4 @@
-/* What the MPI plug-in offers: bytes between ranks. It is a module in the sense of io/module.h. */
+/* What the MPI plug-in offers: bytes between ranks. It is a module in the sense of core/module.h. */
 #ifndef MW_CLUSTER_TRANSPORT_H
 #define MW_CLUSTER_TRANSPORT_H
 

@@ -19,6 +19,8 @@
       return tried;                                                                                                    \
   } while (0)
 
+#define MW_UNUSED __attribute__((unused))
+
 #define MW_LENGTH(array) ((int64_t)(sizeof(array) / sizeof((array)[0])))
 
 MW_SHARED int64_t mw_min(int64_t a, int64_t b) {

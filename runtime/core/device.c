@@ -1,5 +1,6 @@
 #include "core/device.h"
 
+#include "binding/runtime.h"
 #include "core/card.h"
 #include "core/check.h"
 

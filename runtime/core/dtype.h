@@ -36,6 +36,11 @@ MW_SHARED bool mw_is_integer(mw_dtype dtype) {
   return mw_is_signed(dtype) || mw_is_unsigned(dtype);
 }
 
+/* Bool or an integer. */
+MW_SHARED bool mw_is_exact(mw_dtype dtype) {
+  return dtype == MW_BOOL || mw_is_integer(dtype);
+}
+
 MW_SHARED bool mw_is_real(mw_dtype dtype) {
   return dtype == MW_FLOAT32 || dtype == MW_FLOAT64;
 }
@@ -62,6 +67,13 @@ MW_SHARED int32_t mw_element_bytes(mw_dtype dtype) {
   default:
     return 8;
   }
+}
+
+/* The type of a sum or a product: exact types take 64 bits. */
+MW_SHARED mw_dtype mw_sum_type(mw_dtype dtype) {
+  if (mw_is_unsigned(dtype))
+    return MW_UINT64;
+  return mw_is_exact(dtype) ? (mw_dtype)MW_INT64 : dtype;
 }
 
 /* NumPy's result type for two tensors. */

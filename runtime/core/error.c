@@ -7,21 +7,37 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MESSAGE_BYTES = 2048 };
-
-static _Thread_local char message[MESSAGE_BYTES];
+static _Thread_local char message[MW_MESSAGE_BYTES], warnings[MW_MESSAGE_BYTES];
 
 const char *mw_last_error(void) {
   return message;
 }
 
 void mw_set_error(const char *format, ...) {
-  char next[MESSAGE_BYTES];
+  char next[MW_MESSAGE_BYTES];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(next, sizeof next, format, arguments);
   va_end(arguments);
   memcpy(message, next, strlen(next) + 1);
+}
+
+const char *mw_last_warnings(void) {
+  return warnings;
+}
+
+void mw_warn(const char *format, ...) {
+  char line[sizeof warnings / 2];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(line, sizeof line, format, arguments);
+  va_end(arguments);
+  size_t used = strlen(warnings);
+  snprintf(warnings + used, sizeof warnings - used, "%s\n", line);
+}
+
+void mw_clear_warnings(void) {
+  warnings[0] = '\0';
 }
 
 mw_text mw_shape_text(const mw_shape *shape) {

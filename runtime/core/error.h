@@ -1,13 +1,19 @@
-/* Making error messages. */
+/* Making error messages and warnings. */
 #ifndef MW_CORE_ERROR_H
 #define MW_CORE_ERROR_H
 
 #include "core/base.h"
 
+enum { MW_MESSAGE_BYTES = 2048 };
+
 __attribute__((format(printf, 1, 2))) void mw_set_error(const char *format, ...);
 
 /* Sets this thread's message and gives `status`. The arguments may include mw_last_error(). */
 #define mw_fail(status, ...) (mw_set_error(__VA_ARGS__), (mw_status)(status))
+
+/* Adds a line to mw_last_warnings. A call that may warn clears them first. */
+__attribute__((format(printf, 1, 2))) void mw_warn(const char *format, ...);
+void mw_clear_warnings(void);
 
 /* A short string returned by value, for use as `mw_shape_text(&shape).text` in a message. */
 typedef struct mw_text {

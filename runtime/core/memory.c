@@ -1,5 +1,6 @@
 #include "core/memory.h"
 
+#include "binding/runtime.h"
 #include "core/check.h"
 #include "core/device.h"
 #include "core/poison.h"

@@ -1,5 +1,6 @@
 #include "core/pool.h"
 
+#include "binding/runtime.h"
 #include "core/check.h"
 #include "core/error.h"
 #include "core/memory.h"

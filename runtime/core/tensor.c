@@ -151,19 +151,25 @@ mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out) {
   return MW_OK;
 }
 
+mw_reach mw_reach_of(const mw_tensor *tensor) {
+  mw_reach reach = {0, 1};
+  for (int axis = 0; axis < tensor->shape.rank && mw_count(tensor) > 0; axis++) {
+    int64_t distance = (tensor->shape.size[axis] - 1) * tensor->stride[axis];
+    reach.before += mw_max(-distance, 0);
+    reach.onwards += mw_max(distance, 0);
+  }
+  return reach;
+}
+
 /* The addresses from `first` up to `end` hold all the elements. */
 typedef struct extent {
   uintptr_t first, end;
 } extent;
 
 static extent extent_of(const mw_tensor *tensor) {
-  int64_t bytes = mw_element_bytes(tensor->dtype), before = 0, after = 1;
-  for (int axis = 0; axis < tensor->shape.rank; axis++) {
-    int64_t reach = mw_max(tensor->shape.size[axis] - 1, 0) * tensor->stride[axis];
-    before += mw_max(-reach, 0);
-    after += mw_max(reach, 0);
-  }
-  return (extent){(uintptr_t)tensor->data - before * bytes, (uintptr_t)tensor->data + after * bytes};
+  int64_t bytes = mw_element_bytes(tensor->dtype);
+  mw_reach reach = mw_reach_of(tensor);
+  return (extent){(uintptr_t)tensor->data - reach.before * bytes, (uintptr_t)tensor->data + reach.onwards * bytes};
 }
 
 mw_status mw_borrow(const mw_tensor *layout, mw_loan loan, mw_tensor **out) {

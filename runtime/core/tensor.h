@@ -106,6 +106,13 @@ mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out);
 /* A tensor with the data, type, device, shape and strides of `layout`. A failure does not end the loan. */
 mw_status mw_borrow(const mw_tensor *layout, mw_loan loan, mw_tensor **out);
 
+/* How many elements the tensor reaches in memory before its first, and from that one on. */
+typedef struct mw_reach {
+  int64_t before, onwards;
+} mw_reach;
+
+mw_reach mw_reach_of(const mw_tensor *tensor);
+
 /* Whether a write to one could change the other. Borrowed memory may be reached through several storages. */
 bool mw_may_overlap(const mw_tensor *a, const mw_tensor *b);
 

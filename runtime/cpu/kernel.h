@@ -28,4 +28,9 @@
 /* Elements that are worth a chunk of their own, for work of about a cycle each. */
 enum { MW_GRAIN = 1 << 15 };
 
+/* The size of equal pieces of at most about `most`, in multiples of `unit`. */
+static inline int64_t mw_even_piece(int64_t size, int64_t most, int64_t unit) {
+  return mw_min(size, mw_round_up(mw_ceil_div(size, mw_ceil_div(size, mw_max(most, 1))), unit));
+}
+
 #endif

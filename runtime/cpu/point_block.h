@@ -3,6 +3,7 @@
 #define MW_CPU_POINT_BLOCK_H
 
 #include "cpu/sample.h"
+#include "cpu/simd_words.h"
 
 enum { MW_BLOCK_POINTS = 128, MW_BLOCK_VECTORS = MW_BLOCK_POINTS / MW_LANES };
 
@@ -111,7 +112,7 @@ MW_INLINE void v_prefetch(int rank, int channels, const mw_cells *cells, mw_look
 }
 
 /* Whether a result of `count` numbers would not stay in the cache. */
-MW_INLINE bool mw_is_worth_streaming(int64_t count) {
+MW_INLINE bool mw_outgrows_cache(int64_t count) {
   return count >= (int64_t)((16 << 20) / sizeof(mw_real));
 }
 
@@ -120,7 +121,7 @@ MW_INLINE void mw_write_out(mw_real *to, const mw_vec *staged, int64_t count, bo
   streams = streams && (uintptr_t)to % MW_VECTOR_BYTES == 0;
   for (; count >= MW_LANES; count -= MW_LANES, to += MW_LANES) {
     if (streams)
-      v_stream(to, *staged++ + 0);
+      w_stream(to, (mw_words)(*staged++ + 0));
     else
       v_store(to, *staged++ + 0);
   }

@@ -2,7 +2,8 @@
  *
  *     const mw_sampler sampler = mw_sampler_of(&grid);
  *     mw_cells cells;
- *     v_locate(&sampler, 3, position, true, &cells);
+ *     v_split(3, position, whole, fraction);
+ *     v_locate(&sampler, 3, whole, fraction, true, &cells);
  *     mw_vec slope[3], value = v_sample(&sampler, 3, data, &cells, slope);
  *
  * It is fastest to locate a hundred points or so in one loop, and to sample them in the next.
@@ -115,9 +116,9 @@ MW_INLINE void v_split(int rank, const mw_vec *position, mw_vec *whole, mw_vec *
   }
 }
 
-/* For positions that are already split. */
-MW_INLINE void v_locate_split(const mw_sampler *sampler, int rank, const mw_vec *whole, const mw_vec *fraction,
-                              bool slopes, mw_cells *cells) {
+/* There is a vector for each axis, in the grid's order. Ask for `slopes` if v_sample is to give them. */
+MW_INLINE void v_locate(const mw_sampler *sampler, int rank, const mw_vec *whole, const mw_vec *fraction, bool slopes,
+                        mw_cells *cells) {
   mw_mask inside = ~(mw_mask){0};
   MW_UNROLL
   for (int d = 0; d < rank; d++)
@@ -138,13 +139,6 @@ MW_INLINE void v_locate_split(const mw_sampler *sampler, int rank, const mw_vec 
     }
   }
   cells->first.all = first;
-}
-
-/* `position` has a vector for each axis, in the grid's order. Ask for `slopes` if v_sample is to give them. */
-MW_INLINE void v_locate(const mw_sampler *sampler, int rank, const mw_vec *position, bool slopes, mw_cells *cells) {
-  mw_vec whole[MW_SAMPLER_RANK], fraction[MW_SAMPLER_RANK];
-  v_split(rank, position, whole, fraction);
-  v_locate_split(sampler, rank, whole, fraction, slopes, cells);
 }
 
 /* Interpolates between `values`, one for each corner, which it uses up. `slope`, unless NULL, gets the derivatives. */

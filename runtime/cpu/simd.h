@@ -3,6 +3,7 @@
 #ifndef MW_CPU_SIMD_H
 #define MW_CPU_SIMD_H
 
+#include "cpu/isa.h"
 #include "cpu/kernel.h"
 
 #include <float.h>
@@ -23,20 +24,12 @@ typedef int64_t mw_bits;
 
 /* MW_LIBM(sqrt) is sqrtf or sqrt. MW_X86(sqrt) is the intrinsic of this width and precision, where there is one. */
 #define MW_LIBM(name) MW_BY_PRECISION(name##f, name)
-#if MW_VECTOR_BYTES == 64 && defined(__AVX512F__)
-#define MW_AVX512 1
+#if defined(MW_AVX512)
 #define MW_X86(name) MW_BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
-#elif MW_VECTOR_BYTES == 32 && defined(__AVX2__)
-#define MW_AVX2 1
+#elif defined(MW_AVX2)
 #define MW_X86(name) MW_BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
-#elif MW_VECTOR_BYTES == 16 && defined(__SSE2__)
+#elif defined(MW_SSE2)
 #define MW_X86(name) MW_BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
-#endif
-
-#if defined(MW_AVX512) || defined(MW_AVX2)
-#include <immintrin.h>
-#elif defined(MW_X86)
-#include <emmintrin.h>
 #endif
 
 enum { MW_LANES = MW_VECTOR_BYTES / sizeof(mw_real) };

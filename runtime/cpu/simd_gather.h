@@ -160,20 +160,4 @@ MW_INLINE void v_gather_pairs(const mw_real *base, const mw_offsets *offsets, mw
 #endif
 }
 
-/* A store that does not read its cache line first, nor leave it in the cache: for results too large to stay there.
- * `to` is aligned to a vector, and v_stream_done must follow before another thread reads. */
-MW_INLINE void v_stream(mw_real *to, mw_vec values) {
-#ifdef MW_X86
-  MW_X86(stream)(to, values);
-#else
-  v_store(to, values);
-#endif
-}
-
-MW_INLINE void v_stream_done(void) {
-#ifdef MW_X86
-  _mm_sfence();
-#endif
-}
-
 #endif

@@ -2,20 +2,10 @@
 #ifndef MW_CPU_SIMD_WORDS_H
 #define MW_CPU_SIMD_WORDS_H
 
+#include "cpu/isa.h"
 #include "cpu/kernel.h"
 
 #include <string.h>
-
-#if MW_VECTOR_BYTES == 64 && defined(__AVX512F__)
-#define MW_WORDS_AVX512 1
-#include <immintrin.h>
-#elif MW_VECTOR_BYTES == 32 && defined(__AVX2__)
-#define MW_WORDS_AVX2 1
-#include <immintrin.h>
-#elif MW_VECTOR_BYTES == 16 && defined(__SSE2__)
-#define MW_WORDS_SSE2 1
-#include <emmintrin.h>
-#endif
 
 enum { MW_WORDS = MW_VECTOR_BYTES / 4 };
 
@@ -33,11 +23,11 @@ MW_INLINE void w_store(void *to, mw_words words) {
 
 /* A store that passes the cache by. `to` is aligned to a vector. Other threads see it after w_stream_fence. */
 MW_INLINE void w_stream(void *to, mw_words words) {
-#if defined(MW_WORDS_AVX512)
+#if defined(MW_AVX512)
   _mm512_stream_si512((__m512i *)to, (__m512i)words);
-#elif defined(MW_WORDS_AVX2)
+#elif defined(MW_AVX2)
   _mm256_stream_si256((__m256i *)to, (__m256i)words);
-#elif defined(MW_WORDS_SSE2)
+#elif defined(MW_SSE2)
   _mm_stream_si128((__m128i *)to, (__m128i)words);
 #else
   if ((uintptr_t)to % MW_VECTOR_BYTES != 0)
@@ -47,12 +37,12 @@ MW_INLINE void w_stream(void *to, mw_words words) {
 }
 
 MW_INLINE void w_stream_fence(void) {
-#if defined(MW_WORDS_AVX512) || defined(MW_WORDS_AVX2) || defined(MW_WORDS_SSE2)
+#if defined(MW_AVX512) || defined(MW_AVX2) || defined(MW_SSE2)
   _mm_sfence();
 #endif
 }
 
-#ifdef MW_WORDS_AVX2
+#ifdef MW_AVX2
 /* For each set of 8 lanes, its members' numbers in order, 4 bits each. */
 #define MW_PLACE(set, lane) (((set) >> (lane)&1U) * (lane) << 4 * __builtin_popcount((set) & ((1 << (lane)) - 1)))
 #define MW_SET(set)                                                                                                    \
@@ -69,11 +59,11 @@ enum { MW_FAST_COMPRESS = MW_VECTOR_BYTES >= 32 };
 
 /* Moves the lanes in which `keys` equals `key` to the front, in order, and gives their number in `*count`. */
 MW_INLINE mw_words w_compress(mw_words words, mw_words keys, int32_t key, int *count) {
-#if defined(MW_WORDS_AVX512)
+#if defined(MW_AVX512)
   __mmask16 set = _mm512_cmpeq_epi32_mask((__m512i)keys, _mm512_set1_epi32(key));
   *count = __builtin_popcount(set);
   return (mw_words)_mm512_mask_compress_epi32((__m512i)words, set, (__m512i)words);
-#elif defined(MW_WORDS_AVX2)
+#elif defined(MW_AVX2)
   int set = _mm256_movemask_ps((__m256)(keys == key));
   *count = __builtin_popcount(set);
   mw_words lanes = (int32_t)mw_lane_sets[set] >> (mw_words){0, 4, 8, 12, 16, 20, 24, 28};

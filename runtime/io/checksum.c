@@ -1,4 +1,5 @@
 #include "binding/files.h"
+#include "core/check.h"
 #include "core/memory.h"
 #include "io/file.h"
 
@@ -7,6 +8,7 @@
 enum { PIECE_BYTES = 1 << 20 };
 
 mw_status mw_file_checksum(const char *path, uint64_t *out) {
+  MW_REQUIRE(path, out);
   MW_INPUT(file);
   MW_SCRATCH unsigned char *piece = NULL;
   MW_TRY(mw_input_open(path, &file));

@@ -1,10 +1,12 @@
-/* Formats whose libraries are slow to load live in modules/, each built as libmoonwarp_NAME.so and loaded on first use.
- * A module may call the public interface, mw_set_error and mw_image_warn, and offers one table of functions. */
+/* The tables of the formats in modules/. Besides what any module may call, these have the public interface. */
 #ifndef MW_IO_MODULE_H
 #define MW_IO_MODULE_H
 
 #include "binding/hdf5.h"
-#include "io/images/format.h"
+#include "core/module.h"
+#include "core/tensor.h"
+#include "io/file.h"
+#include "moonwarp/image.h"
 
 typedef struct mw_hdf5_module {
   __typeof__(mw_hdf5_open) *open;
@@ -20,20 +22,5 @@ typedef struct mw_tiff_module {
   mw_status (*read)(const mw_input *file, mw_image *image);
   mw_status (*write)(const mw_output *file, const mw_image *image, const double spacing[3]);
 } mw_tiff_module;
-
-typedef struct mw_module_services {
-  const char *version;
-  __typeof__(mw_set_error) *set_error;
-  __typeof__(mw_image_warn) *warn;
-} mw_module_services;
-
-/* Gives the module's table. `path` is the user's file, for the message. */
-mw_status mw_module_load(const char *name, const char *path, const void **table);
-
-/* A module's only export, named "mw_module_open". It gives NULL to any release but its own. */
-typedef const void *mw_module_entry(const mw_module_services *services);
-
-/* Defined by each module. */
-extern const void *const mw_module_table;
 
 #endif

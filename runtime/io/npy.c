@@ -158,9 +158,7 @@ mw_status mw_npy_encode(const mw_tensor *tensor, mw_npy_header *header, mw_tenso
   memcpy(header->bytes, magic, MAGIC_BYTES);
   memcpy(header->bytes + MAGIC_BYTES, version_and_length, sizeof version_and_length);
 
-  MW_OWNED mw_tensor *host = NULL;
-  MW_TRY(mw_to(tensor, MW_CPU, &host));
-  return mw_dense(host, host->dtype, values);
+  return mw_dense_on_host(tensor, tensor->dtype, values);
 }
 
 mw_status mw_npy_read(const char *path, mw_tensor **out) {

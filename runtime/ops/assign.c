@@ -26,13 +26,10 @@ static window window_of(const mw_tensor *tensor, int64_t offset) {
 }
 
 static placement locate(const mw_tensor *view, const mw_tensor *base) {
-  int64_t before = 0, after = 0;
-  for (int axis = 0; axis < base->shape.rank && mw_count(base) > 0; axis++) {
-    int64_t reach = (base->shape.size[axis] - 1) * base->stride[axis];
-    *(reach < 0 ? &before : &after) += reach < 0 ? -reach : reach;
-  }
+  mw_reach reach = mw_reach_of(base);
   int64_t distance = ((char *)view->data - (char *)base->data) / mw_element_bytes(base->dtype);
-  return (placement){before + 1 + after, window_of(base, before), window_of(view, before + distance)};
+  return (placement){reach.before + reach.onwards, window_of(base, reach.before),
+                     window_of(view, reach.before + distance)};
 }
 
 static mw_status look_through(const mw_tensor *memory, const window *place, mw_tensor **out) {
@@ -94,8 +91,7 @@ static bool is_marked(const mw_tensor *tensor) {
 
 bool mw_write_is_recorded(const mw_tensor *target, const mw_tensor *source) {
   const mw_tensor *base = base_of(target);
-  bool is_exact = target->dtype == MW_BOOL || mw_is_integer(target->dtype);
-  return !is_exact && mw_would_record(MW_TENSORS(is_marked(base) ? NULL : base, source));
+  return !mw_is_exact(target->dtype) && mw_would_record(MW_TENSORS(is_marked(base) ? NULL : base, source));
 }
 
 static mw_status check_writable(const mw_tensor *target) {

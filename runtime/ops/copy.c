@@ -27,6 +27,12 @@ mw_status mw_dense(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
   return mw_dense_as(tensor, &tensor->shape, dtype, out);
 }
 
+mw_status mw_dense_on_host(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
+  MW_OWNED mw_tensor *host = NULL;
+  MW_TRY(mw_to(tensor, MW_CPU, &host));
+  return mw_dense(host, dtype, out);
+}
+
 static mw_status copy_backward(const mw_backward *step) {
   return mw_to(step->upstream[0], step->inputs[0].device, &step->grads[0]);
 }

@@ -20,4 +20,7 @@ mw_status mw_dense(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out);
 /* The same, after broadcasting to `shape`, which the caller has checked. */
 mw_status mw_dense_as(const mw_tensor *tensor, const mw_shape *shape, mw_dtype dtype, mw_tensor **out);
 
+/* mw_dense of the tensor on the host. */
+mw_status mw_dense_on_host(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out);
+
 #endif

@@ -123,10 +123,12 @@ static mw_status draw_points(const char *op, bool is_joined, const mw_tensor *po
 }
 
 mw_status mw_draw_dots(const mw_tensor *points, double radius, int64_t height, int64_t width, mw_tensor **out) {
+  MW_REQUIRE(out);
   return draw_points("draw_dots", false, points, radius, height, width, out);
 }
 
 mw_status mw_draw_line(const mw_tensor *points, double radius, int64_t height, int64_t width, mw_tensor **out) {
+  MW_REQUIRE(out);
   return draw_points("draw_line", true, points, radius, height, width, out);
 }
 
@@ -162,6 +164,7 @@ static void draw_triangle(const depth_buffer *buffer, corner a, corner b, corner
 }
 
 mw_status mw_draw_triangles(const mw_tensor *corners, int64_t height, int64_t width, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_OWNED mw_tensor *dense = NULL, *nearest = NULL, *z = NULL;
   MW_TRY(take_list("draw_triangles", corners, MW_SHAPE(3, 3), &dense));
   int64_t count = mw_size(dense, 0);

@@ -1,5 +1,6 @@
 #include "ops/elementwise.h"
 
+#include "binding/runtime.h"
 #include "core/check.h"
 #include "core/device.h"
 #include "moonwarp/grad.h"

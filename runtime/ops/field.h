@@ -3,7 +3,7 @@
 #ifndef MW_OPS_FIELD_H
 #define MW_OPS_FIELD_H
 
-#include "core/base.h"
+#include "ops/small_math.h"
 
 #include <math.h>
 
@@ -32,10 +32,6 @@ typedef struct mw_field_sample {
   double slope[3][3]; /* [component][axis], per voxel */
 } mw_field_sample;
 
-MW_SHARED double mw_field_load(const void *array, int64_t place, bool wide) {
-  return wide ? ((const double *)array)[place] : ((const float *)array)[place];
-}
-
 MW_SHARED void mw_field_store(const mw_field_plan *plan, int64_t place, double value) {
   if (plan->wide_points)
     ((double *)plan->out)[place] = value;
@@ -45,10 +41,6 @@ MW_SHARED void mw_field_store(const mw_field_plan *plan, int64_t place, double v
 
 MW_SHARED double mw_field_clamp(double value, double low, double high) {
   return value > low ? (value < high ? value : high) : low;
-}
-
-MW_SHARED double mw_dot3(const double *a, const double *b) {
-  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 
 /* The field at `index`, with its edge voxels repeated for ever. The cell is the one that holds `index` + `bias`. */
@@ -72,8 +64,8 @@ MW_SHARED mw_field_sample mw_field_at(const mw_field_plan *plan, const double *i
     double edge[4], edge_dx[4], face[2], face_dx[2], face_dy[2];
     for (int i = 0; i < 4; i++) {
       int64_t place = corner + i % 2 * next[1] + i / 2 * next[2] + g;
-      double low = mw_field_load(plan->vectors, place, plan->wide_vectors);
-      edge_dx[i] = mw_field_load(plan->vectors, place + next[0], plan->wide_vectors) - low;
+      double low = mw_read_real(plan->vectors, place, plan->wide_vectors);
+      edge_dx[i] = mw_read_real(plan->vectors, place + next[0], plan->wide_vectors) - low;
       edge[i] = low + fraction[0] * edge_dx[i];
     }
     for (int64_t i = 0; i < 2; i++) {
@@ -112,7 +104,7 @@ MW_SHARED bool mw_field_locate(const mw_field_plan *plan, const double *point, d
 MW_SHARED void mw_field_read_point(const mw_field_plan *plan, int64_t row, double *point) {
   for (int axis = 0; axis < 3; axis++)
     point[axis] =
-        axis < plan->dimension ? mw_field_load(plan->points, row * plan->dimension + axis, plan->wide_points) : 0;
+        axis < plan->dimension ? mw_read_real(plan->points, row * plan->dimension + axis, plan->wide_points) : 0;
 }
 
 MW_SHARED void mw_field_write_image(const mw_field_plan *plan, int64_t row) {

@@ -7,6 +7,7 @@
 #include "ops/assign.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
+#include "ops/reduce.h"
 
 #include <inttypes.h>
 
@@ -45,12 +46,8 @@ static mw_status shape_of_elements(const char *op, const mw_shape *indices, sele
 }
 
 static mw_status check_extreme(const char *op, mw_reduction which, const mw_tensor *indices, int64_t length) {
-  MW_OWNED mw_tensor *extreme = NULL;
-  MW_OWNED mw_tensor *wide = NULL;
   int64_t index = 0;
-  MW_TRY(mw_reduce(which, indices, NULL, 0, false, &extreme));
-  MW_TRY(mw_astype(extreme, MW_INT64, &wide));
-  MW_TRY(mw_to_host(wide, &index));
+  MW_TRY(mw_reduce_to_integer(which, indices, &index));
   bool wrapped = index < 0 && mw_is_unsigned(indices->dtype);
   if (index >= -length && index < length && !wrapped)
     return MW_OK;

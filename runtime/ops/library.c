@@ -1,5 +1,6 @@
 #include "ops/library.h"
 
+#include "binding/runtime.h"
 #include "core/check.h"
 #include "core/device.h"
 #include "core/memory.h"
@@ -34,7 +35,7 @@ struct mw_library {
 struct mw_match {
   mw_library *library;
   int64_t count;
-  mw_box scene_box;
+  mw_unit_box scene_box;
   mw_tensor *parts[MW_MATCH_STEPS + 1];
   mw_tensor *fits;
 };
@@ -90,7 +91,7 @@ static mw_status check_options(const mw_library_options *options) {
   return check_range("cutoff", options->cutoff, 0, 1);
 }
 
-mw_status mw_library_new(const mw_library_options *options, mw_device device, mw_library **library) {
+mw_status mw_library_new(mw_device device, const mw_library_options *options, mw_library **library) {
   MW_REQUIRE(library);
   mw_library_options chosen = default_preset();
   const mw_backend *backend;
@@ -299,17 +300,16 @@ static mw_status fetch_parameters(const mw_match *match, int64_t index, mw_tenso
   MW_OWNED mw_tensor *planes = NULL;
   MW_OWNED mw_tensor *columns = NULL;
   MW_OWNED mw_tensor *parameters = NULL;
-  MW_OWNED mw_tensor *host = NULL;
   MW_TRY(mw_slice(match->fits, 0, first, first + MW_PLANES * pitch, 1, &flat));
   MW_TRY(mw_reshape(flat, MW_SHAPE(MW_PLANES, pitch), &planes));
   MW_TRY(mw_matrix_transpose(planes, &columns));
   MW_TRY(mw_matmul(match->library->entries[index].prepared.to_spline, columns, &parameters));
-  MW_TRY(mw_to(parameters, MW_CPU, &host));
-  return mw_astype(host, MW_FLOAT64, out);
+  return mw_dense_on_host(parameters, MW_FLOAT64, out);
 }
 
 /* Adds the identity, and moves from the two boxes to the clouds' own origins and the scene's units. */
-static void unbox_parameters(double (*rows)[MW_PLANES], int64_t count, int d, const mw_box *from, const mw_box *to) {
+static void unbox_parameters(double (*rows)[MW_PLANES], int64_t count, int d, const mw_unit_box *from,
+                             const mw_unit_box *to) {
   for (int axis = 0; axis < d; axis++) {
     rows[1 + axis][axis] += from->scale;
     for (int64_t row = 0; row < count; row++)

@@ -22,7 +22,7 @@ typedef struct block_layout {
 /* One cloud while it is prepared. */
 typedef struct workbench {
   const mw_library_options *options;
-  mw_box box;
+  mw_unit_box box;
   int n, d, pitch, step_count, step_pitch;
   double *points; /* [n, d], boxed */
   mw_spline_modes modes;
@@ -51,7 +51,7 @@ static block_layout lay_out(int64_t pitch, int64_t step_pitch, int64_t iteration
 }
 
 /* The longest side becomes 1. A cloud that is a single point keeps its units. */
-static mw_status find_box(const double *points, int n, int d, mw_box *box) {
+static mw_status find_box(const double *points, int n, int d, mw_unit_box *box) {
   double longest = 0;
   for (int axis = 0; axis < d; axis++) {
     double low = points[axis], high = low;

@@ -5,12 +5,12 @@
 #include "ops/library.h"
 
 /* boxed = (point - centre) * scale */
-typedef struct mw_box {
+typedef struct mw_unit_box {
   double centre[3], scale;
-} mw_box;
+} mw_unit_box;
 
 typedef struct mw_prepared_cloud {
-  mw_box box;
+  mw_unit_box box;
   mw_boxed_cloud boxed;
   mw_tensor *block; /* owns the arrays of `boxed`, on the device */
 

@@ -2,7 +2,7 @@
 #ifndef MW_OPS_LINALG_H
 #define MW_OPS_LINALG_H
 
-#include "core/base.h"
+#include "ops/small_math.h"
 
 #include <float.h>
 #include <math.h>
@@ -40,10 +40,6 @@ typedef struct mw_linalg_plan {
 
 MW_SHARED int64_t mw_flaw_code(int64_t entry, mw_flaw flaw) {
   return entry * MW_FLAW_COUNT + flaw;
-}
-
-MW_SHARED double mw_read_real(const void *array, int64_t place, bool is_double) {
-  return is_double ? ((const double *)array)[place] : ((const float *)array)[place];
 }
 
 /* A pivot no larger than the rounding error of the terms that cancelled in it marks a singular matrix. Unlike a

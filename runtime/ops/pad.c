@@ -46,7 +46,7 @@ static mw_status fill_side(const line *along, int64_t begin, int64_t end, mw_bou
 }
 
 /* `result` with only the original cells of the axes from `first_axis` on. */
-static mw_status inside(const mw_tensor *result, const mw_margins *margins, int first_axis, mw_tensor **out) {
+static mw_status inside(const mw_tensor *result, const mw_pad_options *margins, int first_axis, mw_tensor **out) {
   *out = mw_retain(result);
   for (int axis = first_axis; axis < result->shape.rank; axis++) {
     MW_OWNED mw_tensor *wider = mw_take(out);
@@ -55,7 +55,7 @@ static mw_status inside(const mw_tensor *result, const mw_margins *margins, int 
   return MW_OK;
 }
 
-static mw_status padded_shape(const mw_tensor *tensor, const mw_margins *margins, mw_shape *shape) {
+static mw_status padded_shape(const mw_tensor *tensor, const mw_pad_options *margins, mw_shape *shape) {
   *shape = tensor->shape;
   for (int axis = 0; axis < shape->rank; axis++) {
     for (int side = 0; side < 2; side++) {
@@ -72,29 +72,31 @@ static mw_status padded_shape(const mw_tensor *tensor, const mw_margins *margins
   return MW_OK;
 }
 
-mw_status mw_pad(const mw_tensor *tensor, const mw_margins *margins, const mw_tensor *value, mw_tensor **out) {
-  MW_REQUIRE(margins, out);
+mw_status mw_pad(const mw_tensor *tensor, const mw_tensor *value, const mw_pad_options *options, mw_tensor **out) {
+  MW_REQUIRE(options, out);
+  mw_pad_options margins = {.size = sizeof margins};
+  MW_TRY(mw_read_options("pad", options, &margins, sizeof margins));
   mw_shape shape;
   MW_TRY(mw_check_inputs("pad", MW_TENSORS(tensor, value)));
   MW_TRY(mw_check_rank("pad", "value", value, 0, 0, "one number"));
-  MW_TRY(padded_shape(tensor, margins, &shape));
+  MW_TRY(padded_shape(tensor, &margins, &shape));
 
   MW_OWNED mw_tensor *result = NULL;
   MW_OWNED mw_tensor *middle = NULL;
   MW_TRY(mw_empty(&shape, tensor->dtype, tensor->device, &result));
-  MW_TRY(inside(result, margins, 0, &middle));
+  MW_TRY(inside(result, &margins, 0, &middle));
   MW_TRY(mw_assign(middle, tensor));
   for (int axis = 0; axis < shape.rank && mw_count(result) > 0; axis++) {
     MW_OWNED mw_tensor *view = NULL;
-    MW_TRY(inside(result, margins, axis + 1, &view));
+    MW_TRY(inside(result, &margins, axis + 1, &view));
     line along = {view,
                   axis,
-                  margins->width[axis][0],
+                  margins.width[axis][0],
                   mw_size(tensor, axis),
-                  margins->boundary[axis][0],
-                  margins->boundary[axis][1]};
+                  margins.boundary[axis][0],
+                  margins.boundary[axis][1]};
     MW_TRY(fill_side(&along, -along.before, 0, along.low, value));
-    MW_TRY(fill_side(&along, along.size, along.size + margins->width[axis][1], along.high, value));
+    MW_TRY(fill_side(&along, along.size, along.size + margins.width[axis][1], along.high, value));
   }
   *out = mw_take(&result);
   return MW_OK;

@@ -7,6 +7,7 @@
 #include "ops/copy.h"
 #include "ops/slices.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* A run is the work of one thread on the CPU, and of one warp on a GPU. */
@@ -64,11 +65,12 @@ static mw_status partition_backward(const mw_backward *step) {
 
 static const mw_op partition_op = {.name = "dynamic_partition", .backward = partition_backward};
 
-static mw_status check_arguments(const mw_tensor *data, const mw_tensor *ids, int32_t count) {
+static mw_status check_arguments(const mw_tensor *data, const mw_tensor *ids, int64_t count) {
   MW_TRY(mw_check_inputs("dynamic_partition", MW_TENSORS(data, ids)));
   MW_TRY(mw_check_integer("dynamic_partition", "ids", ids));
-  if (count < 1)
-    return mw_fail(MW_ERR_ARGUMENT, "dynamic_partition: the number of parts must be at least 1, got %d", count);
+  if (count < 1 || count > INT32_MAX)
+    return mw_fail(MW_ERR_ARGUMENT,
+                   "dynamic_partition: the number of parts must be at least 1 and below 2^31, got %" PRId64, count);
   if (!mw_shape_starts_with(&data->shape, &ids->shape))
     return mw_fail(MW_ERR_SHAPE,
                    "dynamic_partition: data.shape must start with partitions.shape, got data.shape = %s, "
@@ -108,7 +110,7 @@ static mw_status new_parts(const mw_partition_plan *plan, const mw_tensor *data,
   return MW_OK;
 }
 
-mw_status mw_dynamic_partition(const mw_tensor *data, const mw_tensor *ids, int32_t count, mw_tensor **parts) {
+mw_status mw_dynamic_partition(const mw_tensor *data, const mw_tensor *ids, int64_t count, mw_tensor **parts) {
   MW_REQUIRE(parts);
   MW_TRY(check_arguments(data, ids, count));
   mw_partition_plan plan;
@@ -116,7 +118,7 @@ mw_status mw_dynamic_partition(const mw_tensor *data, const mw_tensor *ids, int3
   MW_OWNED mw_tensor *table = NULL;
   MW_SCRATCH int64_t *sizes = NULL;
   MW_TRY(mw_dense(data, data->dtype, &dense));
-  MW_TRY(MW_NEW(&sizes, (int64_t)count + 1));
+  MW_TRY(MW_NEW(&sizes, count + 1));
   MW_TRY(count_ids(dense, ids, count, &plan, &table));
   MW_TRY(read_sizes(&plan, ids, sizes));
 

@@ -11,8 +11,7 @@ typedef struct mw_partition_plan {
   mw_operand ids;
 
   /* partition_count finds these two cleared and fills them, and partition_move may then overwrite `before`. */
-  int64_t
-      *before; /* [runs + 1, parts]: how many slices of each part the earlier runs hold; the last row is the sizes */
+  int64_t *before;    /* [runs + 1, parts]: the slices of each part in earlier runs; the last row is the sizes */
   int64_t *first_bad; /* the place of the first id that names no part, or `count`; it follows `before` in memory */
 
   char *whole;            /* [count] slices */

@@ -45,14 +45,11 @@ static mw_status read_request(const mw_tensor *tensor, const int64_t *axes, int3
 }
 
 static mw_dtype result_type(mw_reduction reduction, mw_dtype dtype) {
-  bool exact = dtype == MW_BOOL || mw_is_integer(dtype);
   if (reduction == MW_ARGMIN || reduction == MW_ARGMAX)
     return MW_INT64;
-  if (exact && reduction == MW_MEAN)
+  if (reduction == MW_MEAN && mw_is_exact(dtype))
     return MW_FLOAT64;
-  if (exact && (reduction == MW_SUM || reduction == MW_PROD))
-    return mw_is_unsigned(dtype) ? MW_UINT64 : MW_INT64;
-  return dtype;
+  return reduction == MW_SUM || reduction == MW_PROD ? mw_sum_type(dtype) : dtype;
 }
 
 /* The smallest step of the reduced axes that move through memory. */
@@ -115,8 +112,7 @@ static mw_status compute(const mw_tensor *tensor, const request *job, mw_tensor 
   }
 
   mw_reduce_plan plan = {.reduction = reduction == MW_ANY ? MW_MAX : reduction == MW_ALL ? MW_MIN : reduction};
-  bool exact = (tensor->dtype == MW_BOOL || mw_is_integer(tensor->dtype)) && reduction != MW_MEAN;
-  plan.compute = !exact ? MW_FLOAT64 : mw_is_unsigned(tensor->dtype) ? MW_UINT64 : MW_INT64;
+  plan.compute = mw_is_exact(tensor->dtype) && reduction != MW_MEAN ? mw_sum_type(tensor->dtype) : MW_FLOAT64;
   MW_TRY(mw_empty(&job->kept, dtype, tensor->device, out));
   arrange(tensor, job, &plan);
   plan.out = mw_operand_of(*out, &job->kept);
@@ -232,4 +228,12 @@ mw_status mw_sum_to(const mw_tensor *tensor, const mw_shape *shape, mw_tensor **
   if (count > 0)
     MW_TRY(mw_reduce(MW_SUM, tensor, axes, count, true, &sum));
   return mw_reshape(sum ? sum : tensor, shape, out);
+}
+
+mw_status mw_reduce_to_integer(mw_reduction reduction, const mw_tensor *tensor, int64_t *out) {
+  MW_OWNED mw_tensor *reduced = NULL;
+  MW_OWNED mw_tensor *wide = NULL;
+  MW_TRY(mw_reduce(reduction, tensor, NULL, 0, false, &reduced));
+  MW_TRY(mw_astype(reduced, MW_INT64, &wide));
+  return mw_to_host(wide, out);
 }

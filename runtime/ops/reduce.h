@@ -17,4 +17,7 @@ typedef struct mw_reduce_plan {
 /* Sums over the axes along which `shape` was broadcast to the tensor's shape. */
 mw_status mw_sum_to(const mw_tensor *tensor, const mw_shape *shape, mw_tensor **out);
 
+/* Reduces all of an exact tensor, and fetches the result. A uint64 beyond the range of int64_t comes out negative. */
+mw_status mw_reduce_to_integer(mw_reduction reduction, const mw_tensor *tensor, int64_t *out);
+
 #endif

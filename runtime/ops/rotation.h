@@ -2,8 +2,8 @@
 #ifndef MW_OPS_ROTATION_H
 #define MW_OPS_ROTATION_H
 
-#include "core/base.h"
 #include "moonwarp/spline.h"
+#include "ops/small_math.h"
 
 #include <math.h>
 
@@ -28,11 +28,6 @@ MW_SHARED bool mw_make_unit(double *vector, int length) {
   for (int i = 0; i < length; i++)
     vector[i] /= sqrt(squared);
   return true;
-}
-
-MW_SHARED void mw_cross_product(const double *a, const double *b, double *out) {
-  for (int i = 0; i < 3; i++)
-    out[i] = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
 }
 
 /* False if the first and last columns span no plane. */

@@ -6,6 +6,7 @@
 #include "moonwarp/math.h"
 #include "moonwarp/view.h"
 #include "ops/copy.h"
+#include "ops/reduce.h"
 
 static mw_status reverse(const mw_tensor *tensor, int axis, mw_tensor **out) {
   return mw_slice(tensor, axis, INT64_MAX, INT64_MIN, -1, out);
@@ -27,9 +28,7 @@ mw_status mw_cumsum(const mw_tensor *tensor, int64_t axis, mw_tensor **out) {
   int along;
   MW_TRY(mw_check_inputs("cumsum", MW_TENSORS(tensor)));
   MW_TRY(mw_check_axis("cumsum", axis, tensor->shape.rank, &along));
-  mw_dtype dtype = tensor->dtype;
-  if (dtype == MW_BOOL || mw_is_integer(dtype))
-    dtype = mw_is_unsigned(dtype) ? MW_UINT64 : MW_INT64;
+  mw_dtype dtype = mw_sum_type(tensor->dtype);
 
   MW_OWNED mw_tensor *dense = NULL;
   MW_OWNED mw_tensor *result = NULL;
@@ -55,12 +54,10 @@ mw_status mw_nonzero(const mw_tensor *tensor, mw_tensor **out) {
   MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("nonzero", MW_TENSORS(tensor)));
   MW_OWNED mw_tensor *mask = NULL;
-  MW_OWNED mw_tensor *total = NULL;
   MW_OWNED mw_tensor *result = NULL;
   int64_t found = 0;
   MW_TRY(mw_dense(tensor, MW_BOOL, &mask));
-  MW_TRY(mw_reduce(MW_SUM, mask, NULL, 0, false, &total));
-  MW_TRY(mw_to_host(total, &found));
+  MW_TRY(mw_reduce_to_integer(MW_SUM, mask, &found));
   MW_TRY(mw_empty(MW_SHAPE(found, mask->shape.rank), MW_INT64, mask->device, &result));
   mw_nonzero_plan plan = {mask->shape, mw_count(mask), mask->data, result->data};
   if (mw_count(result) > 0)

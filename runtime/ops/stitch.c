@@ -3,9 +3,9 @@
 #include "core/check.h"
 #include "core/device.h"
 #include "core/memory.h"
-#include "moonwarp/math.h"
 #include "moonwarp/partition.h"
 #include "ops/copy.h"
+#include "ops/reduce.h"
 #include "ops/slices.h"
 
 #include <inttypes.h>
@@ -73,19 +73,10 @@ static mw_status check_pairs(mw_tensors indices, mw_tensors data, mw_shape *shap
   return MW_OK;
 }
 
-/* A uint64 beyond the range of int64_t comes out negative. */
-static mw_status reduce_to_number(mw_reduction reduction, const mw_tensor *index, int64_t *number) {
-  MW_OWNED mw_tensor *reduced = NULL;
-  MW_OWNED mw_tensor *wide = NULL;
-  MW_TRY(mw_reduce(reduction, index, NULL, 0, false, &reduced));
-  MW_TRY(mw_dense(reduced, MW_INT64, &wide));
-  return mw_to_host(wide, number);
-}
-
 static mw_status refuse_index(const mw_tensor *index, int64_t pair, bool negative) {
   int64_t place;
   mw_text element;
-  MW_TRY(reduce_to_number(negative ? MW_ARGMIN : MW_ARGMAX, index, &place));
+  MW_TRY(mw_reduce_to_integer(negative ? MW_ARGMIN : MW_ARGMAX, index, &place));
   MW_TRY(mw_element_text(index, place, &element));
   return mw_fail(MW_ERR_ARGUMENT, "dynamic_stitch: index%s in pair %" PRId64 " is %s", element.text, pair + 1,
                  negative ? "negative" : "too large");
@@ -97,8 +88,8 @@ static mw_status count_rows(mw_tensors indices, int64_t *rows) {
     if (mw_count(indices.at[m]) == 0)
       continue;
     int64_t least, greatest;
-    MW_TRY(reduce_to_number(MW_MIN, indices.at[m], &least));
-    MW_TRY(reduce_to_number(MW_MAX, indices.at[m], &greatest));
+    MW_TRY(mw_reduce_to_integer(MW_MIN, indices.at[m], &least));
+    MW_TRY(mw_reduce_to_integer(MW_MAX, indices.at[m], &greatest));
     if (least < 0 || greatest < 0 || greatest == INT64_MAX)
       return refuse_index(indices.at[m], m, least < 0 && mw_is_signed(indices.at[m]->dtype));
     *rows = mw_max(*rows, greatest + 1);

@@ -79,9 +79,8 @@ static void split_nodes(const void *context, mw_chunk chunk) {
 }
 
 static mw_status fill_records(const mw_tensor *points, mw_tree_record *records) {
-  MW_OWNED mw_tensor *dense = NULL, *on_host = NULL;
-  MW_TRY(mw_dense(points, MW_FLOAT64, &dense));
-  MW_TRY(mw_to(dense, MW_CPU, &on_host));
+  MW_OWNED mw_tensor *on_host = NULL;
+  MW_TRY(mw_dense_on_host(points, MW_FLOAT64, &on_host));
   const double *values = on_host->data;
   for (int64_t row = 0, d = mw_size(points, 1); row < mw_size(points, 0); row++) {
     records[row] = (mw_tree_record){.row = (double)row};

@@ -5,7 +5,7 @@
 #ifndef MW_OPS_TREE_H
 #define MW_OPS_TREE_H
 
-#include "core/base.h"
+#include "ops/small_math.h"
 
 #include <math.h>
 
@@ -37,10 +37,6 @@ MW_SHARED int mw_tree_depth(int64_t count) {
 /* The first record of the node that is `place` from the left at `depth`. */
 MW_SHARED int64_t mw_tree_first(int64_t count, int depth, int64_t place) {
   return place * count >> depth;
-}
-
-MW_SHARED double mw_dot3(const double *a, const double *b) {
-  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 
 MW_SHARED double mw_squared_gap(const double *a, const double *b) {

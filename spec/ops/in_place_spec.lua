@@ -31,7 +31,11 @@ describe("gradients through writes in place #device", function()
       local left, right, points = out[":"], out:transpose(), out:reshape({ 1, 6, 1 })
       out[0] = x * 0.25 + 0.5
       local weights = target.tensor({ { 1, 2 }, { 3, 5 }, { 7, 11 } }, "float64")
-      return { mw.matmul(left, weights), mw.matmul(weights:transpose(), right), mw.resample(weights:unsqueeze(0), points) }
+      return {
+        mw.matmul(left, weights),
+        mw.matmul(weights:transpose(), right),
+        mw.resample(weights:unsqueeze(0), points),
+      }
     end,
     ["a constant over a computed value"] = function(x)
       local y = x * 3

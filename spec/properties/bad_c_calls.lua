@@ -105,7 +105,7 @@ end
 
 function makers.library()
   local library = made("mw_library", C.mw_library_release, function(out)
-    return C.mw_library_new(nil, C.MW_CPU, out)
+    return C.mw_library_new(C.MW_CPU, nil, out)
   end)
   assert(C.mw_library_add(library, things.matrix, nil) == C.MW_OK)
   return library

@@ -43,6 +43,7 @@ good.things = {
 }
 
 local FIELD = { vectors = "ones(3, 3, 2)", points = "ones(3, 2)" }
+local PEN = { points = "ones(3, 2)" }
 local ALONG = { indices = "held(mw.zeros({ 3, 3 }, { dtype = 'int64' }))" }
 
 good.by_function = {
@@ -89,6 +90,12 @@ good.by_function = {
     weights = "ones(1, 1, 4)",
     variances = "ones(1)",
   },
+  mw_draw_dots = PEN,
+  mw_draw_line = PEN,
+  mw_draw_triangles = { corners = "ones(1, 3, 3)" },
+  mw_png_encode = { pixels = "held(mw.ones({ 2, 2, 1 }, { dtype = 'uint8' }))" },
+  mw_file_checksum = { path = "'in.csv'" },
+  mw_file_read_cells = { path = "'in.csv'", names = "'x y z'" },
   mw_tree_build = {},
   mw_tree_nearest = {},
   mw_cloud_features = {},
@@ -111,7 +118,10 @@ good.by_function = {
   },
   mw_geometry_read = { path = "'in.csv'", format = "'csv'" },
   mw_image_read = { path = "'in.nii'" },
-  mw_image_write = { path = "'out.nii'", image = "sized('mw_image', { data = picture, affine = mw.eye(4):totable() })" },
+  mw_image_write = {
+    path = "'out.nii'",
+    image = "sized('mw_image', { data = picture, affine = mw.eye(4):totable() })",
+  },
   mw_itk_mat_read = { path = "'in.mat'" },
   mw_itk_mat_write = { parameters = "doubles", fixed = "doubles" },
 }

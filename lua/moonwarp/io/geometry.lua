@@ -83,14 +83,16 @@ local function open(fn, ...)
   return ffi.gc(opened[0], C.mw_geometry_free)
 end
 
----Lets go of its tensors now, and passes on its warnings.
+---Lets go of its tensors now.
 ---@param pointer ffi.cdata*
----@param path? string
-local function close(pointer, path)
-  local warnings = ffi.string(C.mw_geometry_warnings(pointer))
+local function close(pointer)
   C.mw_geometry_free(ffi.gc(pointer, nil))
-  for remark in warnings:gmatch("[^\n]+") do
-    errors.warn("%s: %s", errors.printable(path or "mesh"), errors.printable(remark))
+end
+
+---@param path string the file that was just read or written
+local function pass_on_warnings(path)
+  for remark in ffi.string(C.mw_last_warnings()):gmatch("[^\n]+") do
+    errors.warn("%s: %s", errors.printable(path), errors.printable(remark))
   end
 end
 
@@ -130,7 +132,8 @@ function geometry.read(path, format, opts)
   end
   local pointer = open(C.mw_geometry_read, path, format, { pointers = options, owners = opts })
   local parts = parts_of(pointer)
-  close(pointer, path)
+  close(pointer)
+  pass_on_warnings(path)
   return parts
 end
 
@@ -140,7 +143,8 @@ end
 function geometry.write(path, format, parts)
   local pointer = pack(parts)
   handle.run(C.mw_geometry_write, path, format, pointer)
-  close(pointer, path)
+  close(pointer)
+  pass_on_warnings(path)
 end
 
 ---Raises an error unless the parts fit together.

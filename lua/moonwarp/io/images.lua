@@ -12,7 +12,7 @@ local images = {}
 local SPACES = { ras = C.MW_SPACE_RAS, pixels = C.MW_SPACE_PIXELS }
 
 local function pass_on_warnings()
-  for line in ffi.string(C.mw_image_warnings()):gmatch("[^\n]+") do
+  for line in ffi.string(C.mw_last_warnings()):gmatch("[^\n]+") do
     errors.warn("%s", errors.printable(line))
   end
 end

@@ -98,7 +98,7 @@ function M.pad(x, widths, opts)
   local tensor = convert.tensor("pad", "x", x)
   local options = args.options("pad", opts, { boundary = "zero", value = 0 })
   ---@type any
-  local margins = ffi.new("mw_margins")
+  local margins = ffi.new("mw_pad_options", { size = ffi.sizeof("mw_pad_options") })
   boundaries.read("pad", options.boundary, tensor.rank, margins.boundary)
   for axis = 0, tensor.rank - 1 do
     local entry = type(widths) == "number" and widths or args.list("pad", "widths", widths, tensor.rank)[axis + 1]
@@ -108,7 +108,7 @@ function M.pad(x, widths, opts)
     end
   end
   local value = convert.tensor("pad", "value", options.value, tensor.dtype, tensor.device)
-  return handle.call(C.mw_pad, tensor, margins, value)
+  return handle.call(C.mw_pad, tensor, value, margins)
 end
 
 Tensor.pad = M.pad

@@ -55,7 +55,7 @@ local MANY_POINTS = 3000
 function library.new(opts)
   local options, c_options = library_options.resolve("tps.library", opts)
   local native = ffi.new("mw_library *[1]")
-  handle.run(C.mw_library_new, c_options, convert.device("tps.library", options.device), native)
+  handle.run(C.mw_library_new, convert.device("tps.library", options.device), c_options, native)
   return setmetatable({
     _native = ffi.gc(native[0], C.mw_library_release), -- first, as the next line can fail
     device = ops.zeros(0, { device = options.device }).device,

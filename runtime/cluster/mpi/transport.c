@@ -1,6 +1,6 @@
 /* The MPI plug-in: the only file that names MPI. */
 #include "cluster/transport.h"
-#include "io/module.h"
+#include "core/module.h"
 
 #include <mpi.h>
 #include <stdlib.h>

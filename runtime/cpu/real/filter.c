@@ -322,11 +322,6 @@ static void filter_items(const void *context, mw_chunk chunk) {
   }
 }
 
-/* The size of equal pieces of at most about `most`, in multiples of `unit`. */
-static int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
-  return mw_min(size, mw_round_up(mw_ceil_div(size, mw_ceil_div(size, mw_max(most, 1))), unit));
-}
-
 /* An odd number of cache lines, so that rows a fixed distance apart do not compete for one cache set. */
 static int64_t padded(int64_t values) {
   return (mw_ceil_div(values, LINE) | 1) * LINE;
@@ -342,7 +337,7 @@ static void cut_work(tiling *tiles, int64_t threads) {
   const mw_filter_plan *plan = tiles->plan;
   tiles->row_values = plan->x.size * plan->channels;
   tiles->plane_values = plan->y.size * tiles->row_values;
-  tiles->cells = even_piece(plan->x.size, mw_max(TILE_VALUES / plan->channels, 4 * plan->x.radius), LINE);
+  tiles->cells = mw_even_piece(plan->x.size, mw_max(TILE_VALUES / plan->channels, 4 * plan->x.radius), LINE);
   int64_t width = tiles->cells * plan->channels;
   tiles->halo = mw_round_up(plan->x.radius * plan->channels, LINE);
   tiles->line_values = padded(width + 2 * tiles->halo);
@@ -350,13 +345,14 @@ static void cut_work(tiling *tiles, int64_t threads) {
   range held = planes_to_hold(&plan->z, (range){0, plan->z.size});
   tiles->slots = plan->z.radius > 0 ? mw_min(GROUP + 2 * plan->z.radius, held.end - held.begin) : 0;
   int64_t rows_that_fit = RING_BYTES / (int64_t)sizeof(mw_real) / (mw_max(tiles->slots, 1) * width);
-  tiles->rows = even_piece(plan->y.size, mw_min(rows_that_fit, MOST_ROWS), GROUP);
+  tiles->rows = mw_even_piece(plan->y.size, mw_min(rows_that_fit, MOST_ROWS), GROUP);
   tiles->planes = plan->z.size;
 
   /* Each cut repeats a halo, so more are made only to keep the threads evenly busy. No sum crosses a cut, and cuts fall
    * between groups, so the result does not depend on them. */
   while (count_items(tiles) % threads != 0 && count_items(tiles) < 4 * threads) {
-    int64_t rows = even_piece(plan->y.size, tiles->rows - GROUP, GROUP), planes = mw_round_up(tiles->planes / 2, GROUP);
+    int64_t rows = mw_even_piece(plan->y.size, tiles->rows - GROUP, GROUP),
+            planes = mw_round_up(tiles->planes / 2, GROUP);
     if (rows < tiles->rows && rows >= 4 * plan->y.radius)
       tiles->rows = rows;
     else if (planes < tiles->planes && planes >= mw_max(4 * plan->z.radius, 1))

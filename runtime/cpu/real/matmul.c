@@ -6,7 +6,7 @@
 #include <cblas.h>
 
 /* Below SMALL multiplications, the call of BLAS costs more than the product. */
-enum { TILE_ROWS = 384, TILE_COLUMNS = 1024, SMALL = 256, CHUNK_WORK = 1 << 20 };
+enum { TILE_ROWS = 384, TILE_COLUMNS = 1024, TILE_UNIT = 16, SMALL = 256, CHUNK_WORK = 1 << 20 };
 
 typedef struct tiling {
   const mw_matmul_plan *plan;
@@ -49,15 +49,10 @@ static void multiply_tiles(const void *context, mw_chunk chunk) {
   }
 }
 
-/* The size of equal pieces of at most about `most`. */
-static int64_t even_piece(int64_t size, int64_t most) {
-  return mw_min(size, mw_round_up(mw_ceil_div(size, mw_ceil_div(size, most)), 16));
-}
-
 mw_status MW_CPU_KERNEL(matmul)(const mw_matmul_plan *plan) {
-  tiling tiles = {.plan = plan, .columns = even_piece(plan->n, TILE_COLUMNS)};
+  tiling tiles = {.plan = plan, .columns = mw_even_piece(plan->n, TILE_COLUMNS, TILE_UNIT)};
   int64_t row_work = tiles.columns * plan->k;
-  tiles.rows = even_piece(plan->m, mw_max(TILE_ROWS, CHUNK_WORK / 8 / row_work));
+  tiles.rows = mw_even_piece(plan->m, mw_max(TILE_ROWS, CHUNK_WORK / 8 / row_work), TILE_UNIT);
   tiles.down = mw_ceil_div(plan->m, tiles.rows);
   tiles.across = mw_ceil_div(plan->n, tiles.columns);
   int64_t grain = CHUNK_WORK / (tiles.rows * row_work + SMALL);

@@ -80,7 +80,7 @@ MW_INLINE void locate_vector(int rank, const mw_sampler *sampler, bool nearest, 
       fraction[d] *= 0; /* NaN stays */
     }
   }
-  v_locate_split(sampler, rank, whole, fraction, slopes, cells);
+  v_locate(sampler, rank, whole, fraction, slopes, cells);
 }
 
 MW_INLINE void locate_points(int rank, const mw_resample_plan *plan, const mw_real *points, int64_t count, bool slopes,

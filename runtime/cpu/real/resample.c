@@ -224,7 +224,7 @@ static void sample_blocks(const void *context, mw_chunk chunk) {
   const mw_sweep *sweep = context;
   const mw_resample_plan *plan = sweep->plan;
   const int64_t channels = plan->grid.channels;
-  const bool streams = mw_is_worth_streaming(plan->batch * plan->count * channels);
+  const bool streams = mw_outgrows_cache(plan->batch * plan->count * channels);
   mw_vec staged[MW_BLOCK_VECTORS * FEW_CHANNELS + 2];
   for (int64_t block = chunk.begin; block < chunk.end; block++) {
     mw_run run = mw_block_run(plan, block);
@@ -238,7 +238,7 @@ static void sample_blocks(const void *context, mw_chunk chunk) {
       mw_write_out(result, staged, run.count * channels, streams);
   }
   if (streams)
-    v_stream_done();
+    w_stream_fence();
 }
 
 mw_status MW_CPU_KERNEL(resample)(const mw_resample_plan *plan) {

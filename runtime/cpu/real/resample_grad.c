@@ -149,7 +149,7 @@ static void survey_blocks(const void *context, mw_chunk chunk) {
       job->reach[block] = find_reach(plan, run);
   }
   if (job->streams)
-    v_stream_done();
+    w_stream_fence();
 }
 
 MW_INLINE bool holds(span slab, int64_t offset) {
@@ -347,7 +347,7 @@ static mw_status divide_scatter(gradient_job *job) {
 
 mw_status MW_CPU_KERNEL(resample_grad)(const mw_resample_plan *plan) {
   gradient_job job = {.sweep = MW_PER_REAL(plan_sweep)(plan)};
-  job.streams = mw_is_worth_streaming(plan->batch * plan->count * plan->grid.rank);
+  job.streams = mw_outgrows_cache(plan->batch * plan->count * plan->grid.rank);
   MW_SCRATCH span *reach = NULL;
   MW_SCRATCH mw_real *copies = NULL;
   if (plan->grad_data)

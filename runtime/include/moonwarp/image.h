@@ -24,16 +24,9 @@ typedef struct mw_image_options {
   bool prefer_qform; /* where a NIfTI file has both a qform and an sform */
 } mw_image_options;
 
-/** The format that mw_image_read would take a path for, such as "NIfTI", or "DICOM" for a folder. NULL if there is
- * none. */
-const char *mw_image_format(const char *path);
-
-/** The caller releases `image->data`. `options` may be NULL. */
+/** The caller releases `image->data`. `options` may be NULL. After either call, see mw_last_warnings. */
 mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image);
 mw_status mw_image_write(const char *path, const mw_image *image);
-
-/** What a user should know about this thread's last image read or written, a line for each matter; often "". */
-const char *mw_image_warnings(void);
 
 MW_END_API
 

@@ -6,9 +6,6 @@
 
 MW_BEGIN_API
 
-/** A cloud's solver takes time cubic in its size. */
-enum { MW_LIBRARY_MOST_POINTS = 20000 };
-
 /** What demonstrations are ranked by. */
 typedef int32_t mw_library_score;
 enum { MW_SCORE_SHAPE, MW_SCORE_LFD };
@@ -30,7 +27,7 @@ mw_status mw_library_preset(const char *name, mw_library_options *options);
 typedef struct mw_library mw_library;
 
 /** `options` may be NULL for the default preset. Clouds and scenes must be on `device`. */
-mw_status mw_library_new(const mw_library_options *options, mw_device device, mw_library **library);
+mw_status mw_library_new(mw_device device, const mw_library_options *options, mw_library **library);
 void mw_library_release(mw_library *library);
 
 /** Adds a cloud [n, d], with d 2 or 3, and the steps [T, d] of all its trajectories, or NULL. */

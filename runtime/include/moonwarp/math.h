@@ -7,10 +7,8 @@
 MW_BEGIN_API
 
 /** Looks up an element-wise function by its Lua name, such as "add", "exp" or "where". Ids may change between
- * releases; names do not. mw_elementwise_name gives NULL past the last id. */
+ * releases; names do not. */
 mw_status mw_elementwise_find(const char *name, int32_t *function);
-const char *mw_elementwise_name(int32_t function);
-int32_t mw_elementwise_arity(int32_t function);
 
 /** Inputs past the function's arity are ignored. */
 mw_status mw_elementwise(int32_t function, const mw_tensor *a, const mw_tensor *b, const mw_tensor *c, mw_tensor **out);

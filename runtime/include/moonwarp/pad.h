@@ -6,14 +6,15 @@
 
 MW_BEGIN_API
 
-/** { before, after } for each axis. */
-typedef struct mw_margins {
+/** The arrays hold { before, after } for each axis. */
+typedef struct mw_pad_options {
+  size_t size;
   int64_t width[MW_MAX_RANK][2];
   mw_boundary boundary[MW_MAX_RANK][2];
-} mw_margins;
+} mw_pad_options;
 
-/** MW_BOUNDARY_ZERO fills with the scalar `value`. */
-mw_status mw_pad(const mw_tensor *tensor, const mw_margins *margins, const mw_tensor *value, mw_tensor **out);
+/** MW_BOUNDARY_ZERO fills with the scalar `value`. `options` must be given. */
+mw_status mw_pad(const mw_tensor *tensor, const mw_tensor *value, const mw_pad_options *options, mw_tensor **out);
 
 MW_END_API
 

@@ -8,7 +8,7 @@ MW_BEGIN_API
 
 /** `data` is [I..., tail...] and `ids` is [I...], with integers from 0 to `count` - 1. `parts[k]` receives the slices
  * whose id is k, in row-major order, as [how many, tail...]. The parts share one block of memory. */
-mw_status mw_dynamic_partition(const mw_tensor *data, const mw_tensor *ids, int32_t count, mw_tensor **parts);
+mw_status mw_dynamic_partition(const mw_tensor *data, const mw_tensor *ids, int64_t count, mw_tensor **parts);
 
 /** out[indices[m][i...]] = data[m][i...] for each m below `count`. The last to name a row wins it, and a row that
  * nobody names is 0. The result is [greatest index + 1, tail...]. */

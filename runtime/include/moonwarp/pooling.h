@@ -20,7 +20,7 @@ typedef struct mw_pool3d_options {
 } mw_pool3d_options;
 
 /** `x` is float32 or float64. Padding has no value: it wins no maximum and counts in no average. A NaN wins a maximum,
- * and the gradient goes to the first greatest cell of each window. */
+ * and the gradient goes to the first greatest cell of each window. `options` must be given. */
 mw_status mw_max_pool3d(const mw_tensor *x, const mw_pool3d_options *options, mw_tensor **out);
 mw_status mw_avg_pool3d(const mw_tensor *x, const mw_pool3d_options *options, mw_tensor **out);
 

@@ -9,15 +9,15 @@ MW_BEGIN_API
 /** Of the library that is loaded, such as "1.2.0". */
 const char *mw_version(void);
 
-/** Seconds on a monotonic clock. */
-double mw_clock(void);
-
 /** MW_CPU, or MW_CUDA + n for card n. */
 typedef int32_t mw_device;
 enum { MW_CPU, MW_CUDA };
 
-/** Reads "cpu", "cuda" or "cuda:N", and fails if that device cannot be used. */
+/** Reads "cpu", "cuda" or "cuda:N", and fails if that device cannot be used. "cuda" is card 0, or in a job this rank's
+ * own. */
 mw_status mw_device_parse(const char *name, mw_device *out);
+
+/** One line, valid until this thread asks again. */
 mw_status mw_device_describe(mw_device device, const char **description);
 
 /** Waits for the work queued on `device`. Reading a tensor's values does so by itself. */
@@ -28,9 +28,6 @@ mw_status mw_cuda_count(int32_t *count);
 
 /** The instruction set in use: the best one of this CPU, unless MOONWARP_ISA names another. */
 mw_status mw_cpu_isa(const char **name);
-
-/** The BLAS library's version and the kernel set that it chose. */
-const char *mw_cpu_blas(void);
 
 /** The default is MOONWARP_THREADS, or else the number of cores that the process may use. */
 mw_status mw_get_threads(int32_t *count);
@@ -48,10 +45,6 @@ mw_status mw_memory_usage(mw_device device, mw_memory_stats *stats);
 
 /** Returns the cached blocks of every device to the system. */
 void mw_memory_trim(void);
-
-/** For hosts with a garbage collector, which cannot see tensor data: collect when this is true, then say so. */
-bool mw_memory_wants_collection(void);
-void mw_memory_collected(void);
 
 /** Makes running and later calls fail with MW_ERR_INTERRUPTED until cleared. Safe in a signal handler. */
 void mw_interrupt(void);

@@ -39,6 +39,9 @@ enum {
 /** Why this thread's last call failed. Valid until its next failure. */
 const char *mw_last_error(void);
 
+/** What a user should know about the last image that this thread read or wrote, a line for each matter; often "". */
+const char *mw_last_warnings(void);
+
 MW_END_API
 
 #endif

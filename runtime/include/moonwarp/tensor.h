@@ -41,12 +41,14 @@ typedef struct mw_tensor mw_tensor;
 mw_tensor *mw_retain(const mw_tensor *tensor);
 void mw_release(mw_tensor *tensor);
 
+/** Pointers that these give live as long as the tensor. */
 const mw_shape *mw_tensor_shape(const mw_tensor *tensor);
 mw_dtype mw_tensor_dtype(const mw_tensor *tensor);
 mw_device mw_tensor_device(const mw_tensor *tensor);
 int64_t mw_tensor_count(const mw_tensor *tensor);
 
-/** The first element, in the device's memory, and the step along each axis in elements. */
+/** The first element, in the device's memory, and the step along each axis in elements. mw_grad cannot tell that you
+ * wrote there. */
 void *mw_tensor_data(const mw_tensor *tensor);
 const int64_t *mw_tensor_strides(const mw_tensor *tensor);
 

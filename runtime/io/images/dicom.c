@@ -119,7 +119,7 @@ static mw_status find_result(const char *path, const workspace *folder, char res
   if (count != 1)
     return mw_fail(MW_ERR_FORMAT, "%s holds %d DICOM series or echoes; give a folder that holds one", path, count);
   if (is_tilted)
-    mw_image_warn("%s is from a tilted gantry: dcm2niix has resampled it, and may misplace it by a few voxels", path);
+    mw_warn("%s is from a tilted gantry: dcm2niix has resampled it, and may misplace it by a few voxels", path);
   return MW_OK;
 }
 

@@ -6,8 +6,6 @@
 #include "io/file.h"
 #include "moonwarp/image.h"
 
-#define MW_UNUSED __attribute__((unused))
-
 /* A reader gets an image with the identity affine in RAS. If it fails, its caller releases `image->data`. */
 typedef mw_status mw_image_reader(const char *path, const mw_image_options *options, mw_image *image);
 
@@ -16,9 +14,6 @@ typedef mw_status mw_image_writer(const char *path, const mw_image *image);
 
 mw_image_reader mw_nifti_read, mw_nrrd_read, mw_metaimage_read, mw_png_read, mw_jpeg_read, mw_tiff_read, mw_dicom_read;
 mw_image_writer mw_nifti_write, mw_nrrd_write, mw_metaimage_write, mw_png_write, mw_jpeg_write, mw_tiff_write;
-
-/* Adds a line to mw_image_warnings. */
-__attribute__((format(printf, 1, 2))) void mw_image_warn(const char *message, ...);
 
 /* Whether the channels are to be written as RGB or RGBA, and not as a vector. */
 static inline bool mw_is_colour(const mw_image *image) {

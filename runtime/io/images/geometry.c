@@ -57,7 +57,7 @@ bool mw_has_valid_affine(const mw_image *image) {
 mw_itk_grid mw_itk_grid_of(const char *path, const mw_image *image) {
   enum { RAS_DISPLACEMENTS = 1006 };
   if (image->intent == RAS_DISPLACEMENTS)
-    mw_image_warn("%s cannot say that its vectors are RAS, so ITK will take them for LPS", path);
+    mw_warn("%s cannot say that its vectors are RAS, so ITK will take them for LPS", path);
   mw_image placed = mw_image_to_lps(image);
   mw_extent extent = mw_extent_of(image->data);
   bool in_plane = image->affine[2][0] == 0 && image->affine[2][1] == 0 && image->affine[2][3] == 0;
@@ -81,6 +81,6 @@ void mw_warn_of_lost_geometry(const char *path, const mw_image *image, bool keep
       is_lost |= image->affine[row][column] != (row == column ? kept : 0);
   }
   if (is_lost)
-    mw_image_warn("%s does not keep the image's %sorigin and orientation; NIfTI, NRRD and MetaImage do", path,
-                  keeps_spacing ? "" : "spacing, ");
+    mw_warn("%s does not keep the image's %sorigin and orientation; NIfTI, NRRD and MetaImage do", path,
+            keeps_spacing ? "" : "spacing, ");
 }

@@ -1,8 +1,8 @@
 #include "io/images/header.h"
 
 #include "core/memory.h"
+#include "io/text/span.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,11 +30,9 @@ mw_status mw_read_line(mw_input *file, mw_line *line) {
     length += kept;
     line->is_cut |= kept < used;
   }
-  while (length > 0 && isspace((unsigned char)line->text[length - 1]))
-    length--;
-  line->text[length] = '\0';
-  size_t indent = strspn(line->text, blanks);
-  memmove(line->text, line->text + indent, length + 1 - indent);
+  mw_span content = mw_trim((mw_span){line->text, line->text + length});
+  memmove(line->text, content.at, mw_span_length(content));
+  line->text[mw_span_length(content)] = '\0';
   return MW_OK;
 }
 
@@ -46,7 +44,7 @@ mw_status mw_header_new(const char *path, const char *const *names, int count, m
   *header = (mw_header){.path = path, .count = count};
   MW_TRY(MW_NEW(&header->fields, count));
   for (int i = 0; i < count; i++)
-    header->fields[i] = (mw_field){.name = names[i]};
+    header->fields[i] = (mw_header_field){.name = names[i]};
   return MW_OK;
 }
 
@@ -60,7 +58,7 @@ static bool is_named(const char *name, const char *text, const char *end) {
     text += strspn(text, blanks);
     if (!*name || text == end)
       return !*name && text == end;
-    if (tolower((unsigned char)*name) != tolower((unsigned char)*text))
+    if (mw_lower(*name) != mw_lower(*text))
       return false;
   }
 }
@@ -68,7 +66,7 @@ static bool is_named(const char *name, const char *text, const char *end) {
 mw_status mw_header_add(mw_header *header, const mw_line *line, const char *separator) {
   const char *value = separator + 1 + strspn(separator + 1, blanks);
   for (int i = 0; i < header->count; i++) {
-    mw_field *field = &header->fields[i];
+    mw_header_field *field = &header->fields[i];
     if (!is_named(field->name, line->text, separator))
       continue;
     if (field->is_given && strcmp(field->value, value) != 0)
@@ -82,12 +80,8 @@ mw_status mw_header_add(mw_header *header, const mw_line *line, const char *sepa
 }
 
 mw_status mw_fail_field(const mw_header *header, int field, const char *problem) {
-  char shown[120];
-  snprintf(shown, sizeof shown, "%.*s", (int)sizeof shown - 1, header->fields[field].value);
-  for (char *at = shown; *at; at++)
-    *at = iscntrl((unsigned char)*at) ? ' ' : *at;
-  return mw_fail(MW_ERR_FORMAT, "%s: the field %s (\"%s\") %s", header->path, header->fields[field].name, shown,
-                 problem);
+  return mw_fail(MW_ERR_FORMAT, "%s: the field %s (%s) %s", header->path, header->fields[field].name,
+                 mw_quoted(mw_span_of(header->fields[field].value)).text, problem);
 }
 
 mw_status mw_require_field(const mw_header *header, int field) {
@@ -108,7 +102,7 @@ mw_status mw_field_numbers(const mw_header *header, int field, int count, double
   for (int i = 0; header->fields[field].is_given && i < count; i++) {
     char *end;
     out[i] = strtod(at, &end);
-    if (end == at || (*end && (i == count - 1 || !isspace((unsigned char)*end))))
+    if (end == at || (*end && (i == count - 1 || !mw_is_blank(*end))))
       return fail_count(header, field, count, "number");
     at = end;
   }
@@ -120,7 +114,7 @@ mw_status mw_field_integers(const mw_header *header, int field, int count, int64
   for (int i = 0; header->fields[field].is_given && i < count; i++) {
     char *end;
     out[i] = strtoll(at, &end, 10);
-    if (end == at || (*end && (i == count - 1 || !isspace((unsigned char)*end))))
+    if (end == at || (*end && (i == count - 1 || !mw_is_blank(*end))))
       return fail_count(header, field, count, "whole number");
     if (out[i] < least)
       return mw_fail_field(header, field, "is too small");

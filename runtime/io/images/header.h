@@ -11,22 +11,23 @@ typedef struct mw_line {
   bool is_cut; /* it was longer than `text` */
 } mw_line;
 
-/* Leaves `file` at the start of the next line. At the end of the file the line is empty. */
+/* Leaves `file` at the start of the next line, where voxels may follow; text/reader.h would read ahead and decode them.
+ * At the end of the file the line is empty. */
 mw_status mw_read_line(mw_input *file, mw_line *line);
 
 /* Skips the byte order mark that an editor may have put first. */
 mw_status mw_skip_byte_order_mark(mw_input *file);
 
-typedef struct mw_field {
+typedef struct mw_header_field {
   const char *name;
   bool is_given;
   char value[PATH_MAX];
-} mw_field;
+} mw_header_field;
 
 /* The fields that a reader wants. */
 typedef struct mw_header {
   const char *path;
-  mw_field *fields;
+  mw_header_field *fields;
   int count;
 } mw_header;
 

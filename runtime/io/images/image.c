@@ -1,11 +1,11 @@
 /* The table of image formats, and the checks that all of them share. */
+#include "binding/files.h"
 #include "core/check.h"
 #include "io/images/geometry.h"
 #include "ops/copy.h"
 
 #include <locale.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -27,22 +27,6 @@ static const format formats[] = {
     {"JPEG", {".jpg", ".jpeg"}, {"\xff\xd8\xff"}, mw_jpeg_read, mw_jpeg_write},
     {"TIFF", {".tif", ".tiff"}, {"II*", "II+", "MM"}, mw_tiff_read, mw_tiff_write},
 };
-
-static _Thread_local char warnings[2048];
-
-const char *mw_image_warnings(void) {
-  return warnings;
-}
-
-void mw_image_warn(const char *message, ...) {
-  char line[sizeof warnings / 2];
-  va_list arguments;
-  va_start(arguments, message);
-  vsnprintf(line, sizeof line, message, arguments);
-  va_end(arguments);
-  size_t used = strlen(warnings);
-  snprintf(warnings + used, sizeof warnings - used, "%s\n", line);
-}
 
 static const format *format_by_name(const char *path) {
   for (const format *row = formats; row < formats + MW_LENGTH(formats); row++)
@@ -115,7 +99,7 @@ mw_status mw_image_read(const char *path, const mw_image_options *options, mw_im
   MW_REQUIRE(path, image);
   mw_image_options chosen = {.size = sizeof chosen};
   mw_image found = {.size = sizeof found, .affine = {{1}, {0, 1}, {0, 0, 1}, {0, 0, 0, 1}}};
-  warnings[0] = '\0';
+  mw_clear_warnings();
   MW_TRY(mw_read_options("image.read", options, &chosen, sizeof chosen));
   if (image->size != sizeof found)
     return mw_fail(MW_ERR_ARGUMENT, "image.read: image.size is %zu; set it to the size of the struct", image->size);
@@ -142,7 +126,7 @@ static mw_status check_image(const mw_image *image) {
 mw_status mw_image_write(const char *path, const mw_image *image) {
   MW_REQUIRE(path, image);
   mw_image ready = {.size = sizeof ready};
-  warnings[0] = '\0';
+  mw_clear_warnings();
   MW_TRY(mw_read_options("image.write", image, &ready, sizeof ready));
   MW_TRY(check_image(&ready));
   const format *row = format_by_name(path);
@@ -151,10 +135,8 @@ mw_status mw_image_write(const char *path, const mw_image *image) {
   if (!row->write)
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: %s is only read", path, row->name);
 
-  MW_OWNED mw_tensor *host = NULL;
   MW_OWNED mw_tensor *dense = NULL;
-  MW_TRY(mw_to(ready.data, MW_CPU, &host));
-  MW_TRY(mw_dense(host, host->dtype == MW_BOOL ? MW_UINT8 : host->dtype, &dense));
+  MW_TRY(mw_dense_on_host(ready.data, ready.data->dtype == MW_BOOL ? MW_UINT8 : ready.data->dtype, &dense));
   ready.data = dense;
   IN_C_LOCALE;
   return row->write(path, &ready);

@@ -185,13 +185,13 @@ static void parse_geometry(const char *path, const nifti_2_header *header, bool 
   } else if (has_sform) {
     take_sform(header, image);
     if (has_qform && !forms_agree(header, image))
-      mw_image_warn("%s: its sform and qform differ. The sform is used, but ITK and ANTs may take the qform; "
-                    "the option form = \"qform\" does so too",
-                    path);
+      mw_warn("%s: its sform and qform differ. The sform is used, but ITK and ANTs may take the qform; "
+              "the option form = \"qform\" does so too",
+              path);
   } else {
     for (int axis = 0; axis < 3; axis++)
       image->affine[axis][axis] = spacing(header, axis);
-    mw_image_warn("%s states no orientation. Its axes are taken as R, A, S, where ITK and ANTs take L, P, S", path);
+    mw_warn("%s states no orientation. Its axes are taken as R, A, S, where ITK and ANTs take L, P, S", path);
   }
 
   int length_unit = XYZT_TO_SPACE(header->xyzt_units), time_unit = XYZT_TO_TIME(header->xyzt_units);
@@ -228,8 +228,7 @@ static void warn_of_foreign_vectors(const char *path, const nifti_2_header *head
                         : strcmp(header->intent_name, "NREG_TRANS") == 0 ? "in NiftyReg's convention"
                                                                          : NULL;
   if (meaning && header->intent_code == NIFTI_INTENT_VECTOR)
-    mw_image_warn("%s: its vectors are %s, not ITK's LPS displacements; as a transform it will be wrong", path,
-                  meaning);
+    mw_warn("%s: its vectors are %s, not ITK's LPS displacements; as a transform it will be wrong", path, meaning);
 }
 
 mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_image *image) {
@@ -305,8 +304,7 @@ static void describe_geometry(const char *path, const mw_image *image, nifti_2_h
   if (image->space == MW_SPACE_PIXELS)
     snprintf(header->descrip, sizeof header->descrip, "%s", MW_PIXEL_SPACE_NOTE);
   if (!forms_agree(header, image))
-    mw_image_warn("%s: the grid is sheared, which only the sform can hold; ITK and ANTs will leave the shear out",
-                  path);
+    mw_warn("%s: the grid is sheared, which only the sform can hold; ITK and ANTs will leave the shear out", path);
 }
 
 /* Version 1, which more programs read, unless a size does not fit it. */

@@ -245,7 +245,7 @@ static double millimetres_in(const mw_header *header, int field, int index) {
   mw_text unit = mw_word(header->fields[field].value, index);
   double millimetres = mw_millimetres_in(unit.text);
   if (millimetres == 0 && index == 0)
-    mw_image_warn("%s: the unit \"%s\" is not known, and is taken for mm", header->path, unit.text);
+    mw_warn("%s: the unit \"%s\" is not known, and is taken for mm", header->path, unit.text);
   return millimetres > 0 ? millimetres : 1;
 }
 

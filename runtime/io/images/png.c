@@ -111,6 +111,7 @@ mw_status mw_png_write(const char *path, const mw_image *image) {
 }
 
 mw_status mw_png_encode(const mw_tensor *pixels, mw_tensor **out) {
+  MW_REQUIRE(out);
   MW_TRY(mw_check_inputs("png_encode", MW_TENSORS(pixels)));
   MW_TRY(mw_check_rank("png_encode", "pixels", pixels, 3, 3, "[y, x, c]"));
   if (pixels->device != MW_CPU)

@@ -1,6 +1,5 @@
 #include "io/modules/imagej.h"
 
-#include "io/images/format.h"
 #include "io/images/units.h"
 
 #include <inttypes.h>
@@ -35,7 +34,7 @@ static double unit_of(const char *path, const char *description, const char *key
   mw_text name = value_of(description, key);
   double millimetres = name.text[0] ? mw_millimetres_in(name.text) : absent;
   if (millimetres == 0)
-    mw_image_warn("%s: the unit \"%s\" is not known, and is taken for mm", path, name.text);
+    mw_warn("%s: the unit \"%s\" is not known, and is taken for mm", path, name.text);
   return millimetres > 0 ? millimetres : 1;
 }
 
@@ -60,8 +59,8 @@ mw_status mw_imagej_parse(const char *path, const char *description, int64_t pag
     stack->slice_spacing = 1;
   stack->frame_seconds = number_of(description, "finterval", 0) * mw_seconds_in(value_of(description, "tunit").text);
   if (value_of(description, "cf").text[0])
-    mw_image_warn("%s: its values are read as stored, without ImageJ's calibration (c0 = %g, c1 = %g)", path,
-                  number_of(description, "c0", 0), number_of(description, "c1", 1));
+    mw_warn("%s: its values are read as stored, without ImageJ's calibration (c0 = %g, c1 = %g)", path,
+            number_of(description, "c0", 0), number_of(description, "c1", 1));
   return MW_OK;
 }
 

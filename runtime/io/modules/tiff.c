@@ -1,5 +1,6 @@
 /* TIFF pictures, stacks and ImageJ hyperstacks, by libtiff. */
 #include "io/bytes.h"
+#include "io/images/format.h"
 #include "io/module.h"
 #include "io/modules/imagej.h"
 
@@ -292,9 +293,9 @@ static void follow_noted_shape(const char *path, const char *description, page_f
   if (strstr(description, "\"truncated\": true") && pages > (double)stack->slices && pages <= INT32_MAX)
     stack->slices = (int64_t)pages;
   if (pages > outermost)
-    mw_image_warn("%s: the array has several axes before y and x, which are joined into z; an ImageJ hyperstack keeps "
-                  "them apart",
-                  path);
+    mw_warn("%s: the array has several axes before y and x, which are joined into z; an ImageJ hyperstack keeps "
+            "them apart",
+            path);
 }
 
 static mw_status read_tiff(const mw_input *input, mw_image *image) {
@@ -313,12 +314,12 @@ static mw_status read_tiff(const mw_input *input, mw_image *image) {
     MW_TRY(mw_imagej_parse(file.path, description, listed, &stack));
     place_hyperstack(file.tiff, &stack, image);
   } else if (strstr(description, "<OME")) {
-    mw_image_warn("%s: its OME metadata is not read, so every page is a slice and the spacing is 1", file.path);
+    mw_warn("%s: its OME metadata is not read, so every page is a slice and the spacing is 1", file.path);
   } else {
     follow_noted_shape(file.path, description, form, &stack);
   }
   if (short_tag(file.tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT) != ORIENTATION_TOPLEFT)
-    mw_image_warn("%s asks to be shown turned or mirrored, but its pixels are read as stored", file.path);
+    mw_warn("%s asks to be shown turned or mirrored, but its pixels are read as stored", file.path);
   int64_t pages = stack.channels * stack.slices * stack.frames;
   if (pages != listed && (listed > 1 || !may_have_unlisted_pages(file.tiff, form)))
     return mw_fail(MW_ERR_FORMAT, "%s is cut short or damaged: it has %" PRId64 " pages of %" PRId64, file.path, listed,

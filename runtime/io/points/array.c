@@ -4,8 +4,7 @@
 #include "moonwarp/archive.h"
 #include "ops/copy.h"
 
-mw_status mw_array_read(const char *path, const mw_geometry_opts *opts, mw_geometry *geometry) {
-  (void)opts;
+mw_status mw_array_read(const char *path, MW_UNUSED const mw_geometry_opts *opts, mw_geometry *geometry) {
   MW_OWNED mw_tensor *stored = NULL, *points = NULL;
   MW_TRY(mw_npy_read(path, &stored));
   int rank = stored->shape.rank;

@@ -67,7 +67,7 @@ mw_status mw_elastix_read_table(mw_table *table, const mw_geometry_opts *opts, m
     return mw_fail(MW_ERR_FORMAT, "%s is %s: its header promises %" PRId64 " points, but it holds %" PRId64, name,
                    count < head.count ? "cut short" : "damaged", head.count, count);
   if (head.is_index)
-    mw_geometry_warn(geometry, "these are voxel indices (x, y, z), not positions; an image's affine makes them so");
+    mw_warn("these are voxel indices (x, y, z), not positions; an image's affine makes them so");
   return MW_OK;
 }
 

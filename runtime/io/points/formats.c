@@ -81,8 +81,7 @@ static mw_status drop_missing_points(const char *path, mw_geometry *geometry) {
   if (count == 0)
     return mw_fail(MW_ERR_FORMAT, "%s holds no points: all %" PRId64 " are missing or not finite", path, rows);
   if (count < rows)
-    mw_geometry_warn(geometry, "dropped %" PRId64 " of %" PRId64 " points, which are missing or not finite",
-                     rows - count, rows);
+    mw_warn("dropped %" PRId64 " of %" PRId64 " points, which are missing or not finite", rows - count, rows);
   points->shape.size[0] = numbers.count = count;
   return mw_geometry_add_column(geometry, "", "kept", &numbers, 0);
 }
@@ -107,6 +106,7 @@ static mw_status read_into(const char *path, const file_format *format, const mw
 
 mw_status mw_geometry_read(const char *path, const char *format, const mw_geometry_opts *opts, mw_geometry **out) {
   MW_REQUIRE(path, format, out);
+  mw_clear_warnings();
   const file_format *found;
   mw_geometry_opts options = {.size = sizeof options};
   mw_geometry *geometry;
@@ -121,7 +121,7 @@ mw_status mw_geometry_read(const char *path, const char *format, const mw_geomet
   return status;
 }
 
-static void warn_of_losses(const char *format, mw_geometry *geometry) {
+static void warn_of_losses(const char *format, const mw_geometry *geometry) {
   char lost[200] = "";
   size_t used = 0;
   for (const mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++) {
@@ -131,8 +131,7 @@ static void warn_of_losses(const char *format, mw_geometry *geometry) {
                        *part->element ? "." : "", part->name);
   }
   if (used)
-    mw_geometry_warn(geometry, "left out what the %s format cannot hold: %s%s", format, lost,
-                     used < sizeof lost ? "" : "...");
+    mw_warn("left out what the %s format cannot hold: %s%s", format, lost, used < sizeof lost ? "" : "...");
 }
 
 /* Works on a copy of the list of parts, which it may change. */
@@ -148,14 +147,14 @@ static mw_status write_copy(const char *path, const file_format *format, const m
   return MW_OK;
 }
 
-mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry) {
+mw_status mw_geometry_write(const char *path, const char *format, const mw_geometry *geometry) {
   MW_REQUIRE(path, format, geometry);
+  mw_clear_warnings();
   const file_format *found;
   mw_geometry *copy;
   MW_TRY(find_format(format, &found));
   MW_TRY(mw_geometry_new(&copy));
   mw_status status = write_copy(path, found, geometry, copy);
-  snprintf(geometry->warnings, sizeof geometry->warnings, "%s", copy->warnings);
   mw_geometry_free(copy);
   if (status == MW_ERR_ARGUMENT || status == MW_ERR_SHAPE || status == MW_ERR_TYPE)
     return mw_fail(status, "cannot write %s: %s", path, mw_last_error());

@@ -6,14 +6,12 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 mw_status mw_geometry_new(mw_geometry **out) {
   MW_REQUIRE(out);
   MW_TRY(MW_NEW(out, 1));
   (*out)->count = 0;
-  (*out)->warnings[0] = '\0';
   return MW_OK;
 }
 
@@ -23,12 +21,6 @@ void mw_geometry_free(mw_geometry *geometry) {
     mw_drop(&geometry->parts[i].sizes);
   }
   mw_scratch_free(&geometry);
-}
-
-static mw_status to_host(const mw_tensor *tensor, mw_dtype dtype, mw_tensor **out) {
-  MW_OWNED mw_tensor *host = NULL;
-  MW_TRY(mw_to(tensor, MW_CPU, &host));
-  return mw_dense(host, dtype, out);
 }
 
 static bool is_word(const char *name) {
@@ -68,9 +60,9 @@ mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char
 
   MW_OWNED mw_tensor *host_values = NULL, *host_sizes = NULL;
   mw_dtype dtype = values->dtype == MW_BOOL ? MW_UINT8 : values->dtype;
-  MW_TRY(to_host(values, mw_part_is_spatial(element, name) ? mw_promote_to_real(dtype) : dtype, &host_values));
+  MW_TRY(mw_dense_on_host(values, mw_part_is_spatial(element, name) ? mw_promote_to_real(dtype) : dtype, &host_values));
   if (sizes)
-    MW_TRY(to_host(sizes, MW_INT64, &host_sizes));
+    MW_TRY(mw_dense_on_host(sizes, MW_INT64, &host_sizes));
   if (sizes && !sizes_fit(host_sizes, values))
     return mw_fail(MW_ERR_SHAPE, "the sizes of %s must add up to the length of its flat values, which are %s",
                    shown.text, mw_shape_text(&values->shape).text);
@@ -96,20 +88,6 @@ mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const cha
   out[0] = mw_retain(part->values);
   out[1] = part->sizes ? mw_retain(part->sizes) : NULL;
   return MW_OK;
-}
-
-const char *mw_geometry_warnings(const mw_geometry *geometry) {
-  return geometry ? geometry->warnings : "";
-}
-
-void mw_geometry_warn(mw_geometry *geometry, const char *format, ...) {
-  size_t used = strlen(geometry->warnings);
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(geometry->warnings + used, sizeof geometry->warnings - used, format, arguments);
-  va_end(arguments);
-  used = strlen(geometry->warnings);
-  snprintf(geometry->warnings + used, sizeof geometry->warnings - used, "\n");
 }
 
 mw_part *mw_geometry_find(mw_geometry *geometry, const char *name) {
@@ -198,50 +176,6 @@ mw_status mw_geometry_check(mw_geometry *geometry) {
       return mw_fail(MW_ERR_SHAPE, "the %s property %s has %" PRId64 " rows, where %" PRId64 " are needed",
                      part->element, part->name, mw_part_rows(part), rows);
   }
-  return MW_OK;
-}
-
-void mw_column_free(mw_column *column) {
-  mw_drop(&column->block);
-}
-
-mw_status mw_column_reserve(mw_column *column, int64_t capacity) {
-  mw_tensor *block;
-  MW_TRY(mw_empty(MW_SHAPE(capacity), column->dtype, MW_CPU, &block));
-  if (column->count)
-    memcpy(block->data, column->block->data, column->count * mw_element_bytes(column->dtype));
-  mw_drop(&column->block);
-  column->block = block;
-  return MW_OK;
-}
-
-mw_status mw_column_extend(mw_column *column, int64_t count, void *pointer) {
-  if (!column->block || column->count + count > mw_size(column->block, 0))
-    MW_TRY(mw_column_reserve(column, mw_max(2 * column->count, column->count + count)));
-  char *added = (char *)column->block->data + column->count * mw_element_bytes(column->dtype);
-  memcpy(pointer, &added, sizeof added);
-  column->count += count;
-  return MW_OK;
-}
-
-mw_status mw_column_append(mw_column *column, const void *values, int64_t count) {
-  char *added;
-  MW_TRY(mw_column_extend(column, count, &added));
-  memcpy(added, values, count * mw_element_bytes(column->dtype));
-  return MW_OK;
-}
-
-mw_status mw_column_append_line(mw_column *column, mw_span text) {
-  MW_TRY(mw_column_append(column, text.at, mw_span_length(text)));
-  return mw_column_append(column, "\n", 1);
-}
-
-mw_status mw_column_tensor(mw_column *column, int64_t width, mw_tensor **out) {
-  /* A copy pays only if it frees much. */
-  if (!column->block || column->count < mw_size(column->block, 0) / 2)
-    MW_TRY(mw_column_reserve(column, column->count));
-  MW_TRY(mw_alias(column->block, out));
-  mw_set_shape(*out, width ? MW_SHAPE(column->count / width, width) : MW_SHAPE(column->count));
   return MW_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "binding/geometry.h"
 #include "core/tensor.h"
+#include "io/points/column.h"
 #include "io/text/span.h"
 
 enum { MW_MOST_PARTS = 1024, MW_NAME_BYTES = 128 };
@@ -18,11 +19,8 @@ typedef struct mw_part {
 
 struct mw_geometry {
   int64_t count;
-  char warnings[2048];
   mw_part parts[MW_MOST_PARTS];
 };
-
-__attribute__((format(printf, 2, 3))) void mw_geometry_warn(mw_geometry *geometry, const char *format, ...);
 
 /* The part of element "" with this name, or NULL. mw_geometry_use also marks it as written. */
 mw_part *mw_geometry_find(mw_geometry *geometry, const char *name);
@@ -50,13 +48,6 @@ static inline int64_t mw_part_row_length(const mw_part *part, int64_t row) {
 static inline mw_span mw_part_text(const mw_part *part) {
   const char *text = part && mw_count(part->values) ? part->values->data : "";
   return (mw_span){text, text + (part ? mw_bytes(part->values) : 0)};
-}
-
-/* Takes the text before the next `terminator`. */
-static inline mw_span mw_next_piece(mw_span *rest, char terminator) {
-  const char *start = rest->at, *end = memchr(start, terminator, mw_span_length(*rest));
-  rest->at = end ? end + 1 : rest->end;
-  return (mw_span){start, end ? end : rest->end};
 }
 
 /* One value of any real or integer type, at any alignment. */
@@ -107,26 +98,6 @@ static inline double mw_part_coordinate(const mw_part *part, int64_t row, int ax
   return axis < axes ? mw_part_value(part, row * axes + axis) : 0;
 }
 
-/* Values that are collected while a file is read. */
-typedef struct mw_column {
-  mw_dtype dtype;
-  int64_t count;
-  mw_tensor *block; /* [capacity] */
-} mw_column;
-
-/* `MW_COLUMN(faces, MW_INT64);` declares one that is freed at the end of its scope. */
-#define MW_COLUMN(name, type) __attribute__((cleanup(mw_column_free))) mw_column name = {.dtype = (type)}
-
-void mw_column_free(mw_column *column);
-mw_status mw_column_reserve(mw_column *column, int64_t capacity);
-
-/* Adds `count` values that are not set, and puts their address into `*pointer`, a pointer of any type. */
-mw_status mw_column_extend(mw_column *column, int64_t count, void *pointer);
-mw_status mw_column_append(mw_column *column, const void *values, int64_t count);
-mw_status mw_column_append_line(mw_column *column, mw_span text);
-
-/* The values as [count / width, width], or with a width of 0 as [count]. */
-mw_status mw_column_tensor(mw_column *column, int64_t width, mw_tensor **out);
 mw_status mw_geometry_add_column(mw_geometry *geometry, const char *element, const char *name, mw_column *column,
                                  int64_t width);
 

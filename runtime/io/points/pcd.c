@@ -16,7 +16,7 @@ enum { WIDTH, HEIGHT, VIEWPOINT, HEADER_NUMBERS = VIEWPOINT + 7 };
 
 typedef struct header {
   mw_records points;
-  mw_field fields[MW_MOST_PARTS];
+  mw_record_field fields[MW_MOST_PARTS];
   int64_t bytes[MW_MOST_PARTS];
   char kinds[MW_MOST_PARTS];
   double numbers[HEADER_NUMBERS];
@@ -31,7 +31,7 @@ static mw_status parse_names(const mw_reader *reader, mw_span rest, header *head
     int64_t i = head->points.field_count;
     if (i == MW_MOST_PARTS)
       return mw_fail_at(reader, reader->line, "there are more than the limit of %d fields", MW_MOST_PARTS);
-    head->fields[i] = (mw_field){.width = 1};
+    head->fields[i] = (mw_record_field){.width = 1};
     head->bytes[i] = 4;
     head->kinds[i] = 'f';
     MW_TRY(mw_copy_name(reader, mw_next_word(&rest), head->fields[i].name));
@@ -194,7 +194,7 @@ mw_status mw_pcd_read(const char *path, const mw_geometry_opts *opts, mw_geometr
 
   if (mw_span_is(storage, "ascii")) {
     MW_TRY(mw_records_read(&reader, &head->points, MW_TEXT, opts, geometry));
-    MW_TRY(mw_records_end(&reader, geometry));
+    MW_TRY(mw_records_end(&reader));
   } else if (mw_span_is(storage, "binary")) {
     MW_TRY(mw_records_read(&reader, &head->points, MW_LITTLE_ENDIAN, opts, geometry));
   } else if (mw_span_is(storage, "binary_compressed")) {

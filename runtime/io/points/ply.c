@@ -17,10 +17,10 @@ static const struct {
 
 typedef struct header {
   bool has_format;
-  mw_encoding encoding;
+  mw_record_encoding encoding;
   int64_t element_count, field_count;
   mw_records elements[MOST_ELEMENTS];
-  mw_field fields[MW_MOST_PARTS];
+  mw_record_field fields[MW_MOST_PARTS];
 } header;
 
 static mw_status parse_type(const mw_reader *reader, mw_span word, mw_dtype *out) {
@@ -59,10 +59,10 @@ static mw_status parse_property(const mw_reader *reader, mw_span line, header *h
     return mw_fail_at(reader, reader->line, "a property comes before any element");
   if (head->field_count == MW_MOST_PARTS)
     return mw_fail_at(reader, reader->line, "there are more than the limit of %d properties", MW_MOST_PARTS);
-  mw_field *field = &head->fields[head->field_count++];
+  mw_record_field *field = &head->fields[head->field_count++];
   head->elements[head->element_count - 1].field_count++;
   mw_span word = mw_next_word(&line);
-  *field = (mw_field){.width = !mw_span_is(word, "list")};
+  *field = (mw_record_field){.width = !mw_span_is(word, "list")};
   if (!field->width) {
     MW_TRY(parse_type(reader, mw_next_word(&line), &field->size_type));
     if (!mw_is_integer(field->size_type))
@@ -111,7 +111,7 @@ mw_status mw_ply_read(const char *path, const mw_geometry_opts *opts, mw_geometr
   MW_TRY(read_header(&reader, head, &comments));
   for (int64_t i = 0; i < head->element_count; i++)
     MW_TRY(mw_records_read(&reader, &head->elements[i], head->encoding, opts, geometry));
-  MW_TRY(mw_records_end(&reader, geometry));
+  MW_TRY(mw_records_end(&reader));
   return mw_geometry_add_column(geometry, "", "ply_header", &comments, 0);
 }
 

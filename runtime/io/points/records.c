@@ -16,7 +16,7 @@ mw_status mw_copy_name(const mw_reader *reader, mw_span word, char name[MW_NAME_
   return MW_OK;
 }
 
-static int64_t field_bytes(const mw_field *field) {
+static int64_t field_bytes(const mw_record_field *field) {
   return field->width ? field->width * mw_element_bytes(field->dtype) : mw_element_bytes(field->size_type);
 }
 
@@ -31,7 +31,7 @@ static bool is_element(const mw_records *records, const char *name) {
   return mw_span_is(mw_span_of(records->element), name);
 }
 
-static bool is_corner_list(const mw_records *records, const mw_field *field) {
+static bool is_corner_list(const mw_records *records, const mw_record_field *field) {
   return is_element(records, "face") && !field->width &&
          mw_span_is_any(mw_span_of(field->name), "vertex_indices vertex_index");
 }
@@ -39,10 +39,11 @@ static bool is_corner_list(const mw_records *records, const mw_field *field) {
 /* Sends the fields with these names to the axes of `target`, if the first `least` of them are there. */
 static mw_status join_fields(mw_records *records, const char *const names[3], int least, bool widen,
                              mw_column *target) {
-  mw_field *found[3] = {0};
+  mw_record_field *found[3] = {0};
   int axes = 0;
   for (; axes < 3; axes++) {
-    for (mw_field *field = records->fields; field < records->fields + records->field_count && !found[axes]; field++)
+    for (mw_record_field *field = records->fields; field < records->fields + records->field_count && !found[axes];
+         field++)
       found[axes] = field->width == 1 && mw_span_is_any(mw_span_of(field->name), names[axes]) ? field : NULL;
     if (!found[axes])
       break;
@@ -72,7 +73,7 @@ static mw_status choose_targets(mw_records *records, bool is_text, const mw_geom
     return MW_OK;
   if (is_element(records, "vertex") || is_element(records, "face"))
     MW_TRY(join_fields(records, normal, 3, false, &records->normals));
-  for (mw_field *field = records->fields; field < records->fields + records->field_count; field++) {
+  for (mw_record_field *field = records->fields; field < records->fields + records->field_count; field++) {
     if (field->target || strcmp(field->name, "_") == 0)
       continue;
     field->values.dtype = is_corner_list(records, field) ? MW_INT64 : field->dtype;
@@ -84,12 +85,12 @@ static mw_status choose_targets(mw_records *records, bool is_text, const mw_geom
   return MW_OK;
 }
 
-static char *target_address(const mw_field *field, int64_t index) {
+static char *target_address(const mw_record_field *field, int64_t index) {
   return (char *)field->target->block->data + index * mw_element_bytes(field->target->dtype);
 }
 
 /* Makes room for a row of `size` values, and gives the target's index of the first. */
-static mw_status place_row(mw_field *field, int64_t row, int64_t size, int64_t *first) {
+static mw_status place_row(mw_record_field *field, int64_t row, int64_t size, int64_t *first) {
   *first = field->width ? row * field->step + field->offset : field->values.count;
   if (field->width || !field->target)
     return MW_OK;
@@ -108,7 +109,7 @@ static double load_stored(const char *bytes, mw_dtype dtype, bool swap) {
 
 /* Moves `rows` runs of `size` values, which lie `step` bytes apart. Equal types go bit for bit, because PCD packs
  * colours into floats. */
-static void store_runs(const mw_field *field, int64_t first, const char *bytes, int64_t step, int64_t rows,
+static void store_runs(const mw_record_field *field, int64_t first, const char *bytes, int64_t step, int64_t rows,
                        int64_t size, bool swap) {
   if (!field->target)
     return;
@@ -130,7 +131,7 @@ static mw_status read_fixed_rows(mw_reader *reader, mw_records *records, bool sw
     const char *bytes;
     count = mw_min(records->rows - row, mw_max(mw_span_length(reader->rest) / row_bytes, 1));
     MW_TRY(mw_reader_take(reader, count * row_bytes, &bytes));
-    for (const mw_field *field = records->fields; field < records->fields + records->field_count; field++) {
+    for (const mw_record_field *field = records->fields; field < records->fields + records->field_count; field++) {
       store_runs(field, row * field->step + field->offset, bytes, row_bytes, count, field->width, swap);
       bytes += field_bytes(field);
     }
@@ -138,7 +139,7 @@ static mw_status read_fixed_rows(mw_reader *reader, mw_records *records, bool sw
   return MW_OK;
 }
 
-static mw_status read_binary_field(mw_reader *reader, mw_field *field, int64_t row, bool swap) {
+static mw_status read_binary_field(mw_reader *reader, mw_record_field *field, int64_t row, bool swap) {
   const char *bytes;
   int64_t size = field->width, first;
   if (!size) {
@@ -181,7 +182,7 @@ static bool store_word(mw_span word, double value, char *address, mw_dtype dtype
   return mw_is_real(dtype) || mw_load_value(address, dtype) == value;
 }
 
-static mw_status read_text_field(const mw_reader *reader, mw_span *line, mw_field *field, int64_t row) {
+static mw_status read_text_field(const mw_reader *reader, mw_span *line, mw_record_field *field, int64_t row) {
   int64_t size = field->width, first;
   if (!size && (!mw_parse_integer(mw_next_word(line), &size) || size < 0 || size > mw_span_length(*line)))
     return mw_fail_at(reader, reader->line, "the list %s is cut short, or lacks its length", field->name);
@@ -202,7 +203,7 @@ static mw_status read_text_field(const mw_reader *reader, mw_span *line, mw_fiel
 static mw_status next_filled_line(mw_reader *reader, mw_span *line) {
   do
     MW_TRY(mw_reader_line(reader, line));
-  while (line->at && (line->at == line->end || *line->at == '#' || *line->at == '\x1A'));
+  while (line->at && (line->at == line->end || *line->at == '#' || *line->at == MW_END_MARK));
   return MW_OK;
 }
 
@@ -244,7 +245,7 @@ static mw_status add_parts(mw_records *records, const mw_geometry_opts *opts, mw
   if (records->normals.block)
     MW_TRY(mw_geometry_add_column(geometry, "", records->vertices.block ? "normals" : "face_normals", &records->normals,
                                   3));
-  for (mw_field *field = records->fields; field < records->fields + records->field_count; field++) {
+  for (mw_record_field *field = records->fields; field < records->fields + records->field_count; field++) {
     if (field->target != &field->values)
       continue;
     if (is_corner_list(records, field))
@@ -271,8 +272,8 @@ static mw_status finish(mw_status status, mw_records *records, const mw_geometry
   return status;
 }
 
-mw_status mw_records_read(mw_reader *reader, mw_records *records, mw_encoding encoding, const mw_geometry_opts *opts,
-                          mw_geometry *geometry) {
+mw_status mw_records_read(mw_reader *reader, mw_records *records, mw_record_encoding encoding,
+                          const mw_geometry_opts *opts, mw_geometry *geometry) {
   if (records->rows == 0 || records->field_count == 0)
     return MW_OK;
   int64_t least_text_bytes = -1; /* a digit for each value, and blanks between them */
@@ -290,19 +291,19 @@ mw_status mw_records_read(mw_reader *reader, mw_records *records, mw_encoding en
 mw_status mw_records_unpack(const char *bytes, mw_records *records, const mw_geometry_opts *opts,
                             mw_geometry *geometry) {
   mw_status status = choose_targets(records, false, opts);
-  for (const mw_field *field = records->fields; status == MW_OK && field < records->fields + records->field_count;
-       field++) {
+  for (const mw_record_field *field = records->fields;
+       status == MW_OK && field < records->fields + records->field_count; field++) {
     store_runs(field, field->offset, bytes, field_bytes(field), records->rows, field->width, false);
     bytes += records->rows * field_bytes(field);
   }
   return finish(status, records, opts, geometry);
 }
 
-mw_status mw_records_end(mw_reader *reader, mw_geometry *geometry) {
+mw_status mw_records_end(mw_reader *reader) {
   MW_TRY(mw_reader_fill(reader));
   mw_span rest = mw_trim(reader->rest);
-  if (rest.at < rest.end && *rest.at != '#' && *rest.at != '\x1A')
-    mw_geometry_warn(geometry, "it holds more than its header promises, and the rest was not read");
+  if (rest.at < rest.end && *rest.at != '#' && *rest.at != MW_END_MARK)
+    mw_warn("it holds more than its header promises, and the rest was not read");
   return MW_OK;
 }
 

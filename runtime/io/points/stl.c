@@ -69,7 +69,7 @@ static mw_status read_statement(const mw_reader *reader, mw_span line, text_stat
   } else if (state->in_solid && mw_span_starts(keyword, "endsolid") && state->facet_start == state->corners->count) {
     state->in_solid = false;
     MW_TRY(mw_column_append(state->solid_ends, &(int64_t){state->corners->count / 9}, 1));
-  } else if (line.at < line.end && *line.at != '\x1A' && !mw_span_is_any(keyword, "facet outer endloop color")) {
+  } else if (line.at < line.end && *line.at != MW_END_MARK && !mw_span_is_any(keyword, "facet outer endloop color")) {
     return mw_fail_at(reader, reader->line, "%s does not belong here in an STL file", mw_quoted(line).text);
   }
   return MW_OK;
@@ -96,8 +96,7 @@ static mw_status read_text(const char *path, mw_geometry *geometry) {
 }
 
 /* A binary file may begin with "solid" too, so its size decides; failing that, the zero byte in its count. */
-mw_status mw_stl_read(const char *path, const mw_geometry_opts *opts, mw_geometry *geometry) {
-  (void)opts;
+mw_status mw_stl_read(const char *path, MW_UNUSED const mw_geometry_opts *opts, mw_geometry *geometry) {
   MW_INPUT(file);
   char header[HEADER_BYTES];
   uint32_t count;

@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "core/memory.h"
 #include "core/pool.h"
+#include "ops/small_math.h"
 
 #include <math.h>
 
@@ -65,8 +66,7 @@ static void triangle_normal(const mw_part *vertices, int64_t a, int64_t b, int64
     u[axis] = mw_part_coordinate(vertices, b, axis) - mw_part_coordinate(vertices, a, axis);
     v[axis] = mw_part_coordinate(vertices, c, axis) - mw_part_coordinate(vertices, a, axis);
   }
-  for (int axis = 0; axis < 3; axis++)
-    normal[axis] = u[(axis + 1) % 3] * v[(axis + 2) % 3] - u[(axis + 2) % 3] * v[(axis + 1) % 3];
+  mw_cross_product(u, v, normal);
 }
 
 static int64_t vertex_at(const mw_part *faces, int64_t corner) {
@@ -84,7 +84,7 @@ void mw_polygon_normal(const mw_part *vertices, const mw_part *faces, int64_t fi
 }
 
 void mw_normalize(double vector[3]) {
-  double length = sqrt(vector[0] * vector[0] + vector[1] * vector[1] + vector[2] * vector[2]);
+  double length = sqrt(mw_dot3(vector, vector));
   for (int axis = 0; axis < 3 && length > 0; axis++)
     vector[axis] /= length;
 }
@@ -99,7 +99,7 @@ typedef struct polygon {
 static double turn(const polygon *p, int64_t a, int64_t b, int64_t c) {
   double normal[3];
   triangle_normal(p->vertices, a, b, c, normal);
-  return normal[0] * p->normal[0] + normal[1] * p->normal[1] + normal[2] * p->normal[2];
+  return mw_dot3(normal, p->normal);
 }
 
 /* An ear is a convex corner whose triangle holds no other corner. */

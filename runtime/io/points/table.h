@@ -1,4 +1,5 @@
-/* Points in rows of text. table_layout.c works out where they are, and table.c reads and writes them. */
+/* Points in rows of text. table_layout.c works out where they are, table.c reads them, and table_writer.c
+ * writes them. */
 #ifndef MW_IO_POINTS_TABLE_H
 #define MW_IO_POINTS_TABLE_H
 
@@ -43,7 +44,7 @@ mw_status mw_table_read_on(mw_table *table);
 mw_status mw_table_add_text(mw_column *texts, mw_span cell);
 
 /* `leading` says that without a header the coordinates are the first three numbers. */
-mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *opts, bool leading, mw_geometry *geometry,
+mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *opts, bool leading,
                                mw_table_layout *layout);
 
 mw_status mw_table_read_points(mw_table *table, const mw_table_layout *layout, const mw_geometry_opts *opts,

@@ -26,8 +26,7 @@ static bool is_all_separators(mw_span row) {
 }
 
 mw_span mw_table_content(mw_span row) {
-  if (row.at < row.end && row.end[-1] == '\x1A') /* the end-of-file mark of old Windows programs */
-    row.end--;
+  row = mw_without_end_mark(row);
   bool starts_like_number = row.at < row.end && *row.at >= '-' && *row.at <= '9' && *row.at != '/';
   if (!starts_like_number && (mw_table_comment(row).at || is_all_separators(row)))
     return (mw_span){row.at, row.at};

@@ -226,8 +226,7 @@ static bool is_row_of_units(const sample *s, const mw_table_layout *layout) {
 }
 
 /* Beside x and y, a column of numbers that is neither an id nor a label may be z under another name. */
-static void warn_of_unnamed_z(sample *s, int64_t header_row, int width, mw_geometry *geometry,
-                              const mw_table_layout *layout) {
+static void warn_of_unnamed_z(sample *s, int64_t header_row, int width, const mw_table_layout *layout) {
   if (layout->axes != 2 || s->wanted[0])
     return;
   mw_span header = s->table->rows[header_row].text, comment = mw_table_comment(header);
@@ -237,15 +236,14 @@ static void warn_of_unnamed_z(sample *s, int64_t header_row, int width, mw_geome
     mw_span name = s->cells.at[column - unnamed];
     bool is_used = column == layout->column[0] || column == layout->column[1] || column == layout->label_column;
     if (!is_used && s->columns[column].numbers && is_numeric(&s->columns[column]) && !mw_is_id_name(name)) {
-      mw_geometry_warn(geometry,
-                       "the points are 2-D; if the column %s is their z, name it z, or give the option columns",
-                       mw_quoted(name).text);
+      mw_warn("the points are 2-D; if the column %s is their z, name it z, or give the option columns",
+              mw_quoted(name).text);
       return;
     }
   }
 }
 
-static mw_status follow_header(sample *s, mw_geometry *geometry, mw_table_layout *layout) {
+static mw_status follow_header(sample *s, mw_table_layout *layout) {
   const mw_table *table = s->table;
   int64_t header_row = layout->first_row - 1, header_line = table->rows[header_row].line;
   for (int64_t row = 0; row < header_row; row++)
@@ -264,7 +262,7 @@ static mw_status follow_header(sample *s, mw_geometry *geometry, mw_table_layout
       (!is_numeric(first) || (first->first == 1 && counts_rows(first))))
     shift_past_row_names(layout);
   find_label_column(s, width, layout);
-  warn_of_unnamed_z(s, header_row, width, geometry, layout);
+  warn_of_unnamed_z(s, header_row, width, layout);
   return MW_OK;
 }
 
@@ -302,7 +300,7 @@ static bool has_id_column(sample *s, int64_t first_row, int column, int width) {
   return false;
 }
 
-static mw_status choose_columns(sample *s, int width, bool leading, mw_geometry *geometry, mw_table_layout *layout) {
+static mw_status choose_columns(sample *s, int width, bool leading, mw_table_layout *layout) {
   int numeric[MW_MOST_COLUMNS], count = 0;
   for (int column = 0; column < width; column++)
     if (is_numeric(&s->columns[column]))
@@ -322,8 +320,7 @@ static mw_status choose_columns(sample *s, int width, bool leading, mw_geometry 
                       "and z in a first row, or give the option columns",
                       count);
   if (count == 3 && !has_ids && !leading && first->numbers > 3 && counts_rows(first) && first[1].fractions)
-    mw_geometry_warn(geometry,
-                     "the first column counts the rows, but is taken for x; if it holds ids, add the header id, x, y");
+    mw_warn("the first column counts the rows, but is taken for x; if it holds ids, add the header id, x, y");
   layout->axes = (int)mw_min(count - has_ids, 3);
   memcpy(layout->column, numeric + has_ids, layout->axes * sizeof *numeric);
   return MW_OK;
@@ -336,7 +333,7 @@ static bool has_axes_in_rows(sample *s, int64_t row) {
   return skip_empty_rows(s, row + 1) < s->end && mw_span_is(s->cells.at[0], "y");
 }
 
-static mw_status do_without_header(sample *s, bool leading, mw_geometry *geometry, mw_table_layout *layout) {
+static mw_status do_without_header(sample *s, bool leading, mw_table_layout *layout) {
   int64_t top = skip_empty_rows(s, 0);
   if (top == s->end)
     return mw_fail(MW_ERR_FORMAT, "%s holds no points", s->table->reader.name);
@@ -355,14 +352,13 @@ static mw_status do_without_header(sample *s, bool leading, mw_geometry *geometr
       return mw_fail(MW_ERR_FORMAT, "%s has no column %d: it has %d, counted from 0", s->table->reader.name,
                      layout->column[axis], width);
   if (layout->axes == 0)
-    MW_TRY(choose_columns(s, width, leading, geometry, layout));
+    MW_TRY(choose_columns(s, width, leading, layout));
   layout->first_row = has_index_header ? top + 1 : find_first_point(s, layout, width);
   if (layout->first_row == s->end)
     return mw_fail(MW_ERR_FORMAT, "%s holds no numbers in the chosen columns", s->table->reader.name);
   if (may_be_header && s->columns[0].fractions > 0)
-    mw_geometry_warn(geometry,
-                     "line %" PRId64 " numbers the columns, but is taken for a point; if it is a header, remove it",
-                     s->table->rows[top].line);
+    mw_warn("line %" PRId64 " numbers the columns, but is taken for a point; if it is a header, remove it",
+            s->table->rows[top].line);
   layout->width = leading ? 0 : width;
   find_label_column(s, width, layout);
   return MW_OK;
@@ -383,7 +379,7 @@ static mw_status take_wanted_columns(sample *s, const char *const columns[3], mw
   return MW_OK;
 }
 
-mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *opts, bool leading, mw_geometry *geometry,
+mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *opts, bool leading,
                                mw_table_layout *layout) {
   MW_SCRATCH sample *s = NULL;
   MW_TRY(MW_NEW(&s, 1));
@@ -399,12 +395,11 @@ mw_status mw_table_find_layout(const mw_table *table, const mw_geometry_opts *op
         "the header %s names a coordinate more than once; keep one x, y and z, or give the option columns",
         mw_quoted(mw_trim(table->rows[layout->first_row - 1].text)).text);
   if (match && layout->has_doubtful_z)
-    mw_geometry_warn(geometry, "column %d (from 0) is taken for z; if it is something else, give the option columns",
-                     layout->column[2]);
+    mw_warn("column %d (from 0) is taken for z; if it is something else, give the option columns", layout->column[2]);
   if (match)
-    return follow_header(s, geometry, layout);
+    return follow_header(s, layout);
   if (s->wanted[0])
     return mw_fail(MW_ERR_FORMAT, "%s has no header with the chosen columns, from %s on", table->reader.name,
                    mw_quoted(mw_span_of(s->wanted[0])).text);
-  return do_without_header(s, leading, geometry, layout);
+  return do_without_header(s, leading, layout);
 }

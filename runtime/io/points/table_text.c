@@ -2,6 +2,7 @@
 #include "io/points/table_header.h"
 
 #include "binding/files.h"
+#include "core/check.h"
 #include "core/memory.h"
 
 #include <inttypes.h>
@@ -44,8 +45,7 @@ static header find_header(const mw_table *table, const char *names, mw_cells *ce
 }
 
 static mw_status add_row(mw_column *out, mw_row row, char separator, mw_cells *cells) {
-  if (row.text.at < row.text.end && row.text.end[-1] == '\x1A') /* the end-of-file mark of old Windows programs */
-    row.text.end--;
+  row.text = mw_without_end_mark(row.text);
   cells->count = mw_split_cells(row.text, separator, cells->at, MW_MOST_COLUMNS);
   if (cells->count == 0)
     return MW_OK;
@@ -60,6 +60,7 @@ static mw_status add_row(mw_column *out, mw_row row, char separator, mw_cells *c
 }
 
 mw_status mw_file_read_cells(const char *path, const char *names, mw_tensor **out) {
+  MW_REQUIRE(path, names, out);
   MW_TABLE(table);
   MW_SCRATCH mw_cells *cells = NULL;
   MW_COLUMN(text, MW_UINT8);

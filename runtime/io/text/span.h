@@ -10,6 +10,9 @@ typedef struct mw_span {
   const char *at, *end;
 } mw_span;
 
+/* Old Windows programs end a file with it. */
+enum { MW_END_MARK = 0x1A };
+
 static inline mw_span mw_span_of(const char *text) {
   return (mw_span){text, text + strlen(text)};
 }
@@ -38,6 +41,10 @@ static inline mw_span mw_trim(mw_span span) {
   return span;
 }
 
+static inline mw_span mw_without_end_mark(mw_span span) {
+  return (mw_span){span.at, span.end - (span.at < span.end && span.end[-1] == MW_END_MARK)};
+}
+
 /* Takes the next run of characters between blanks. It is empty if there is none. */
 static inline mw_span mw_next_word(mw_span *rest) {
   while (rest->at < rest->end && mw_is_blank(*rest->at))
@@ -46,6 +53,13 @@ static inline mw_span mw_next_word(mw_span *rest) {
   while (rest->at < rest->end && !mw_is_blank(*rest->at))
     rest->at++;
   return (mw_span){start, rest->at};
+}
+
+/* Takes the text before the next `terminator`. */
+static inline mw_span mw_next_piece(mw_span *rest, char terminator) {
+  const char *start = rest->at, *end = memchr(start, terminator, mw_span_length(*rest));
+  rest->at = end ? end + 1 : rest->end;
+  return (mw_span){start, end ? end : rest->end};
 }
 
 /* These four ignore the letter case of `span`; the other argument is in lower case. */

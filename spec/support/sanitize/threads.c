@@ -179,7 +179,7 @@ static void make_inputs(void) {
   OK(mw_rand(MW_SHAPE(40, 3), MW_FLOAT32, MW_CPU, &cloud));
   OK(mw_requires_grad(volume));
   OK(mw_requires_grad(points));
-  OK(mw_library_new(NULL, MW_CPU, &library));
+  OK(mw_library_new(MW_CPU, NULL, &library));
   for (int i = 0; i < 4; i++) {
     MW_OWNED mw_tensor *demonstration = NULL;
     OK(mw_rand(MW_SHAPE(30 + i, 3), MW_FLOAT32, MW_CPU, &demonstration));

@@ -1,5 +1,5 @@
 /* Linked into every module: its one export, and the way its messages reach the core. */
-#include "io/module.h"
+#include "core/module.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 static const mw_module_services *_Atomic core;
 
 static void pass_on(__typeof__(mw_set_error) *receiver, const char *format, va_list arguments) {
-  char text[2048];
+  char text[MW_MESSAGE_BYTES];
   vsnprintf(text, sizeof text, format, arguments);
   receiver("%s", text);
 }
@@ -20,10 +20,10 @@ void mw_set_error(const char *format, ...) {
   va_end(arguments);
 }
 
-void mw_image_warn(const char *message, ...) {
+void mw_warn(const char *format, ...) {
   va_list arguments;
-  va_start(arguments, message);
-  pass_on(core->warn, message, arguments);
+  va_start(arguments, format);
+  pass_on(core->warn, format, arguments);
   va_end(arguments);
 }
 

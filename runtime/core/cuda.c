@@ -1,13 +1,11 @@
 /* Loads the CUDA plug-in. It maps a gigabyte of libraries, so that waits for the first use of the device. */
-#include "core/plugin.h"
-
 #include "core/device.h"
 #include "core/memory.h"
+#include "core/module.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const mw_core_services services = {
@@ -18,17 +16,6 @@ static const mw_core_services services = {
     .release = mw_deallocate,
     .interrupted = mw_interrupted,
 };
-
-void mw_path_beside_library(const char *name, char path[PATH_MAX]) {
-  Dl_info self;
-  char library[PATH_MAX] = "./";
-  if (dladdr(&services, &self) && !realpath(self.dli_fname, library))
-    snprintf(library, sizeof library, "./");
-  int folder_length = (int)(strrchr(library, '/') - library);
-  snprintf(path, PATH_MAX, "%.*s/moonwarp/", folder_length, library);
-  bool is_installed = access(path, F_OK) == 0;
-  snprintf(path, PATH_MAX, "%.*s/%s%s", folder_length, library, is_installed ? "moonwarp/" : "", name);
-}
 
 static void find_plugin(char path[PATH_MAX]) {
   const char *chosen = getenv("MOONWARP_CUDA_PLUGIN");

@@ -1,0 +1,16 @@
+/* Which intrinsics the vectors being compiled have. With none of these, the portable forms serve. */
+#ifndef MW_CPU_ISA_H
+#define MW_CPU_ISA_H
+
+#if MW_VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define MW_AVX512 1
+#include <immintrin.h>
+#elif MW_VECTOR_BYTES == 32 && defined(__AVX2__)
+#define MW_AVX2 1
+#include <immintrin.h>
+#elif MW_VECTOR_BYTES == 16 && defined(__SSE2__)
+#define MW_SSE2 1
+#include <emmintrin.h>
+#endif
+
+#endif

@@ -1,0 +1,28 @@
+/* Values that are collected while a file is read, and then become a tensor. */
+#ifndef MW_IO_POINTS_COLUMN_H
+#define MW_IO_POINTS_COLUMN_H
+
+#include "core/tensor.h"
+#include "io/text/span.h"
+
+typedef struct mw_column {
+  mw_dtype dtype;
+  int64_t count;
+  mw_tensor *block; /* [capacity] */
+} mw_column;
+
+/* `MW_COLUMN(faces, MW_INT64);` declares one that is freed at the end of its scope. */
+#define MW_COLUMN(name, type) __attribute__((cleanup(mw_column_free))) mw_column name = {.dtype = (type)}
+
+void mw_column_free(mw_column *column);
+mw_status mw_column_reserve(mw_column *column, int64_t capacity);
+
+/* Adds `count` values that are not set, and puts their address into `*pointer`, a pointer of any type. */
+mw_status mw_column_extend(mw_column *column, int64_t count, void *pointer);
+mw_status mw_column_append(mw_column *column, const void *values, int64_t count);
+mw_status mw_column_append_line(mw_column *column, mw_span text);
+
+/* The values as [count / width, width], or with a width of 0 as [count]. */
+mw_status mw_column_tensor(mw_column *column, int64_t width, mw_tensor **out);
+
+#endif
