@@ -21,6 +21,8 @@ describe("matmul #device", function()
     { "a batch", { 3, 7, 8 }, { 3, 8, 9 }, { 3, 7, 9 } },
     { "a batch by one matrix", { 3, 7, 8 }, { 8, 2 }, { 3, 7, 2 } },
     { "batches that broadcast both ways", { 2, 1, 3, 4 }, { 3, 4, 2 }, { 2, 3, 3, 2 } },
+    { "batches of 2-D points by a matrix each", { 2, 71, 2 }, { 2, 2, 2 }, { 2, 71, 2 } },
+    { "many 3-D points by a matrix", { 15001, 3 }, { 3, 3 }, { 15001, 3 }, large = true },
     { "several tiles", { 800, 3 }, { 3, 70 }, { 800, 70 }, large = true },
     { "several tiles across", { 2, 3 }, { 3, 2100 }, { 2, 2100 }, large = true },
   }

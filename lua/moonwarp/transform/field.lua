@@ -187,12 +187,12 @@ function field.each_piece(t, grid, in_one_piece, use)
   local at_once = in_one_piece and layers or math.min(layers, math.ceil(PIECE_VOXELS / layer_voxels))
   local to_world = linear.wrap(field.to_world(grid):to(t.device))
   local indices = ops.grid({ at_once, unpack(shape, 2) }, { dtype = "float64", device = t.device })
-  local first_piece = to_world:apply(indices:slice(-1, nil, nil, -1)):reshape({ -1, d })
-  local next_layer = linear.parts(to_world):select(1, d - 1):broadcast_to(first_piece.shape):clone()
+  local first_piece = to_world:apply(indices:slice(-1, nil, nil, -1)):reshape({ -1, shape[d] * d })
+  local next_layer = linear.parts(to_world):select(1, d - 1):broadcast_to({ shape[d], d }):reshape({ -1 })
 
   local function piece(first)
     local voxels = math.min(at_once, layers - first) * layer_voxels
-    use(first * layer_voxels, (first_piece + first * next_layer):slice(0, 0, voxels))
+    use(first * layer_voxels, (first_piece + first * next_layer):reshape({ -1, d }):slice(0, 0, voxels))
   end
   inverse.warn_once(layers * layer_voxels, function()
     for first = 0, layers - 1, at_once do

@@ -30,6 +30,28 @@ static void multiply_small(const mw_matmul_plan *plan, int64_t item, mw_real *ou
   }
 }
 
+/* Points [rows, d] times a matrix [d, d], with d a constant. BLAS would spend most of its time on packing them. */
+MW_INLINE void multiply_points(const mw_matmul_plan *plan, int d, int64_t item, int64_t first, int64_t rows,
+                               mw_real *restrict out) {
+  const mw_real *points = entry(&plan->a, item, first, 0);
+  mw_real matrix[3][3];
+  for (int i = 0; i < d; i++)
+    for (int column = 0; column < d; column++)
+      matrix[i][column] = *entry(&plan->b, item, i, column);
+  for (int64_t row = 0; row < rows; row++) {
+    for (int column = 0; column < d; column++) {
+      mw_real sum = 0;
+      for (int i = 0; i < d; i++)
+        sum += points[row * d + i] * matrix[i][column];
+      out[row * d + column] = sum;
+    }
+  }
+}
+
+static bool has_points(const mw_matmul_plan *plan, int d) {
+  return plan->k == d && plan->n == d && !plan->a.transposed && plan->a.row_stride == d;
+}
+
 static void multiply_tiles(const void *context, mw_chunk chunk) {
   const tiling *tiles = context;
   const mw_matmul_plan *plan = tiles->plan;
@@ -42,6 +64,14 @@ static void multiply_tiles(const void *context, mw_chunk chunk) {
       continue;
     }
     int rows = (int)mw_min(tiles->rows, plan->m - row), columns = (int)mw_min(tiles->columns, plan->n - column);
+    if (has_points(plan, 3)) {
+      multiply_points(plan, 3, item, row, rows, out);
+      continue;
+    }
+    if (has_points(plan, 2)) {
+      multiply_points(plan, 2, item, row, rows, out);
+      continue;
+    }
     MW_BY_PRECISION(cblas_sgemm, cblas_dgemm)
     (CblasRowMajor, plan->a.transposed ? CblasTrans : CblasNoTrans, plan->b.transposed ? CblasTrans : CblasNoTrans,
      rows, columns, (int)plan->k, 1, entry(&plan->a, item, row, 0), (int)plan->a.row_stride,
