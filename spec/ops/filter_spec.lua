@@ -55,9 +55,17 @@ describe("filters #device", function()
   end)
 
   it("agrees at every radius", function()
-    for radius = 1, 9 do
+    for radius = 1, 13 do
       check({ 21, 6, 9 }, { radius / 4, radius / 4, radius / 4 }, "symmetric", "float32")
     end
+  end)
+
+  it("smooths pictures whose rows lie a multiple of 4 KB apart", function()
+    for _, rule in ipairs(target.small_only and {} or RULES) do
+      check({ 2, 14, 256, 2 }, { 0, 0.8, 0.5, 0 }, rule, "float64")
+      check({ 5, 1024, 3 }, { 1.5, 0.3, 0 }, rule, "float32")
+    end
+    check({ 3, 1024 }, { 0.8, 0 }, "reflect", "float32")
   end)
 
   local large = { { 5, 5, 1100, 2 }, { 300, 3, 4, 1 }, { 9, 101, 4, 1 }, { 6, 70, 140, 1 } }

@@ -13,6 +13,8 @@ enum {
   RING_BYTES = 3 << 20, /* tall strips that spill out of L2 beat short ones, whose halos come from memory again */
   MOST_ROWS = 48,
   WRITE_AHEAD = 8 * LINE,
+  CACHE_PERIOD = 4096, /* bytes between addresses that share a set of the first cache */
+  CACHE_WAYS = 8,      /* lines in a set */
 };
 
 /* Unrolled early, so that arrays of vectors become registers. */
@@ -43,7 +45,7 @@ MW_INLINE void across_vector(taps weights, const mw_real *const *in, mw_real *co
     below[i] = above[i] = v_load_some(in[i] + at, lanes);
     sum[i] = weights.at[0] * below[i];
   }
-#pragma GCC unroll 8
+#pragma GCC unroll 12
   for (int64_t k = 1; k <= weights.radius; k++) {
     EACH (i, GROUP - 1) {
       below[GROUP - 1 - i] = below[GROUP - 2 - i];
@@ -66,7 +68,7 @@ MW_INLINE void across_run(taps weights, const mw_real *const *in, mw_real *const
     across_vector(weights, in, out, mw_min(at, count - MW_LANES), MW_LANES);
 }
 
-#define UNROLLED_RADII(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#define UNROLLED_RADII(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
 
 /* Filters across rows of `count` values. `in` lists GROUP + 2 * radius rows, and `out` GROUP. */
 static void filter_across(taps weights, const mw_real *const *in, mw_real *const *out, int64_t count) {
@@ -150,6 +152,10 @@ typedef struct strip {
 static void filter_rows(const strip *s, const mw_real *plane, int64_t y, range x, mw_real *const *out) {
   const tiling *tiles = s->tiles;
   const int64_t channels = tiles->plan->channels;
+  if (tiles->plan->y.size == 1 && tiles->y.radius == 0) {
+    memcpy(out[0], plane + x.begin * channels, (x.end - x.begin) * channels * sizeof(mw_real));
+    return;
+  }
   for (int64_t i = 0; i < GROUP + 2 * tiles->y.radius; i++) {
     int64_t row = mw_filter_cell(&tiles->plan->y, y - tiles->y.radius + i);
     s->sources[i] = row == MW_NO_CELL ? s->zeros : plane + row * tiles->row_values + x.begin * channels;
@@ -188,12 +194,12 @@ static void extend_lines(const strip *s, const mw_real *plane, int64_t y, range 
 /* The input of the strip in the plane after `z`, if it lies in one piece. */
 static lookahead next_plane(const strip *s, int64_t z) {
   const tiling *tiles = s->tiles;
-  if (s->width < tiles->row_values || z + 1 == tiles->plan->z.size)
+  if ((s->width < tiles->row_values && tiles->plan->y.size > 1) || z + 1 == tiles->plan->z.size)
     return (lookahead){NULL, NULL};
-  const mw_real *plane = s->in + (z + 1) * tiles->plane_values;
+  const mw_real *plane = s->in + (z + 1) * tiles->plane_values + s->x.begin * tiles->plan->channels;
   int64_t top = mw_max(s->y.begin - tiles->y.radius, 0);
   int64_t bottom = mw_min(s->y.end + tiles->y.radius, tiles->plan->y.size);
-  return (lookahead){plane + top * tiles->row_values, plane + bottom * tiles->row_values};
+  return (lookahead){plane + top * tiles->row_values, plane + (bottom - 1) * tiles->row_values + s->width};
 }
 
 /* The input row that enters the window a group after row `y`. */
@@ -211,6 +217,7 @@ static void filter_plane(const strip *s, int64_t z, mw_real *to, int64_t stride)
   range wanted = {s->x.begin - tiles->x.radius, s->x.end + tiles->x.radius};
   range held = {mw_max(wanted.begin, 0), mw_min(wanted.end, tiles->plan->x.size)};
   lookahead ahead = next_plane(s, z);
+  const bool looks_at_rows = !ahead.next;
 
   for (int64_t y = s->y.begin; y < s->y.end; y += GROUP) {
     int64_t rows = mw_min(GROUP, s->y.end - y);
@@ -225,7 +232,7 @@ static void filter_plane(const strip *s, int64_t z, mw_real *to, int64_t stride)
     extend_lines(s, plane, y, held, (range){wanted.begin, held.begin});
     extend_lines(s, plane, y, held, (range){held.end, wanted.end});
     for (int i = 0; i < rows; i++) {
-      if (tiles->plan->z.size == 1 || s->width < tiles->row_values)
+      if (looks_at_rows)
         ahead = next_row(s, plane, y + i);
       filter_along(tiles->x, tiles->plan->channels, line_cell(s, i, s->x.begin), out[i], s->width, &ahead);
     }
@@ -371,7 +378,21 @@ static taps narrow_taps(const mw_filter_axis *axis, mw_real **space) {
   return narrow;
 }
 
-mw_status MW_CPU_KERNEL(filter)(const mw_filter_plan *plan) {
+/* Rows that lie a multiple of CACHE_PERIOD apart evict each other during the y pass. A picture with such rows is taken
+ * as a volume whose planes have one row each, so that they are read from the padded ring instead. */
+static mw_filter_plan arrange_axes(const mw_filter_plan *given) {
+  mw_filter_plan plan = *given;
+  int64_t row_bytes = plan.x.size * plan.channels * (int64_t)sizeof(mw_real);
+  if (plan.z.size == 1 && plan.z.radius == 0 && GROUP + 2 * plan.y.radius > CACHE_WAYS &&
+      row_bytes % CACHE_PERIOD == 0) {
+    plan.z = given->y;
+    plan.y = given->z;
+  }
+  return plan;
+}
+
+mw_status MW_CPU_KERNEL(filter)(const mw_filter_plan *given) {
+  const mw_filter_plan arranged = arrange_axes(given), *plan = &arranged;
   int64_t tap_count = plan->z.radius + plan->y.radius + plan->x.radius + 3;
   MW_SCRATCH mw_real *all_taps = NULL;
   MW_TRY(MW_NEW(&all_taps, tap_count));
