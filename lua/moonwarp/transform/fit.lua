@@ -103,19 +103,33 @@ local function substitute(lower, rows)
   return solved
 end
 
+---Solves with the matrix whose Cholesky factor is `lower`. Reversing both axes of an upper triangle makes it a lower one.
+---@param lower mw.Tensor [m, m]
+---@param rows mw.Tensor [m, c]
+---@return mw.Tensor
+local function solve_factored(lower, rows)
+  return substitute(lower:transpose():flip({ 0, 1 }), substitute(lower, rows):flip(0)):flip(0)
+end
+
+---The Cholesky factors of a stack that begins with `energy`, unless some centres are too close for that.
+---@param problem mw.KernelProblem
+---@param stack mw.Tensor [k, m, m]
+---@return mw.Tensor?
+local function factor(problem, stack)
+  local lowers = errors.try(ops.cholesky, stack)
+  return lowers and ops.square(lowers[0]:diagonal()):gt(100 * problem.floor):all():item() and lowers or nil
+end
+
 ---The usual route, for distinct centres. It divides the normal equations by `energy`, which takes little work.
 ---@param problem mw.KernelProblem
 ---@return mw.Tensor? amounts nil if this route will not do
 ---@return mw.Tensor? bending_rows
 local function solve_regular(problem)
-  local lower = errors.try(ops.cholesky, problem.energy)
-  if not lower or not ops.square(lower:diagonal()):gt(100 * problem.floor):all():item() then
+  local lowers = factor(problem, problem.energy:unsqueeze(0))
+  if not lowers then
     return nil
   end
-
-  -- The coupling divided by `energy`. Reversing both axes of an upper triangle makes it a lower one.
-  local q, half = #problem.coupling, substitute(lower, problem.coupling:transpose())
-  local lift = substitute(lower:transpose():flip({ 0, 1 }), half:flip(0)):flip(0)
+  local q, lift = #problem.coupling, solve_factored(lowers[0], problem.coupling:transpose())
   local function project(rows)
     local reflected = problem.reflect(problem.weights * rows)
     return reflected:slice(0, q) + matmul(lift, reflected:slice(0, 0, q))
@@ -123,7 +137,28 @@ local function solve_regular(problem)
   local system = project(problem.values)
   system:diagonal():assign(system:diagonal() + problem.bend)
   local amounts = ops.solve(system, project(problem.targets))
-  return amounts, matmul(lower:transpose(), amounts)
+  return amounts, matmul(lowers[0]:transpose(), amounts)
+end
+
+---The same for equal weights. The system is then `energy` with a stiffer diagonal, which is factored beside `energy`
+---itself, plus a term of rank q, which Woodbury's formula takes care of.
+---@param problem mw.KernelProblem
+---@return mw.Tensor? amounts nil if this route will not do
+---@return mw.Tensor? bending_rows
+local function solve_evenly_weighted(problem)
+  local stack = ops.stack({ problem.energy, problem.energy })
+  stack[1]:diagonal():assign(problem.energy:diagonal() + problem.bend / problem.weights:max():item())
+  local lowers = factor(problem, stack)
+  if not lowers then
+    return nil
+  end
+  local q, coupling, targets = #problem.coupling, problem.coupling, problem.reflect(problem.targets)
+  local lift = solve_factored(lowers[0], coupling:transpose())
+  local solved = solve_factored(lowers[1], concatenate({ lift, targets:slice(0, q) }, 1))
+  local gains, uncoupled = solved:slice(1, 0, q), solved:slice(1, q)
+  local left_over = targets:slice(0, 0, q) - matmul(coupling, uncoupled)
+  local amounts = uncoupled + matmul(gains, ops.solve(identity(q, gains) + matmul(coupling, gains), left_over))
+  return amounts, matmul(lowers[0]:transpose(), amounts)
 end
 
 ---The route for any centres and weights: a ridge regression in the eigenvectors of `energy` that have an effect.
@@ -172,7 +207,9 @@ local function fit_kernel_part(centres, basis, targets, weights, bend)
   }
 
   local amounts, bending_rows
-  if is_settled(problem) then
+  if not weights:is_tracked() and weights:min():item() == weights:max():item() then
+    amounts, bending_rows = solve_evenly_weighted(problem)
+  elseif is_settled(problem) then
     amounts, bending_rows = solve_regular(problem)
   else
     -- Many splines may fit equally well. A trace of stiffness picks the one that bends least.
