@@ -113,6 +113,13 @@ typedef struct packer {
   uint8_t tables[ISAL_DEF_LVL1_DEFAULT], plain[BLOCK_BYTES];
 } packer;
 
+/* The output ends on a whole byte, so that more can follow. */
+static bool pack(struct isal_zstream *stream, int64_t bytes, uint16_t flush) {
+  stream->avail_in = (uint32_t)bytes;
+  stream->flush = flush;
+  return isal_deflate(stream) == COMP_OK && stream->avail_in == 0 && stream->avail_out > 0;
+}
+
 static void fill_block(mw_items items, bool gzip, packer *own, block *out) {
   uint8_t *plain = gzip ? own->plain : out->bytes;
   mw_copy_items(plain, items.width, items.first, items.step, items.count, items.width);
@@ -121,16 +128,19 @@ static void fill_block(mw_items items, bool gzip, packer *own, block *out) {
     return;
 
   struct isal_zstream *stream = &own->stream;
-  isal_deflate_stateless_init(stream);
+  isal_deflate_init(stream);
   stream->level = 1;
   stream->level_buf = own->tables;
   stream->level_buf_size = sizeof own->tables;
-  stream->flush = FULL_FLUSH; /* ends on a whole byte, so that the next block can follow */
   stream->next_in = plain;
-  stream->avail_in = (uint32_t)out->plain_length;
   stream->next_out = out->bytes;
   stream->avail_out = sizeof out->bytes;
-  out->length = isal_deflate_stateless(stream) == COMP_OK ? (int64_t)stream->total_out : -1;
+
+  /* At the start of a stream, ISA-L's fast loop hashes the stream's address in place of some bytes, so that its output
+   * varies from run to run. A few bytes on their own go through its plain loop. */
+  int64_t lead = mw_min(out->plain_length, 4);
+  bool is_packed = pack(stream, lead, SYNC_FLUSH) && pack(stream, out->plain_length - lead, FULL_FLUSH);
+  out->length = is_packed ? (int64_t)stream->total_out : -1;
   out->checksum = crc32_gzip_refl(0, plain, out->plain_length);
 }
 

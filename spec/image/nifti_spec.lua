@@ -1,3 +1,4 @@
+local C = require("moonwarp.c")
 local files = require("spec.support.files")
 local mw = require("moonwarp")
 local shell = require("spec.support.shell")
@@ -156,6 +157,19 @@ describe("NIfTI", function()
     local sheared = { { 1, 0.5, 0, 0 }, { 0, 1, 0, 0 }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
     assert.matches("sheared", files.warnings(mw.image.write, at("a.nii"), mw.image.new(SIX, { affine = sheared })), nil)
     assert.close(sheared, select(2, files.warnings(read, at("a.nii"))).affine)
+  end)
+
+  it("is gzipped to the same bytes wherever in memory the packer lies #unsanitized", function()
+    local noise = mw.randint(0, 16, { 1, 256, 1 }):astype("uint8")
+    noise[":, 100:130"] = noise[":, 2:32"] -- a repeat that is found or not, as the third byte is hashed
+    local image, spacers, outcomes = mw.image.new(noise), {}, {}
+    for i = 1, 1500 do
+      mw.image.write(at("a.nii.gz"), image)
+      outcomes[shell.read(at("a.nii.gz"))] = true
+      C.mw_memory_trim()
+      spacers[i] = mw.zeros({ 2 ^ 14 }) -- takes the start of the packer's place
+    end
+    assert.is_nil(next(outcomes, (next(outcomes))))
   end)
 
   it("is gzipped to the same bytes on any number of threads, which gzip unpacks", function()

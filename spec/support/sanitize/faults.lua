@@ -14,7 +14,7 @@ ffi.cdef("int64_t spec_refuse_allocations(int64_t first, bool lasting);")
 local refuse = emulated and emulated.refuse_allocations or C.spec_refuse_allocations
 local most = tonumber(arg[2]) or math.huge
 
----The name and size of everything in a folder. gzip can pack equal bytes into different sizes.
+---The name and size of everything in a folder.
 local function listing(folder)
   local entries = {}
   for name in lfs.dir(folder) do
@@ -22,7 +22,6 @@ local function listing(folder)
     if name ~= "." and name ~= ".." then
       local is_folder = lfs.symlinkattributes(path, "mode") == "directory"
       local size = lfs.symlinkattributes(path, "size")
-      size = name:find("%.gz$") and size > 0 and "packed" or size
       entries[#entries + 1] = name .. " " .. (is_folder and listing(path) or size)
     end
   end
