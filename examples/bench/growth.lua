@@ -111,7 +111,9 @@ for _, pipeline in ipairs(PIPELINES) do
     local size = usual * tonumber(arg[2])
     local work = prepare(size)
     mw.trim_memory()
-    assert(assert(io.open("/proc/self/clear_refs", "w")):write("5")):close() -- the peak starts anew
+    local reset_peak = assert(io.open("/proc/self/clear_refs", "w"))
+    reset_peak:write("5")
+    reset_peak:close()
     local start = os.clock()
     work()
     local seconds, status = os.clock() - start, assert(io.open("/proc/self/status")):read("*a")

@@ -6,6 +6,9 @@
 
 MW_BEGIN_API
 
+/* The most entries of an .npz or HDF5 file, and the longest name of one. Writers keep to them too. */
+enum { MW_MOST_ENTRIES = 1 << 21, MW_MOST_ENTRY_NAME_BYTES = 1024 };
+
 /** A whole text file in UTF-8, as uint8 [bytes]. It may be stored as UTF-8, UTF-16 with its mark, or Windows-1252. */
 mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out);
 

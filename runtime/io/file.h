@@ -6,9 +6,6 @@
 
 #include <limits.h>
 
-/* The most entries of an .npz or HDF5 file, and the longest name of one. Writers keep to them too. */
-enum { MW_MOST_ENTRIES = 1 << 21, MW_MOST_ENTRY_NAME_BYTES = 1024 };
-
 /* In any letter case. */
 bool mw_ends_with(const char *path, const char *ending);
 

@@ -55,6 +55,16 @@ describe("a file past a limit #unsanitized", function()
     end
   end)
 
+  it("is not written from a little that stands for too much", function()
+    local shared = {}
+    for _ = 1, 60 do
+      shared = { a = shared, b = shared }
+    end
+    assert.raises("limit of 2097152 entries", mw.save, at("shared.h5"), shared)
+    local hollow = { properties = { thing = { none = mw.zeros({ 2 ^ 40, 0 }) } } }
+    assert.raises("rows without values", mw.mesh.new, { { 0, 0, 0 } }, nil, hollow)
+  end)
+
   it("is refused for the header or size of an image", function()
     refuses("mw.image.read", enormous("line.nrrd", "NRRD0004\n#"), "limit of 4 MB")
     refuses("mw.image.read", enormous("line.mha", "NDims = 2\nComment = "), "limit of 4 MB")

@@ -382,6 +382,17 @@ describe("a library", function()
     assert.close(filled():register(scene).scores, replaced.scores:slice(0, 0, -1))
   end)
 
+  it("names the file whose options or clouds are impossible", function()
+    local path = folder .. "/changed.npz"
+    for entry, value in pairs({ ["options/balance"] = 1e252, ["0/cloud"] = { 1, 2, 3 } }) do
+      mw.tps.library():add("a", demonstrations[1].cloud):save(path)
+      local entries = mw.load(path)
+      entries[entry] = value
+      mw.save(path, entries)
+      assert.raises("cannot read " .. path, mw.tps.read_library, path)
+    end
+  end)
+
   it("refuses a file of a newer version, or with an entry missing", function()
     local path = folder .. "/changed.npz"
     mw.tps.library():add("a", demonstrations[1].cloud):save(path)

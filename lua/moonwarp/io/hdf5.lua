@@ -99,6 +99,8 @@ end
 local function flatten(flat, prefix, group, depth)
   if depth > DEEPEST then
     errors.raise("save: the tables are nested more than %d deep, or one holds itself", DEEPEST)
+  elseif #flat.names > C.MW_MOST_ENTRIES then -- tables that share tables multiply
+    errors.raise("save: the tables have more than the limit of %d entries", C.MW_MOST_ENTRIES)
   end
   local keys = {}
   for key in each(group) do

@@ -125,6 +125,27 @@ local function read_any(path)
 end
 
 ---@param fn string
+---@param new fun(options: table): any
+---@param options table
+---@param list mw.RecordedDemonstration[]
+---@param thinning table the options of `add`
+---@return any
+local function fill(fn, new, options, list, thinning)
+  local loaded = new(options)
+  for _, demonstration in ipairs(list) do
+    if loaded.holds_next and not loaded:holds_next() then
+      loaded:add(demonstration.name)
+    else
+      for name, trajectory in each(demonstration.trajectories) do
+        demonstration.trajectories[name] = convert.tensor(fn, name, trajectory):to(loaded.device)
+      end
+      loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, thinning)
+    end
+  end
+  return loaded
+end
+
+---@param fn string
 ---@param new fun(options: table): any makes the empty library
 ---@param path string
 ---@param opts? mw.LibraryOptions|mw.CloudOptions
@@ -142,18 +163,7 @@ local function read(fn, new, path, opts)
       options[key] = value
     end
   end
-  local loaded = new(options)
-  for _, demonstration in ipairs(list) do
-    if loaded.holds_next and not loaded:holds_next() then
-      loaded:add(demonstration.name)
-    else
-      for name, trajectory in each(demonstration.trajectories) do
-        demonstration.trajectories[name] = convert.tensor(fn, name, trajectory):to(loaded.device)
-      end
-      loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, thinning)
-    end
-  end
-  return loaded
+  return errors.explain("cannot read " .. errors.printable(path), fill, fn, new, options, list, thinning)
 end
 
 ---Reads a library: one that `library:save` wrote, an `.npz` with the entries `cloud_NAME`, `left_NAME` and so on, or an

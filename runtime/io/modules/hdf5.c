@@ -1,5 +1,6 @@
 /* HDF5, with h5py's conventions for booleans and complex numbers. No other file and no filter plug-in is ever opened.
  */
+#include "binding/files.h"
 #include "io/gzip.h"
 #include "io/module.h"
 

@@ -57,6 +57,8 @@ mw_status mw_geometry_add(mw_geometry *geometry, const char *element, const char
   if (values->shape.rank < 1 || values->shape.rank > 2 || mw_is_complex(values->dtype))
     return mw_fail(MW_ERR_SHAPE, "%s must be real, and [rows] or [rows, k], got %s %s", shown.text,
                    mw_dtype_name(values->dtype), mw_shape_text(&values->shape).text);
+  if (values->shape.size[0] > 0 && mw_count(values) == 0)
+    return mw_fail(MW_ERR_SHAPE, "%s %s has rows without values", shown.text, mw_shape_text(&values->shape).text);
 
   MW_OWNED mw_tensor *host_values = NULL, *host_sizes = NULL;
   mw_dtype dtype = values->dtype == MW_BOOL ? MW_UINT8 : values->dtype;
