@@ -58,7 +58,7 @@ parsers.npz = {
 parsers.subscript = {
   is_lua = true,
   read = function(key)
-    return mw.zeros({ 3, 4, 5 })[key]:sum()
+    return mw.zeros({ 3, 4, 5 })[{ key }]:sum()
   end,
   seeds = function()
     return { "1:3, ::2", "..., -1", "0, 1, 2", "::-1" }
