@@ -1,0 +1,96 @@
+-- What a release stored opens in every later one. The files in files/ were written by the release that brought each
+-- format, from the values that stand here, and are never changed.
+local files = require("spec.support.files")
+local mw = require("moonwarp")
+local shell = require("spec.support.shell")
+
+local STORED = "spec/promises/files/"
+
+describe("a stored file", function()
+  local at = files.scratch(before_each, after_each)
+
+  local function copy_of(name)
+    assert.equal(0, shell.run(("cp -r %s %s"):format(STORED .. name, at(name))).status)
+    return at(name)
+  end
+
+  local function with_label(name, label)
+    local entries = mw.load(STORED .. name)
+    entries.moonwarp = mw.tensor({ label:byte(1, -1) }, { dtype = "uint8" })
+    mw.save(at(name), entries)
+    return at(name)
+  end
+
+  local function rewrite(path, old, new)
+    local text, count = shell.read(path):gsub(old, new)
+    assert.equal(1, count)
+    shell.write(path, text)
+  end
+
+  it("of transform 1 has a step of each kind", function()
+    local t = mw.transform.read(STORED .. "transform-1.npz")
+    local x, y = 2 * 0.5 + 1, 1.5 - 1 -- a linear map of (0.5, 1.5)
+    local kernel = 4 * (x ^ 2 + y ^ 2) * math.log(math.sqrt(x ^ 2 + y ^ 2))
+    x, y = x + 0.25 + 0.01 * kernel, y - 0.02 * kernel -- a spline with one centre, at the origin
+    x, y = x + 0.5, y - 0.25 -- a constant field
+    x, y = x / 4, y / 4 -- the inverse of a spline that only scales
+    assert.close({ x, y }, t:apply({ 0.5, 1.5 }), 1e-8)
+    assert.equal("pixels", t.space)
+    assert.close(mw.broadcast_to({ -0.5, 0.25 }, { 2, 2, 2 }), t.steps[3].inverse_displacements.data)
+
+    local newer = with_label("transform-1.npz", "transform 999")
+    assert.raises("is in version 999 of the transform format", mw.transform.read, newer)
+  end)
+
+  it("of library 1 has its demonstrations and options", function()
+    local library = mw.tps.read_library(STORED .. "library-1.npz")
+    assert.same({ "square", "nœud" }, library:names())
+    local cloud, trajectories = library:get("nœud")
+    assert.close({ { 0, 0, 0 }, { 3, 0, 0 }, { 0, 2, 0 }, { 0, 0, 1 }, { 3, 2, 1 } }, cloud)
+    assert.close({ { 1, 1, 1 }, { 2, 1, 0 } }, trajectories.left)
+    assert.close(mw.eye(4):unsqueeze(0), trajectories.poses)
+
+    local rebuilt = mw.tps.library({ preset = "lfd", iterations = 3, bend = { 0.5, 0.25 } })
+    rebuilt:add("square", (library:get("square"))):add("nœud", cloud)
+    assert.close(rebuilt:register(cloud ^ 2).scores, library:register(cloud ^ 2).scores)
+
+    local newer = with_label("library-1.npz", "library 999")
+    assert.raises("is in version 999 of the library format", mw.tps.read_library, newer)
+  end)
+
+  it("of registration 1 carries points both ways, for images and for clouds", function()
+    local study = copy_of("study-1")
+    for _, name in ipairs({ "images", "clouds" }) do
+      local folder = study .. "/out/" .. name
+      local r = mw.read_registration(folder)
+      assert.equal("ok", r.report.status)
+      assert.close({ 11, 12 }, r:to_fixed({ 13, 11 }), 0.2) -- the moving inputs are shifted by (2, -1)
+      assert.close({ 13, 11 }, r:to_moving({ 11, 12 }), 0.2)
+
+      rewrite(folder .. "/report.json", "registration 1", "registration 999")
+      assert.raises("is in version 999 of the registration format", mw.read_registration, folder)
+    end
+  end)
+
+  it("of job 1 is taken for finished by a batch", function()
+    local study = copy_of("study-1")
+    local function batch()
+      return shell.moonwarp("batch", study .. "/jobs.csv", "-o", study .. "/out")
+    end
+    assert.matches("; 0 ran now", batch().out, 1, true)
+
+    rewrite(study .. "/out/clouds/report.json", '"version": ?1', '"version":999')
+    local refusal = batch()
+    assert.equal(1, refusal.status)
+    assert.matches("version 999 of the job format", refusal.err, 1, true)
+  end)
+
+  it("with our mark for pictures is still in pixels", function()
+    for _, ending in ipairs({ "nii", "nrrd", "mha" }) do
+      local picture = mw.image.read(STORED .. "pixels." .. ending)
+      assert.equal("pixels", picture.space)
+      assert.close({ { { 1 }, { 2 }, { 3 } }, { { 4 }, { 5 }, { 6 } } }, picture.data)
+      assert.close({ 2, 1 }, picture:to_world({ 2, 1 }))
+    end
+  end)
+end)

@@ -1,0 +1,78 @@
+-- The public interface as it is now, as a sorted list of lines.
+local C = require("moonwarp.c")
+local catalogue = require("moonwarp.help.catalogue")
+local ffi = require("ffi")
+local shell = require("spec.support.shell")
+
+---Names, fields and option keys, and the place of each argument.
+local function add_lua(lines)
+  for _, name in ipairs(catalogue.names()) do
+    lines["lua " .. name] = true
+  end
+  for _, entry in ipairs(catalogue.entries) do
+    for place, parameter in ipairs(entry.same_as and {} or entry.params) do
+      lines[("lua %s takes %s as argument %d"):format(entry.name, parameter.name, place)] = true
+    end
+  end
+end
+
+local function add_flags(lines, command, help)
+  for flag, choices in help:gmatch("[%s%[](%-%-?%a[%w-]*) ?(%S*)") do
+    lines[command .. " " .. flag] = true
+    for choice in (choices:match("^{(.-)}") or ""):gmatch("[^,]+") do
+      lines[("%s %s %s"):format(command, flag, choice)] = true
+    end
+  end
+end
+
+local function add_commands(lines)
+  local help = shell.moonwarp("--help").out
+  add_flags(lines, "moonwarp", help)
+  for name in help:match("Commands:(.*)"):gmatch("\n  (%a+)") do
+    for line in shell.moonwarp(name, "--help").out:gmatch("\n +(%-[^\n]*)") do
+      add_flags(lines, "moonwarp " .. name, " " .. line:gsub("  .*", ""))
+    end
+  end
+end
+
+---"const char *path, int64_t sizes[3]" gives "const char *, int64_t [3]".
+local function without_names(parameters)
+  local types = {}
+  for parameter in parameters:gsub("%b()", "()"):gmatch("%s*([^,]+)") do
+    types[#types + 1] = parameter == "void" and parameter or parameter:gsub(" ?[%w_]+$", ""):gsub("[%w_]+%[", "[", 1)
+  end
+  return table.concat(types, ", ")
+end
+
+---The exported functions with their types, the values of constants, and the places of fields.
+local function add_c(lines)
+  local headers = shell.run("cat runtime/include/moonwarp/*.h").out:gsub("/%*.-%*/", ""):gsub("\n#[^\n]*", "")
+  headers = headers:gsub("MW_%u+_API", ";"):gsub("%s+", " ")
+  for result, name, parameters in headers:gsub("%b{}", ""):gmatch(" ([%w_][%w_ ]*%*?)%f[%w_](mw_[%w_]+)(%b());") do
+    if pcall(function()
+      return C[name]
+    end) then
+      lines[("c %s%s(%s)"):format(result, name, without_names(parameters:sub(2, -2)))] = true
+    end
+  end
+  for body in headers:gmatch("enum (%b{})") do
+    for name in body:gmatch("[{,] ?(MW_[%w_]+)") do
+      lines[("c %s = %d"):format(name, tonumber(C[name]))] = true
+    end
+  end
+  for body, struct in headers:gmatch("typedef struct [%w_]+ (%b{}) ([%w_]+);") do
+    for field in body:gsub("%b[]", ""):gmatch("([%w_]+)[;,]") do
+      lines[("c %s.%s at byte %d"):format(struct, field, ffi.offsetof(struct, field))] = true
+    end
+  end
+end
+
+local found, lines = {}, {}
+add_lua(found)
+add_commands(found)
+add_c(found)
+for line in pairs(found) do
+  lines[#lines + 1] = line
+end
+table.sort(lines)
+return lines
