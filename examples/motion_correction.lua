@@ -48,9 +48,8 @@ local function correct(number)
   if number == reference_number then
     return volume.data:astype("float32"), { 0, 0, 0, 0, 0, 0 }
   end
-  -- A head moves little in a coil, so there is no search for a start. Mutual information samples between the voxels;
-  -- the other metrics are drawn away from small motion, because interpolation smooths the noise.
-  local registration = mw.register(reference, volume, { stages = { mw.image.stages.rigid({ metric = "mi" }) } })
+  -- A head moves little in a coil, so there is no search for a start.
+  local registration = mw.register(reference, volume, { stages = { mw.image.stages.rigid() } })
   if registration.report.status ~= "ok" then
     io.stderr:write(("volume %d: %s\n"):format(number, table.concat(registration.report.notes, " ")))
   end
@@ -80,11 +79,16 @@ local lines = { table.concat(COLUMNS, "\t") }
 for i, row in ipairs(mw.concatenate({ motion, displacement:unsqueeze(1) }, 1):totable()) do
   lines[i + 1] = ("%.6f\t"):rep(#row):format(unpack(row)):sub(1, -2)
 end
+
+-- The table comes last, and in one step, so a folder that has it is whole.
+local table_path = folder .. "/motion.tsv"
 assert(os.execute(("mkdir -p -- '%s'"):format(folder:gsub("'", "'\\''"))))
+os.remove(table_path)
 mw.image.write(folder .. "/corrected.nii.gz", series:with_data(mw.concatenate(all_volumes)))
-local file = assert(io.open(folder .. "/motion.tsv", "w"))
+local file = assert(io.open(table_path .. ".part", "w"))
 assert(file:write(table.concat(lines, "\n"), "\n"))
 assert(file:close())
+assert(os.rename(table_path .. ".part", table_path))
 
 local summary = "%d volumes; framewise displacement %.2f mm on average, and at most %.2f mm, before volume %d"
 print(summary:format(count, displacement:mean():item(), displacement:max():item(), displacement:argmax():item()))

@@ -1,4 +1,5 @@
 local array = require("spec.support.array")
+local cohorts = require("spec.support.cohorts")
 local mw = require("moonwarp")
 local shell = require("spec.support.shell")
 local target = require("spec.support.target")
@@ -262,6 +263,32 @@ describe("registering images", function()
     local r = mw.register(fixed, fixed:with_data(mw.rand(fixed.data.shape)), { transform = "affine" })
     assert.equal("failed", r.report.status)
     assert.matches("no better than by chance", table.concat(r.report.notes))
+  end)
+
+  it("gives a failed result, not an error, when a stage leads the images apart", function()
+    local fixed, moving = pair(2, wave)
+    local astray = {
+      name = "astray",
+      run = function(job)
+        job.transform = mw.transform.linear({ { 1, 0, 900 }, { 0, 1, 0 } })
+      end,
+    }
+    for _, name in ipairs({ "rigid", "deformable" }) do
+      local report = mw.register(fixed, moving, { stages = { astray, mw.image.stages[name]() } }).report
+      assert.same({ "failed", 0 }, { report.status, report.similarity.after.overlap })
+      assert.matches("no longer overlapped", report.notes[1])
+    end
+  end)
+
+  it("is not drawn away from a small motion by noise", function()
+    local series = cohorts.series({ { 0, 0, 0, 0, 0, 0 }, { 0.1, 0.2, -0.1, 0, 0, 0 } })
+    local fixed, moving = series:with_data(series.data[0]), series:with_data(series.data[1])
+    local points = 60 * (mw.rand({ 100, 3 }, DOUBLE) - 0.5)
+    for _, metric in ipairs({ "mi", "lncc", "ssd" }) do
+      local r = mw.register(fixed, moving, { stages = { mw.image.stages.rigid({ metric = metric }) } })
+      local miss = mw.landmark_error(r:to_moving(points), points + { 0.1, 0.2, -0.1 })
+      assert.is_true(miss < (metric == "lncc" and 0.3 or 0.1), ("%s: %g"):format(metric, miss)) -- a voxel is 3
+    end
   end)
 
   it("names what is wrong with its input", function()

@@ -83,7 +83,9 @@ function images.run(fixed, moving, opts)
     list = {}
   end
   for _, stage in ipairs(list) do
-    job:run(stage, STAGES_SHARE * pipeline.share(stage) / total)
+    if not job:run(stage, STAGES_SHARE * pipeline.share(stage) / total) then
+      break
+    end
   end
   progress.update("checking", STAGES_SHARE)
   local outcome = assess.finish(job)

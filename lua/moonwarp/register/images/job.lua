@@ -26,6 +26,7 @@ local job_module = {}
 ---@field options mw.RegistrationOptions
 ---@field transform mw.Transform|mw.LinearTransform from fixed points to moving ones
 ---@field landmarks? mw.LandmarkPairs
+---@field _first mw.Transform|mw.LinearTransform what `transform` was before any stage
 ---@field _done number the share of the job that is over
 ---@field _stage { name: string, share: number }
 local Job = {}
@@ -34,6 +35,8 @@ local Job = {}
 local FIXED_VOXEL_BYTES, MOVING_VOXEL_BYTES = { deformable = 80, linear = 30 }, 16
 
 local FIELD_SAMPLES = 2000
+
+local NO_OVERLAP = "the images, or their masks, do not overlap under the starting transform"
 
 ---@param fixed mw.Image
 ---@param moving mw.Image
@@ -127,6 +130,7 @@ function job_module.new(fixed, moving, options, report)
     initial = initial.kind == "field" and with_linear_part(initial --[[@as mw.Field]]) or initial
     job.transform = chain.simplest({ initial, job.transform })
   end
+  job._first = job.transform
   return job
 end
 
@@ -158,13 +162,22 @@ function Job:note(status, format, ...)
   reports.note(self.report, status, format, ...)
 end
 
+---Images that lie apart from the start are the user's mistake. If a stage has led them apart, the result has failed.
 ---@param stage mw.Stage
 ---@param share number of the whole job
+---@return boolean # whether another stage can follow
 function Job:run(stage, share)
   self._stage = { name = stage.name, share = share }
   self:advance(0)
-  ops.scope(stages.run, stage, self)
+  local ok, problem = pcall(ops.scope, stages.run, stage, self)
+  if not ok then
+    if rawequal(self.transform, self._first) or not tostring(problem):find(NO_OVERLAP, 1, true) then
+      error(problem, 0)
+    end
+    self:note("failed", "The registration drifted until the images no longer overlapped, and was stopped.")
+  end
   self._done = self._done + share
+  return ok
 end
 
 ---@param done number the share of the running stage that is over
@@ -235,7 +248,7 @@ function job_module.overlap(level, displacement)
   both = level.fixed.mask and both * level.fixed.mask or both
   local weight = both * ops.box_filter(both, 3):square():square()
   if weight:sum():item() < 1e-3 then
-    errors.raise("register: the images, or their masks, do not overlap under the starting transform")
+    errors.raise("register: %s", NO_OVERLAP)
   end
   return weight
 end

@@ -20,10 +20,10 @@ local COARSEST_CELLS = { [2] = 32, [3] = 24 }
 
 local DEFAULTS = { metric = args.NONE, most_voxels = 2e6, iterations = 60 }
 
----At most about `most` points, one somewhere in each cell of a grid over the image. Points between the voxels keep
----interpolation from favouring whole shifts.
+---At most about `most` points, one somewhere in each cell of a grid over the image. Interpolation smooths noise
+---most halfway between voxels, so a comparison at the voxels themselves would favour some shifts over others.
 ---@param size integer[]
----@param most integer
+---@param most number
 ---@return mw.Tensor # float32 [cells..., d] on the CPU
 local function scattered(size, most)
   local d, lengths = #size, ops.tensor(size) - 1

@@ -12,7 +12,7 @@ local metrics = {}
 
 ---@class mw.MetricKind
 ---@field features? fun(data: mw.Tensor): mw.Tensor what is compared in place of the values; both images must share a grid
----@field samples? integer a linear stage may compare this many scattered points in place of the voxels
+---@field samples? number a linear stage compares points between the voxels, at most this many, in place of the voxels
 ---@field most_voxels? integer levels larger than this are left out
 ---@field loss fun(fixed: mw.Tensor, weight: mw.Tensor): fun(warped: mw.Tensor): mw.Tensor
 
@@ -109,7 +109,7 @@ end
 
 ---@type table<string, mw.MetricKind>
 local KINDS = {
-  ssd = { loss = squared_differences },
+  ssd = { loss = squared_differences, samples = math.huge },
 
   mind = {
     loss = squared_differences,
@@ -120,6 +120,7 @@ local KINDS = {
   },
 
   lncc = {
+    samples = math.huge,
     loss = function(fixed, weight)
       local correlation, total = metrics.local_correlation(fixed, weight), weight:sum()
       return function(warped)
