@@ -1,5 +1,7 @@
 local cohorts = require("spec.support.cohorts")
+local mishaps = require("spec.support.mishaps")
 local mw = require("moonwarp")
+local new_study = require("spec.support.study")
 local shell = require("spec.support.shell")
 
 local COUNT, SPACING = 3, 1.4
@@ -91,5 +93,47 @@ describe("a template", function()
       assert.equal(1, result.status)
       assert.matches(case[2], result.err, 1, true)
     end
+  end)
+end)
+
+describe("the folder of a template #unsanitized", function()
+  local study, earlier
+
+  local function build(images, before)
+    return study:shell(("%s moonwarp template --transform rigid -o out %s"):format(before or "", images))
+  end
+
+  lazy_setup(function()
+    study = new_study()
+    mishaps.prepare(study)
+    study:shell("mkdir sub elsewhere; cp m.nii sub/...nii")
+    assert.equal(0, build("f.nii m.nii").status)
+    earlier = study:contents("out")
+  end)
+
+  lazy_teardown(function()
+    study:remove()
+  end)
+
+  it("stays whole when a later run is killed or fills the disk, and is then replaced", function()
+    local AFTER_FIRST_SUBJECT = 60
+    for fault, status in pairs({ kill = 137, full = 1 }) do
+      assert.equal(status, build("f.nii sub/../sub/...nii", mishaps.fault(fault, AFTER_FIRST_SUBJECT)).status)
+      assert.matches("report.json", study:shell("ls out/.unfinished-template/*").out)
+      local now = study:contents("out")
+      for path, expected in pairs(earlier) do
+        assert.same(expected, now[path], path)
+      end
+      assert.equal("f\nm\n", study:shell("ls out/subjects").out)
+    end
+    assert.matches("do not go with the new template: m\n$", build("f.nii sub/../sub/...nii").err)
+    assert.equal("f\nm\nsub\n", study:shell("ls -A out/subjects").out)
+    assert.equal("", study:shell("find out -name '.*'").out)
+  end)
+
+  it("follows no link in place of a subject's folder", function()
+    study:shell("rm -r out/subjects/f; ln -s ../../elsewhere out/subjects/f")
+    assert.matches("out/subjects/f is a link", build("f.nii m.nii").err)
+    assert.equal("", study:shell("ls -A elsewhere").out)
   end)
 end)

@@ -2,6 +2,7 @@
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
+local folders = require("moonwarp.io.folder")
 local request = require("moonwarp.request")
 local system = require("moonwarp.io.system")
 local tables = require("moonwarp.tables")
@@ -298,12 +299,7 @@ function jobs.check(batch, row)
       problems[#problems + 1] = problem
     end
   end
-  local existing = has_good_name and system.stat(flags.output, true)
-  if existing and existing.kind ~= "folder" then
-    local problem = "%s is a %s, but the results need a folder of their own"
-    problems[#problems + 1] =
-      problem:format(errors.printable(flags.output), existing.kind == "link" and "link" or "file")
-  end
+  problems[#problems + 1] = has_good_name and folders.own_folder_problem(flags.output) or nil
   row.is_checked, row.flags = true, #problems == 0 and flags or nil
 end
 

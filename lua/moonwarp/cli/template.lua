@@ -13,10 +13,14 @@ local progress = require("moonwarp.progress")
 local register_options = require("moonwarp.register.options")
 local request = require("moonwarp.request")
 local slices = require("moonwarp.draw.slices")
+local system = require("moonwarp.io.system")
 local values = require("moonwarp.cluster.values")
 
 local FORMAT = { kind = "template", version = 1 }
 local TEMPLATE, LINEAR_AVERAGE, OVERVIEW = "template.nii.gz", "linear_average.nii.gz", "overview.png"
+
+-- All results wait in this folder of DIR until the last is written. The template's has a name that no subject's can have.
+local WAITING, WAITING_TEMPLATE = ".unfinished-template", ".template"
 
 ---@param parser any
 local function declare(parser)
@@ -75,6 +79,25 @@ local function subject_folder(flags, name)
   return ("%s/subjects/%s"):format(flags.output, name)
 end
 
+---@param flags table
+---@param name string
+---@return string
+local function waiting_folder(flags, name)
+  return ("%s/%s/%s"):format(flags.output, WAITING, name)
+end
+
+---Removes the folder where results wait, with all that a stopped run has left in it.
+---@param flags table
+local function remove_waiting(flags)
+  local path = flags.output .. "/" .. WAITING
+  local facts = system.stat(path, true)
+  for _, name in ipairs(facts and facts.kind == "folder" and system.list(path) or {}) do
+    folders.remove_leftovers(path .. "/" .. name)
+    system.remove_flat(path .. "/" .. name)
+  end
+  os.remove(path)
+end
+
 ---Refuses, before the long work, a folder that cannot be written or in which an input would be replaced.
 ---@param flags table
 ---@param names string[]
@@ -87,9 +110,17 @@ local function prepare_output(flags, names)
       or nil
   end
   for _, name in ipairs(names) do
-    folder.check_output(subject_folder(flags, name), request.IMAGE_FILES, among_results)
+    local path = subject_folder(flags, name)
+    local problem = folders.own_folder_problem(flags.output .. "/subjects") or folders.own_folder_problem(path)
+    if problem then
+      errors.raise("%s", problem)
+    end
+    folder.check_output(path, request.IMAGE_FILES, among_results)
   end
-  files.make_folder(flags.output .. "/subjects")
+  remove_waiting(flags)
+  for _, name in ipairs(names) do
+    files.make_folder(waiting_folder(flags, name))
+  end
 end
 
 ---@param flags table
@@ -107,7 +138,29 @@ local function write(flags, built)
     drawing.title = ("Template of %d images: %s"):format(#flags.images, built.report.status)
     files.write(path, figure.render(drawing, canvas.new({})))
   end
-  folders.write(flags.output, FORMAT, writers, built.report)
+  folders.write(waiting_folder(flags, WAITING_TEMPLATE), FORMAT, writers, built.report)
+end
+
+---An earlier template goes first and the new one comes last, so that none ever lies beside another's subjects.
+---@param flags table
+---@param names string[]
+local function publish(flags, names)
+  local is_new, others = {}, {}
+  folders.remove(flags.output)
+  for _, name in ipairs(names) do
+    folders.move(waiting_folder(flags, name), subject_folder(flags, name))
+    is_new[name] = true
+  end
+  folders.move(waiting_folder(flags, WAITING_TEMPLATE), flags.output)
+  remove_waiting(flags)
+
+  for _, name in ipairs(system.list(flags.output .. "/subjects")) do
+    local is_other = not is_new[name] and files.exists(subject_folder(flags, name) .. "/" .. folders.REPORT)
+    others[#others + 1] = is_other and errors.printable(name) or nil
+  end
+  if #others > 0 then
+    errors.warn("these results in subjects/ do not go with the new template: %s", table.concat(others, ", "))
+  end
 end
 
 ---@param flags table
@@ -122,8 +175,7 @@ local function run(flags)
     spacing = flags.spacing,
     device = flags.device,
     on_subject = function(index, registration, scan)
-      os.remove(flags.output .. "/" .. folders.REPORT) -- an earlier template no longer goes with its subjects
-      folder.write(registration, subject_folder(flags, names[index]), false, request.image_writers(registration, scan))
+      folder.write(registration, waiting_folder(flags, names[index]), false, request.image_writers(registration, scan))
     end,
   })
   progress.stop()
@@ -134,6 +186,7 @@ local function run(flags)
       subject.name, subject.path = names[index], flags.images[index]
     end
     write(flags, built)
+    publish(flags, names)
     for _, note in ipairs(report.notes) do
       errors.warn("%s", note)
     end

@@ -142,6 +142,39 @@ function folder.write(path, format, writers, report, job)
   write_together(path, writers, job ~= nil)
 end
 
+---Removes the result that a folder holds, if any. Its report goes first.
+---@param path string
+function folder.remove(path)
+  local names = earlier_files(path)
+  os.remove(path .. "/" .. REPORT)
+  for _, name in ipairs(names) do
+    os.remove(path .. "/" .. name)
+  end
+end
+
+---Moves a finished result to another folder of the same disk, in place of the one that may be there.
+---@param from string
+---@param to string
+function folder.move(from, to)
+  folder.remove(to)
+  files.make_folder(to)
+  for _, name in ipairs(earlier_files(from)) do
+    files.move(from .. "/" .. name, to .. "/" .. name)
+  end
+  os.remove(from)
+end
+
+---Why a result that is named after the user's data cannot go to `path`. A link could lead anywhere.
+---@param path string
+---@return string? problem
+function folder.own_folder_problem(path)
+  local existing = system.stat(path, true)
+  if existing and existing.kind ~= "folder" then
+    local problem = "%s is a %s, but the results need a folder of their own"
+    return problem:format(errors.printable(path), existing.kind == "link" and "link" or "file")
+  end
+end
+
 ---The report that `folder.write` was given.
 ---@param path string
 ---@param format mw.Format
