@@ -41,6 +41,15 @@ function progress.stop()
   bar = nil
 end
 
+---@param seconds number
+---@return string
+local function duration(seconds)
+  if seconds > 2 * 3600 then
+    return ("%.1f h"):format(seconds / 3600)
+  end
+  return seconds > 120 and ("%.0f min"):format(seconds / 60) or ("%.0f s"):format(math.ceil(seconds))
+end
+
 ---Cheap enough to call on every iteration.
 ---@param stage string
 ---@param done number the share of the whole job's time that is over, from 0 to 1
@@ -51,7 +60,7 @@ function progress.update(stage, done)
   local now = C.mw_clock()
   bar.drawn, bar.is_seen, done = now, true, math.min(math.max(done, 0), 1)
   local filled = math.floor(done * WIDTH)
-  local left = done > 0.02 and (", %.0f s left"):format(math.ceil((now - bar.started) * (1 - done) / done)) or ""
+  local left = done > 0.02 and (", %s left"):format(duration((now - bar.started) * (1 - done) / done)) or ""
   io.stderr:write(
     ("\r[%s%s] %3.0f%% %s%s\27[K"):format(("#"):rep(filled), ("-"):rep(WIDTH - filled), 100 * done, stage, left)
   )

@@ -37,6 +37,7 @@ local PENDING = { status = "pending", notes = {} }
 ---@field outcomes table<integer, mw.BatchOutcome> as far as this process knows them
 ---@field worker mw.BatchWorker
 ---@field ran integer how many rows it has run
+---@field seconds number what those took
 ---@field full_disks integer
 ---@field locks_are_shared boolean all ranks see each other's locks
 ---@field keeps_summary boolean it writes the summary during the run too
@@ -61,6 +62,7 @@ function run.new(batch, store, task, on_row)
     outcomes = {},
     worker = worker.new(),
     ran = 0,
+    seconds = 0,
     full_disks = 0,
     keeps_summary = task.count == 1 and cluster.rank == 0,
   }, { __index = Run })
@@ -169,8 +171,9 @@ function Run:run_row(row, place, meanwhile)
   self.store:set_error(row, problem)
   local is_full = problem and (problem:find("No space left on device") or problem:find("quota exceeded"))
   self.ran, self.full_disks = self.ran + 1, is_full and self.full_disks + 1 or 0
-  outcome = outcome or failure(problem)
-  self.on_row(row, outcome, place, ops.clock() - start)
+  local seconds = ops.clock() - start
+  outcome, self.seconds = outcome or failure(problem), self.seconds + seconds
+  self.on_row(row, outcome, place, seconds)
   return outcome
 end
 
@@ -180,9 +183,12 @@ end
 ---@return boolean
 function Run:attempt(place, done)
   local index = self.todo[place]
-  local row = self.batch.rows[index]
+  local row, start = self.batch.rows[index], ops.clock()
+
+  -- A row is taken to last as long as those before it, so that the time left counts down meanwhile.
   local function show_progress()
-    progress.update(("row %d of %d"):format(place, #self.todo), done)
+    local of_row = self.ran > 0 and math.min((ops.clock() - start) * self.ran / self.seconds, 0.95) or 0
+    progress.update(("row %d of %d"):format(place, #self.todo), done + of_row * cluster.size / #self.todo)
   end
   show_progress()
   if self.full_disks >= MOST_FULL_DISKS then
