@@ -141,6 +141,7 @@ local function run_command(name, arguments)
     if is_first_rank then
       io.stderr:write("moonwarp ", name, ": ", options, "\n", parser:get_usage(), "\n")
     end
+    job.leave()
     return WRONG_USAGE
   end
   if options.threads then

@@ -45,15 +45,12 @@ describe("a batch of images and clouds", function()
   end)
 
   it("lets a rank that is done take rows from another's end", function()
-    local lines = { "name,fixed,moving" }
-    study:write("torn.npy", "torn")
-    for i = 1, 11 do
-      lines[i + 1] = i .. (i % 2 == 1 and ",f.nii,m.nii" or ",torn.npy,torn.npy")
-    end
-    study:write("uneven.csv", table.concat(lines, "\n"))
-    local done = study:shell(mpirun.command(2, "batch", "uneven.csv", "-o", "out"))
-    assert.matches("6 ok, 5 failed; 11 ran now", done.out)
-    assert.matches("%[11/11%].*%[7/11%]", done.err)
+    -- Rank 0 is held up in its first row until its second is finished.
+    local hold = "[ $OMPI_COMM_WORLD_RANK = 1 ] || export LD_PRELOAD=./faults.so FAULT_UNTIL=out/r3/report.json"
+    study:shell("grep -E '^(name|r[1-5]),' jobs.csv >five.csv")
+    local done = study:shell(mpirun.wrap(2, ("sh -c '%s; exec moonwarp batch five.csv -o out'"):format(hold)))
+    assert.matches("^5 rows: 5 ok; 5 ran now", done.out)
+    assert.matches("%[4/5%].*%[5/5%].*%[3/5%]", done.err)
   end)
 
   it("ends with a message when the ranks cannot start", function()

@@ -32,21 +32,24 @@ describe("a job under mpirun", function()
     end)
   end
 
-  it("moves more than 2^31 bytes #heavy", function()
-    local code = [[
-      local row, rows = mw.arange(8191, { dtype = "int64" }), 32800
-      local function check(got)
-        assert(#got == rows and got:min(0):eq(row):all():item() and got:max(0):eq(row):all():item())
-        got:free()
-      end
-      local x = row:broadcast_to({ mw.cluster.rank * rows, #row })
-      check(mw.cluster.broadcast(x, { root = 1 }))
-      local list = mw.cluster.gather(x:flip(1), { root = 0 })
-      row = row:flip(0)
-      return list and check(list[2])]]
-    local large_fragments = "--mca btl_vader_max_send_size 4194304 --mca btl_vader_segment_size 134217728"
-    succeeds(shell.run(mpirun.wrap(2, shell.command("-e", code), large_fragments)))
-  end)
+  -- A row has 64 KB, and a piece 16 MB. The longest takes 4 GB of memory: ./run cluster --tags=heavy
+  for _, case in ipairs({ { "a message of several pieces", 600 }, { "more than 2^31 bytes #heavy", 32800 } }) do
+    it("moves " .. case[1], function()
+      local code = [[
+        local row, rows = mw.arange(8191, { dtype = "int64" }), %d
+        local function check(got)
+          assert(#got == rows and got:min(0):eq(row):all():item() and got:max(0):eq(row):all():item())
+          got:free()
+        end
+        local x = row:broadcast_to({ mw.cluster.rank * rows, #row })
+        check(mw.cluster.broadcast(x, { root = 1 }))
+        local list = mw.cluster.gather(x:flip(1), { root = 0 })
+        row = row:flip(0)
+        return list and check(list[2])]]
+      local large_fragments = "--mca btl_vader_max_send_size 4194304 --mca btl_vader_segment_size 134217728"
+      succeeds(shell.run(mpirun.wrap(2, shell.command("-e", code:format(case[2])), large_fragments)))
+    end)
+  end
 
   it("gives each rank its own cores, however the launcher binds", function()
     local cores = tonumber(shell.run("nproc").out)
@@ -84,7 +87,7 @@ describe("a job under mpirun", function()
   end)
 
   local WAIT, WORK = "mw.cluster.barrier()", "while true do os.execute('sleep 0.1') end"
-  local SIGNAL = "os.execute('(sleep 0.1; kill -%s $PPID) &') mw.cluster.barrier()"
+  local SIGNAL = "sender = io.popen('sleep 0.1; kill -%s $PPID') mw.cluster.barrier()" -- os.execute ignores Ctrl-C
   for _, case in ipairs({
     { "an error while the others wait", "error('no scan')", WAIT, 1, "rank 1: (command line):1: no scan" },
     { "an error while the others work", "error('no scan')", WORK, 1, "rank 1: (command line):1: no scan" },

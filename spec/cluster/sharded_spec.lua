@@ -6,8 +6,9 @@ local target = require("spec.support.target")
 
 local cluster = mw.cluster
 
--- A card fits its demonstrations in batches, whose make-up decides the rounding. The CPU gives the same bits.
-local ROUNDING = target.device == "cpu" and 0 or 1e-5
+-- The CPU gives the same bits. A card fits the scene's side of all pairs in one tall product, and BLAS orders a row's sum
+-- by where the row falls in its tiles. That is a few units in the last place of float32, on values near 1; 16 are allowed.
+local ROUNDING = target.device == "cpu" and 0 or 16 * 2 ^ -23
 
 describe("a sharded library", function()
   local OPTIONS = { device = target.device, iterations = 2 }
@@ -34,7 +35,7 @@ describe("a sharded library", function()
   it("ranks exactly as the whole one does, from a share on each rank", function()
     assert.same(want.ranking, got.ranking)
     assert.close(want.scores, got.scores, ROUNDING)
-    assert.close(want.costs, got.costs, ROUNDING, ROUNDING)
+    assert.close(want.costs, got.costs, ROUNDING, 4 * ROUNDING)
     assert.same(whole:names(), shards:names())
     local held = math.ceil((7 - cluster.rank) / cluster.size)
     assert.equal(
@@ -55,7 +56,8 @@ describe("a sharded library", function()
   end)
 
   it("refines the best, and ranks them anew", function()
-    local best, same = want:refine(4), got:refine(4)
+    local count = target.device == "cpu" and 4 or 1 -- each takes seconds on the emulator
+    local best, same = want:refine(count), got:refine(count)
     for place, entry in ipairs(best) do
       assert.equal(entry.name, same[place].name)
     end
@@ -88,7 +90,7 @@ describe("a sharded library", function()
   if target.device == "cuda" then
     it("can have all its shards on one card", function()
       local there = scene:to("cuda:0")
-      local library = mw.tps.sharded_library({ device = "cuda:0" }):add("a", there):add("b", 2 * there)
+      local library = mw.tps.sharded_library({ device = "cuda:0", iterations = 2 }):add("a", there):add("b", 2 * there)
       local match = library:register(there)
       assert.same({ there.device, there.device }, { match.scores.device, match:only("b"):points("b").device })
     end)

@@ -4,6 +4,7 @@
  *   FAULT       full: that write and all later ones find the disk full
  *               crash, kill: the process ends by SIGSEGV or SIGKILL
  *               kill-all, interrupt: the process FAULT_MAIN gets SIGKILL or SIGINT first
+ *   FAULT_UNTIL a file that every rename waits for
  *   FAULT_LOG   a file to list the calls of fsync and rename in
  */
 #include <dlfcn.h>
@@ -74,6 +75,9 @@ int fsync(int descriptor) {
 }
 
 int rename(const char *from, const char *to) {
+  const char *awaited = getenv("FAULT_UNTIL");
+  while (awaited && access(awaited, F_OK) != 0)
+    usleep(10000);
   record("rename", to);
   step();
   return ORIGINAL(rename)(from, to);

@@ -5,7 +5,7 @@ local mpirun = {}
 
 local LAUNCHER = table.concat({
   "HWLOC_COMPONENTS=-gl PMIX_MCA_ptl_tcp_if_include=lo", -- hwloc would look for X displays
-  "timeout -k 5 120", -- a hang fails its spec, with the status 124
+  "timeout -k 5 400", -- a hang fails its spec, with the status 124; a busy machine must not
   "mpirun --allow-run-as-root --oversubscribe",
   "--mca plm isolated --mca oob_tcp_if_include lo --mca if_base_do_not_resolve 1",
   "--mca pml ob1 --mca btl self,vader --mca osc sm",
@@ -36,7 +36,7 @@ end
 function mpirun.specs(ranks, path, target)
   local busted = shell.run("command -v busted").out:match("[^\n]+")
   local result = shell.run(("spec/support/on.sh %s %s"):format(target or "cpu", mpirun.command(ranks, busted, path)))
-  assert(result.status == 0, result.out .. result.err)
+  assert(result.status == 0, ("status %d\n%s%s"):format(result.status, result.out, result.err))
   return select(2, result.out:gsub("[1-9]%d* passed, 0 failed", ""))
 end
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* MPI counts in ints, so long messages go in pieces. */
-enum { PIECE_BYTES = 1 << 28 };
+enum { PIECE_BYTES = 1 << 24 };
 
 static MPI_Comm world, machine; /* our own, so that a host program's messages never meet ours */
 static MPI_Request exchange;
