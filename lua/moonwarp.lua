@@ -18,6 +18,7 @@ mw.save = archive.save
 mw.image = { new = image.new, read = images.read, write = images.write, stages = register_images.stages }
 mw.cluster = require("moonwarp.cluster")
 mw.optim = require("moonwarp.optim")
+---@class mw.points
 mw.points = require("moonwarp.points")
 mw.points.stages = require("moonwarp.register.clouds.stages")
 mw.mesh = require("moonwarp.mesh")

@@ -86,7 +86,7 @@ local function motion(volumes)
   mw.image.write("series.nii", mw.image.new(mw.stack(frames), { spacing = 5 }))
   local script = assert(loadfile(arg[0]:gsub("bench/growth", "motion_correction") .. ""))
   return function()
-    arg[1], arg[2] = "series.nii", "out"
+    rawset(_G, "arg", { "series.nii", "out" })
     script()
   end
 end

@@ -171,6 +171,7 @@ end
 ---@param path? string nil for standard input
 ---@return string
 local function source_of(path)
+  ---@type file*?, string?
   local file, problem = io.stdin, nil
   if path then
     file, problem = io.open(path, "rb")

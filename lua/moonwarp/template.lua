@@ -121,7 +121,8 @@ function Job:align(reference, stage)
     self.cohort, { transform = "affine", metric = self.options.metric, stages = { stages.start(), stage } }
   local findings = self:pass("aligning", 1, function(scan)
     local registration = register.register(reference, scan, options)
-    return { status = registration.report.status, matrix = registration._outcome.linear.matrix:totable() }
+    local linear = registration._outcome.linear --[[@as mw.LinearTransform]]
+    return { status = registration.report.status, matrix = linear.matrix:totable() }
   end)
   self:note_failures(findings)
 

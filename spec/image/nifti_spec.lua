@@ -163,12 +163,13 @@ describe("NIfTI", function()
     local noise = mw.randint(0, 16, { 1, 256, 1 }):astype("uint8")
     noise[":, 100:130"] = noise[":, 2:32"] -- a repeat that is found or not, as the third byte is hashed
     local image, spacers, outcomes = mw.image.new(noise), {}, {}
-    for i = 1, 1500 do
+    for _ = 1, 1500 do
       mw.image.write(at("a.nii.gz"), image)
       outcomes[shell.read(at("a.nii.gz"))] = true
       C.mw_memory_trim()
-      spacers[i] = mw.zeros({ 2 ^ 14 }) -- takes the start of the packer's place
+      table.insert(spacers, mw.zeros({ 2 ^ 14 })) -- takes the start of the packer's place
     end
+    assert.equal(1500, #spacers)
     assert.is_nil(next(outcomes, (next(outcomes))))
   end)
 

@@ -12,7 +12,10 @@ local things = {}
 ---@return "image"|"mesh"|"points"
 function things.kind(path)
   local format = not images.format(path) and geometry.format_of(path)
-  return not format and "image" or geometry.holds_meshes(format) and "mesh" or "points"
+  if not format then
+    return "image"
+  end
+  return geometry.holds_meshes(format) and "mesh" or "points"
 end
 
 ---@param path string
