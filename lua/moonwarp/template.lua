@@ -121,8 +121,8 @@ function Job:align(reference, stage)
     self.cohort, { transform = "affine", metric = self.options.metric, stages = { stages.start(), stage } }
   local findings = self:pass("aligning", 1, function(scan)
     local registration = register.register(reference, scan, options)
-    local linear = registration._outcome.linear --[[@as mw.LinearTransform]]
-    return { status = registration.report.status, matrix = linear.matrix:totable() }
+    local found = registration._outcome.linear --[[@as mw.LinearTransform]]
+    return { status = registration.report.status, matrix = found.matrix:totable() }
   end)
   self:note_failures(findings)
 
