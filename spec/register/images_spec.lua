@@ -75,7 +75,7 @@ describe("registering images", function()
   for d = 2, 3 do
     local voxel = d == 2 and 1 or 3
 
-    it(("finds a rigid pose turned by 130 degrees, across contrasts, in %d-D"):format(d), function()
+    it(("finds a rigid pose turned by 130 degrees, across contrasts, in %d-D #unsanitized"):format(d), function()
       local fixed, moving, error_of = pair(d, linear_map(turn(d, 130), 4), folded_contrast)
       local r = mw.register(fixed, moving, { transform = "rigid" })
       assert.is_true(error_of(r) < 0.1 * voxel, error_of(r))
@@ -84,7 +84,7 @@ describe("registering images", function()
       assert.is_true(r.report.similarity.after.information > 2 * r.report.similarity.before.information)
     end)
 
-    it(("finds a similarity and an affine map in %d-D"):format(d), function()
+    it(("finds a similarity and an affine map in %d-D #unsanitized"):format(d), function()
       for kind, stretch in pairs({ similarity = 1.12, affine = { unpack({ 1.15, 0.9, 1.05 }, 1, d) } }) do
         local fixed, moving, error_of = pair(d, linear_map(turn(d, 12) * stretch, -3))
         local found = error_of(mw.register(fixed, moving, { transform = kind }))

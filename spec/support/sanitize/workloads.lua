@@ -124,7 +124,7 @@ workloads.ops = group(function(add)
       local x = row:clone()
       mw.optim[method](x):minimize(function(p)
         return mw.square(p * p - 3):sum()
-      end, { steps = 2 })
+      end, { iterations = 2 })
       return x
     end)
   end
