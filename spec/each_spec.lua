@@ -1,6 +1,6 @@
 local shell = require("spec.support.shell")
 
--- With `pairs` this loses keys on Debian 12. It needs a compiler that has seen nothing else.
+-- With LuaJIT's own `pairs` this loses keys on Debian 12. It needs a compiler that has seen nothing else.
 local NESTED_LOOPS = [[
 local each = require("moonwarp.each")
 local function leave_the_trace(...) for _ = 1, 100 do end end
@@ -21,5 +21,10 @@ print(visits)
 describe("each", function()
   it("visits every key, however the loop is compiled", function()
     assert.equal("500000\n", shell.moonwarp("-e", NESTED_LOOPS).out)
+  end)
+
+  it("has its equal in the executable's pairs", function()
+    assert.equal("500000\n", shell.moonwarp("-e", (NESTED_LOOPS:gsub("each%(", "pairs("))).out)
+    assert.matches("(command line):1: bad argument #1", shell.moonwarp("-e", "for _ in pairs(nil) do end").err, 1, true)
   end)
 end)

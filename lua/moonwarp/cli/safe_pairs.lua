@@ -1,0 +1,20 @@
+-- A `pairs` for the executable, so that scripts and their libraries are as safe as our own loops (moonwarp.each).
+-- LuaJIT gives up its special bytecode for a loop whose iterator is not `next` itself.
+local each = require("moonwarp.each")
+
+---@param map table
+---@param key any
+---@return any key, any value
+local function step(map, key)
+  return next(map, key)
+end
+
+---@param map any
+---@return function, any, any
+return function(map)
+  if type(map) ~= "table" then
+    return each(map) -- its error, or the __pairs of cdata
+  end
+  local iterator, state, first = each(map)
+  return iterator == next and step or iterator, state, first
+end
