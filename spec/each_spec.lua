@@ -18,6 +18,21 @@ end
 print(visits)
 ]]
 
+-- dkjson loops with `pairs`. Prints how many of the texts differ from the first.
+local REPEATED_REPORTS = [[
+local first, differing = nil, 0
+require("moonwarp.io.files").write = function(_, text)
+  first = first or text
+  differing = differing + (text == first and 0 or 1)
+end
+for _ = 1, 300 do
+  local job = { inputs = { fixed = "x", moving = "y" }, sizes = { a = 1, b = 2, c = 3, d = 4, e = 5 }, version = 1 }
+  local report = { files = { "a", "b", "c", "d", "e", "f" }, job = job, notes = {}, options = { { "a", "b" } } }
+  require("moonwarp.io.json").write("unused", report)
+end
+print(differing)
+]]
+
 describe("each", function()
   it("visits every key, however the loop is compiled", function()
     assert.equal("500000\n", shell.moonwarp("-e", NESTED_LOOPS).out)
@@ -25,6 +40,9 @@ describe("each", function()
 
   it("has its equal in the executable's pairs", function()
     assert.equal("500000\n", shell.moonwarp("-e", (NESTED_LOOPS:gsub("each%(", "pairs("))).out)
+    for _ = 1, 8 do -- what is compiled, and when, varies from run to run
+      assert.equal("0\n", shell.moonwarp("-e", REPEATED_REPORTS).out)
+    end
     assert.matches("(command line):1: bad argument #1", shell.moonwarp("-e", "for _ in pairs(nil) do end").err, 1, true)
   end)
 end)

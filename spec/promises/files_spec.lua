@@ -72,6 +72,12 @@ describe("a stored file", function()
     end
   end)
 
+  it("is refused if damage has made a table of a key", function()
+    local folder = copy_of("study-1") .. "/out/clouds"
+    rewrite(folder .. "/report.json", '"total":', '"total"{}:')
+    assert.raises("report.json is damaged", mw.read_registration, folder)
+  end)
+
   it("of job 1 is taken for finished by a batch", function()
     local study = copy_of("study-1")
     local function batch()

@@ -1,5 +1,5 @@
 -- A `pairs` for the executable, so that scripts and their libraries are as safe as our own loops (moonwarp.each).
--- LuaJIT gives up its special bytecode for a loop whose iterator is not `next` itself.
+-- Its loops stay in the interpreter.
 local each = require("moonwarp.each")
 
 ---@param map table
@@ -8,6 +8,7 @@ local each = require("moonwarp.each")
 local function step(map, key)
   return next(map, key)
 end
+jit.off(step) -- compiled, this too loses keys
 
 ---@param map any
 ---@return function, any, any

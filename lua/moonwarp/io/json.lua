@@ -40,11 +40,23 @@ function json.write(path, value)
   files.write(path, require("dkjson").encode(copy, { indent = true, keyorder = tables.sorted_keys(keys) }) .. "\n")
 end
 
+---dkjson takes any value for a key, but cannot write it again.
+---@param value any
+---@return boolean
+local function has_plain_keys(value)
+  for key, item in each(type(value) == "table" and value or {}) do
+    if (type(key) ~= "string" and type(key) ~= "number") or not has_plain_keys(item) then
+      return false
+    end
+  end
+  return true
+end
+
 ---@param path string
 ---@return table
 function json.read(path)
   local ok, value, _, problem = pcall(require("dkjson").decode, files.read_text(path, MOST_BYTES), 1, nil, nil, nil)
-  if not ok or type(value) ~= "table" then
+  if not ok or type(value) ~= "table" or not has_plain_keys(value) then
     errors.raise("%s is damaged: %s", errors.printable(path), problem or "it does not hold a JSON object")
   end
   return value
