@@ -1,3 +1,23 @@
--- `pairs` under another name. LuaJIT gives a loop over something called `pairs` or `next` a bytecode of its own, which
--- the snapshot in Debian 12 now and then compiles into a loop that ends early or crashes. Other names are safe.
-return pairs
+-- A `pairs` whose loops stay in the interpreter. The LuaJIT in Debian 12 now and then compiles a loop over `next` into
+-- one that loses keys in silence, or crashes. The executable gives this to scripts as their `pairs`.
+local builtin_pairs = pairs
+
+---@param map table
+---@param key any
+---@return any key, any value
+local function step(map, key)
+  return next(map, key)
+end
+jit.off(step)
+
+---@generic K, V
+---@param map table<K, V>
+---@return fun(map: table<K, V>, key?: K): K, V
+---@return table<K, V> map
+return function(map)
+  if type(map) ~= "table" then
+    return builtin_pairs(map) -- its error, or the __pairs of cdata
+  end
+  local iterator, state, first = builtin_pairs(map)
+  return iterator == next and step or iterator, state, first ---@diagnostic disable-line: redundant-return-value
+end
