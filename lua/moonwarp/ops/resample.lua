@@ -45,11 +45,32 @@ for boundary in each(boundaries.rules) do
   end
 end
 
+---The options with their defaults. Sound ones are read without a loop over keys, which would keep a loop of small calls
+---from being compiled.
+---@param given any
+---@return mw.ResampleOptions
+local function options_of(given)
+  if type(given) == "nil" then
+    return DEFAULTS
+  elseif type(given) == "table" then
+    local first = next(given)
+    local second = DEFAULTS[first] and next(given, first)
+    local is_sound = DEFAULTS[first] and (second == nil or DEFAULTS[second] and next(given, second) == nil)
+    if is_sound and not rawequal(given.boundary, false) and not rawequal(given.interpolation, false) then
+      return {
+        boundary = given.boundary or DEFAULTS.boundary,
+        interpolation = given.interpolation or DEFAULTS.interpolation,
+      }
+    end
+  end
+  return args.options("resample", given, DEFAULTS)
+end
+
 ---@param given any
 ---@param data mw.Tensor
 ---@return ffi.cdata*?
 local function settings_for(given, data)
-  local options = args.options("resample", given, DEFAULTS)
+  local options = options_of(given)
   local known = plain_settings[options.boundary]
   return known and known[options.interpolation]
     or data.rank > 2 and new_settings(options.boundary, options.interpolation, data.rank - 2)
