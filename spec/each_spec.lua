@@ -40,6 +40,7 @@ describe("each", function()
 
   it("has its equal in the executable's pairs", function()
     assert.equal("500000\n", shell.moonwarp("-e", (NESTED_LOOPS:gsub("each%(", "pairs("))).out)
+    assert.equal("500000\n", shell.moonwarp("-e", (NESTED_LOOPS:gsub("each(%b())", "next, %1"))).out)
     for _ = 1, 8 do -- what is compiled, and when, varies from run to run
       assert.equal("0\n", shell.moonwarp("-e", REPEATED_REPORTS).out)
     end

@@ -255,7 +255,9 @@ end
 ---@param arguments string[] with the program's name at 0
 ---@return integer # the exit status
 function cli.main(arguments)
-  rawset(_G, "pairs", require("moonwarp.each"))
+  local each = require("moonwarp.each")
+  rawset(_G, "pairs", each)
+  rawset(_G, "next", (each({})))
   for _, name in ipairs(COMMANDS) do
     if arguments[1] == name then
       return protected(function()

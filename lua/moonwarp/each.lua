@@ -1,12 +1,12 @@
 -- A `pairs` whose loops stay in the interpreter. The LuaJIT in Debian 12 now and then compiles a loop over `next` into
--- one that loses keys in silence, or crashes. The executable gives this to scripts as their `pairs`.
-local builtin_pairs = pairs
+-- one that loses keys in silence, or crashes. The executable gives scripts this as `pairs`, and its step as `next`.
+local builtin_pairs, builtin_next = pairs, next
 
 ---@param map table
 ---@param key any
 ---@return any key, any value
 local function step(map, key)
-  return next(map, key)
+  return builtin_next(map, key)
 end
 jit.off(step)
 
@@ -19,5 +19,5 @@ return function(map)
     return builtin_pairs(map) -- its error, or the __pairs of cdata
   end
   local iterator, state, first = builtin_pairs(map)
-  return iterator == next and step or iterator, state, first ---@diagnostic disable-line: redundant-return-value
+  return iterator == builtin_next and step or iterator, state, first ---@diagnostic disable-line: redundant-return-value
 end

@@ -23,6 +23,8 @@ local INTERPOLATIONS = {
   cubic = C.MW_INTERPOLATION_CUBIC,
 }
 
+local next = next -- the built-in one, which can be compiled
+
 local Options = ffi.typeof("mw_resample_options")
 
 ---@param boundary any
