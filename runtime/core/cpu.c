@@ -1,10 +1,11 @@
 /* The CPU back end: picks the kernel table of the best instruction set. */
 #include "binding/runtime.h"
+#include "core/blas.h"
 #include "core/check.h"
 #include "core/device.h"
 #include "core/heap.h"
+#include "core/processor.h"
 
-#include <cblas.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,10 +14,6 @@
 __attribute__((weak, visibility("hidden"))) extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels,
     mw_avx512_kernels;
 
-/* OpenBLAS's idle threads spin for a tenth of a second after it loads, on the cores that our first ops need. This ends
- * them, as it does itself before a fork; it starts them again if anyone asks for threads. */
-__attribute__((weak)) int blas_thread_shutdown_(void);
-
 typedef struct instruction_set {
   const char *name;
   const mw_kernels *kernels; /* NULL if this CPU lacks it */
@@ -24,24 +21,13 @@ typedef struct instruction_set {
 
 static const char *chosen_name;
 
-static void list_instruction_sets(instruction_set sets[3]) {
-  sets[0] = (instruction_set){"avx512", NULL};
-  sets[1] = (instruction_set){"avx2", NULL};
-  sets[2] = (instruction_set){"baseline", &mw_baseline_kernels};
-#ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-    return;
-  sets[1].kernels = &mw_avx2_kernels;
-  bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (has_avx512 || MW_MOCK_AVX512)
-    sets[0].kernels = &mw_avx512_kernels;
-#endif
-}
-
 static mw_status choose_instruction_set(instruction_set *chosen) {
-  instruction_set sets[3];
-  list_instruction_sets(sets);
+  const bool runs_avx512 = MW_MOCK_AVX512 ? mw_processor_has_avx2() : mw_processor_has_avx512();
+  const instruction_set sets[] = {
+      {"avx512", runs_avx512 ? &mw_avx512_kernels : NULL},
+      {"avx2", mw_processor_has_avx2() ? &mw_avx2_kernels : NULL},
+      {"baseline", &mw_baseline_kernels},
+  };
   const char *wanted = getenv("MOONWARP_ISA");
   for (int i = 0; i < MW_LENGTH(sets); i++) {
     *chosen = sets[i];
@@ -93,11 +79,7 @@ mw_status mw_cpu_open(const mw_backend **backend) {
   MW_TRY(choose_instruction_set(&set));
   chosen_name = set.name;
   cpu.kernels = *set.kernels;
-
-  /* Our pool splits the work: two pools would fight for the cores, and results would depend on the thread count. */
-  openblas_set_num_threads(1);
-  if (blas_thread_shutdown_)
-    blas_thread_shutdown_();
+  mw_blas_use_one_thread();
   *backend = &cpu;
   return MW_OK;
 }
@@ -108,8 +90,4 @@ mw_status mw_cpu_isa(const char **name) {
   MW_TRY(mw_backend_of(MW_CPU, &backend));
   *name = chosen_name;
   return MW_OK;
-}
-
-const char *mw_cpu_blas(void) {
-  return openblas_get_config();
 }

@@ -90,6 +90,17 @@ describe("the executable", function()
     assert.matches("instruction set +baseline\nthreads +3\n", result.out)
   end)
 
+  it("leaves OpenBLAS its oldest kernels only on an old processor, or on request", function()
+    local is_new = shell.run("MOONWARP_ISA=avx2 " .. shell.command("info")).status == 0
+      or shell.run("MOONWARP_ISA=avx512 " .. shell.command("info")).status == 0
+    local unset = "env -u OPENBLAS_CORETYPE "
+    assert.is_false(is_new and shell.run(unset .. shell.command("info")).out:find("Prescott") ~= nil)
+    assert.equal("nil\n", shell.run(unset .. shell.command("-e", "print(os.getenv('OPENBLAS_CORETYPE'))")).out)
+
+    local asked = shell.run("OPENBLAS_CORETYPE=Prescott " .. shell.command("info")).out
+    assert.equal(is_new and asked:find("DYNAMIC_ARCH") ~= nil, is_new and asked:find("Prescott") ~= nil)
+  end)
+
   it("refuses bad settings", function()
     for _, setting in ipairs({ "MOONWARP_ISA=sse9", "MOONWARP_THREADS=0", "MOONWARP_THREADS=many" }) do
       for _, command in ipairs({ shell.command("info"), shell.command("-e", "print(mw.ones(2))") }) do
