@@ -17,7 +17,7 @@ struct CardState {
 };
 
 // No variable of the plug-in is thread-local, because the emulator uses that storage for shared memory.
-CardState states[max_cards];
+CardState states[MW_MAX_CARDS];
 cudaError_t fault = cudaSuccess;
 
 CardState &selected() {
@@ -199,7 +199,7 @@ mw_status open_cards(mw_backend *backend) {
   if (error != cudaSuccess || count == 0)
     return fail(MW_ERR_DEVICE, "cuda is not available: %s", why_no_card(error));
 
-  backend->device_count = int32_t(mw_min(count, max_cards));
+  backend->device_count = int32_t(mw_min(count, MW_MAX_CARDS));
   backend->select = select_card;
   backend->describe = describe;
   backend->allocate = allocate;

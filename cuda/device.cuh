@@ -39,6 +39,7 @@ bool interrupted();
 
 constexpr int warp_threads = 32;
 constexpr int block_threads = 256; // the default size of a block
+constexpr int block_warps = block_threads / warp_threads;
 constexpr unsigned all_lanes = ~0u;
 
 /** Queues a kernel on the card's stream. An empty grid does nothing. */

@@ -8,8 +8,6 @@
 namespace mw {
 namespace {
 
-constexpr int block_warps = block_threads / warp_threads;
-
 template <typename Real, int d>
 __global__ void sum_gaussians(const __grid_constant__ mw_gauss_plan plan) {
   const int64_t n = plan.n, m = plan.m;

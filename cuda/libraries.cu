@@ -46,12 +46,12 @@ cublasOperation_t operation_of(const Matrices<Real> &matrices) {
 } // namespace
 
 mw_status blas_handle(cublasHandle_t *handle) {
-  static cublasHandle_t handles[max_cards];
+  static cublasHandle_t handles[MW_MAX_CARDS];
   return find_or_create(&handles[card().index], cublasCreate, cublasSetStream, handle);
 }
 
 mw_status solver_handle(cusolverDnHandle_t *handle) {
-  static cusolverDnHandle_t handles[max_cards];
+  static cusolverDnHandle_t handles[MW_MAX_CARDS];
   return find_or_create(&handles[card().index], cusolverDnCreate, cusolverDnSetStream, handle);
 }
 

@@ -8,8 +8,6 @@
 namespace mw {
 namespace {
 
-constexpr int block_warps = block_threads / warp_threads;
-
 /** Up to this many parts, a warp keeps its counters in shared memory, and not in its row of the table. */
 constexpr int shared_parts = 256;
 

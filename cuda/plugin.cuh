@@ -7,8 +7,6 @@
 
 namespace mw {
 
-constexpr int max_cards = 64;
-
 extern const mw_core_services *core;
 
 /** Fills in everything but the kernel table, or says why no card can be used. */

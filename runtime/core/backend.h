@@ -19,6 +19,8 @@ typedef struct mw_kernels {
 #undef MW_REAL_KERNEL
 } mw_kernels;
 
+enum { MW_MAX_CARDS = 64 };
+
 typedef struct mw_backend {
   int32_t device_count;
 

@@ -6,7 +6,7 @@
 #include "core/dtype.h"
 #include "core/error.h"
 
-enum { MW_MAX_DEVICES = 1 + 64 };
+enum { MW_MAX_DEVICES = 1 + MW_MAX_CARDS };
 
 /* Loads the back end on first use, and selects `device` in it. */
 mw_status mw_backend_of(mw_device device, const mw_backend **backend);

@@ -56,14 +56,9 @@ MW_INLINE mw_vec squared_distance(const mw_vec point[MW_PLANES], const float *pl
   return sum;
 }
 
-/* 2^x + the floor, for x <= 0, within 3e-6. */
+/* 2^x + the floor, for x <= 0. */
 MW_INLINE mw_vec match_weight(mw_vec x) {
-  const float shift = MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS;
-  x = v_max(x, v_splat(-60));
-  mw_vec whole = x + shift, rest = x - (whole - shift);
-  mw_vec power =
-      (((0.00957010188F * rest + 0.0559178618F) * rest + 0.240247448F) * rest + 0.693121815F) * rest + 0.999999261F;
-  return power * (mw_vec)((mw_mask)whole << MW_FRACTION_BITS) + MW_MATCH_FLOOR;
+  return v_exp2_quick(v_max(x, v_splat(-60))) + MW_MATCH_FLOOR;
 }
 
 /* weights[i][j] = exp(-(|f(x_i) - y_j| + |x_i - g(y_j)|) / 2T) + floor. Two short loops keep more vectors in flight

@@ -19,6 +19,15 @@ MW_INLINE mw_vec v_power_of_two(mw_vec n) {
   return (mw_vec)(biased << MW_FRACTION_BITS);
 }
 
+/* 2^x within 4e-6 of its value, for x in the range of normal numbers. */
+MW_INLINE mw_vec v_exp2_quick(mw_vec x) {
+  const mw_real shift = MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS;
+  mw_vec whole = x + shift, rest = x - (whole - shift);
+  mw_vec power =
+      (((0.00957010188F * rest + 0.0559178618F) * rest + 0.240247448F) * rest + 0.693121815F) * rest + 0.999999261F;
+  return power * (mw_vec)((mw_mask)whole << MW_FRACTION_BITS);
+}
+
 /* Within about 1 ulp, through overflow and the subnormals. */
 MW_INLINE mw_vec v_exp(mw_vec x) {
   static const double inverse_factorial[] = {

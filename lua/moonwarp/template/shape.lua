@@ -1,6 +1,7 @@
 -- Moves a template to the middle of its cohort, where the transforms to the subjects average to the identity.
 local image = require("moonwarp.image")
 local linear = require("moonwarp.transform.linear")
+local nearest_rotations = require("moonwarp.register.clouds.poses").nearest_rotations
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
 
@@ -9,15 +10,6 @@ local shape = {}
 local DOUBLE = { dtype = "float64" }
 
 local CENTRING_STEPS, INVERSION_STEPS = 10, 6
-
----@param matrices mw.Tensor [..., d, d]
----@return mw.Tensor
-local function nearest_rotations(matrices)
-  local u, _, vt = ops.svd(matrices)
-  local last = u:slice(-1, -1)
-  last:assign(last * ops.det(ops.matmul(u, vt)):unsqueeze(-1):unsqueeze(-1))
-  return ops.matmul(u, vt)
-end
 
 ---The change of the template's space after which the subjects have no mean turn, stretch or shift. Turns and stretches
 ---are averaged apart, since a mean of turned matrices shrinks.
@@ -31,7 +23,8 @@ function shape.centring(matrices, centres)
     local changed = ops.matmul(blocks, change)
     local turns = nearest_rotations(changed)
     local stretch = ops.matmul(turns:transpose({ 0, 2, 1 }), changed):mean(0)
-    change = ops.matmul(change, ops.matmul(ops.inverse(stretch), nearest_rotations(turns:mean(0)):transpose()))
+    local turn = nearest_rotations(turns:mean(0):unsqueeze(0))[0]
+    change = ops.matmul(change, ops.matmul(ops.inverse(stretch), turn:transpose()))
   end
   local homogeneous = ops.pad(centres, { 0, { 0, 1 } }, { value = 1 }):unsqueeze(2)
   local old_centre = ops.solve(matrices, homogeneous):mean(0):reshape(-1):slice(0, 0, d)

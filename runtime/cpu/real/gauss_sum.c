@@ -18,14 +18,6 @@ typedef struct problem {
   mw_real rate, *out;
 } problem;
 
-/* 2^x for x from the least exponent to 0, within 4e-6 of its value. */
-MW_INLINE mw_vec rough_exp2(mw_vec x) {
-  mw_vec shifted = x + (MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS),
-         f = x - (shifted - (MW_ROUNDING_SHIFT + MW_EXPONENT_BIAS));
-  mw_vec series = (((0.00957010F * f + 0.05591786F) * f + 0.24024745F) * f + 0.69312181F) * f + 0.99999926F;
-  return series * (mw_vec)(((mw_mask)shifted & (2 * MW_EXPONENT_BIAS + 1)) << MW_FRACTION_BITS);
-}
-
 static void measure_tiles(const mw_real *sources, int64_t d, int64_t m, box *boxes) {
   for (int64_t first = 0; first < m; first += TILE) {
     for (int64_t axis = 0; axis < d; axis++) {
@@ -65,7 +57,7 @@ MW_INLINE void sum_vector(const problem *p, int d, bool moments, int64_t first) 
         square = axis == 0 ? way[0] * way[0] : square + way[axis] * way[axis];
       }
       mw_vec exponent = square * p->rate;
-      mw_vec term = v_keep(exponent > (mw_real)MW_GAUSS_LEAST_EXPONENT, rough_exp2(exponent)) * p->weights[j];
+      mw_vec term = v_keep(exponent > (mw_real)MW_GAUSS_LEAST_EXPONENT, v_exp2_quick(exponent)) * p->weights[j];
       mass += term;
       spread += term * square;
       for (int axis = 0; axis < d; axis++)
