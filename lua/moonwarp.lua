@@ -4,11 +4,13 @@ local each = require("moonwarp.each")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local measures = require("moonwarp.register.measures")
+local namespace = require("moonwarp.namespace")
 local register = require("moonwarp.register")
 local register_images = require("moonwarp.register.images")
 
 ---@class mw
-local mw = require("moonwarp.namespace")
+local mw = {}
+local strict = require("moonwarp.strict")
 
 mw.load = archive.load
 mw.save = archive.save
@@ -28,11 +30,16 @@ mw.transform = require("moonwarp.transform")
 mw.register = register.register
 mw.read_registration = register.read
 mw.template = require("moonwarp.template").build
+mw.read_template = require("moonwarp.template.folder").read
 mw.dice = measures.dice
 mw.landmark_error = measures.landmark_error
 
 mw.show = require("moonwarp.show").show
 mw.profile = require("moonwarp.profile").profile
+
+for name, value in each(strict.functions(mw)) do
+  namespace[name] = value
+end
 
 -- busted unloads what each spec file required, but a tensor's methods can be set only once in a process. So requiring
 -- these modules again gives the same ones.
@@ -44,4 +51,4 @@ for name, module in each(package.loaded) do
   end
 end
 
-return mw
+return namespace

@@ -66,6 +66,28 @@ describe("errors", function()
     assert.raises("iterations must be a whole number from 1 to 10000", mw.image.stages.rigid, { iterations = 1e9 })
   end)
 
+  it("refuse a surplus argument, but not the second result of a call", function()
+    local x = mw.zeros(6)
+    assert.raises(
+      "reshape: takes 1 argument, but also got 3; a shape or several axes go in braces",
+      x.reshape,
+      x,
+      -1,
+      3
+    )
+    assert.raises("round: takes 1 argument, but also got 2", mw.round, 1.234, 2)
+    assert.raises('to: takes 1 argument, but also got "float64"', x.to, x, "cpu", "float64")
+    assert.close({ 1, 3 }, mw.abs(mw.eigh({ { -1, 0 }, { 0, 3 } })), 1e-6)
+  end)
+
+  it("refuse every method of a tensor that is called with a dot", function()
+    local x = mw.ones({ 3, 3 })
+    for name in pairs(handle.methods) do
+      assert.raises(("a method takes a colon: x:%s(...)"):format(name), x[name], 0)
+    end
+    assert.equal(5, mw.sum(5):item())
+  end)
+
   it("tell of a freed tensor in every method", function()
     local x = mw.ones({ 3, 3 })
     x:free()

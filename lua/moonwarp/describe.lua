@@ -6,6 +6,7 @@ local image_type = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local ops = require("moonwarp.ops")
 local point_rows = require("moonwarp.describe.points")
+local result_rows = require("moonwarp.describe.results")
 local tables = require("moonwarp.tables")
 local transform_rows = require("moonwarp.describe.transforms")
 local versioned = require("moonwarp.io.versioned")
@@ -176,7 +177,10 @@ end
 ---@param path string
 ---@return string[][]
 function describe.file(path)
-  if images.format(path) then
+  local as_result = result_rows(path)
+  if as_result then
+    return as_result
+  elseif images.format(path) then
     return image_rows(path)
   end
   local format = archive.format(path)

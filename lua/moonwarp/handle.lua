@@ -3,8 +3,18 @@ local C = require("moonwarp.c")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
+local strict = require("moonwarp.strict")
 
 local handle = {}
+
+ffi.cdef("struct mw_handle { mw_tensor *_pointer; };")
+local Handle = ffi.typeof("struct mw_handle")
+
+---@param value any
+---@return boolean
+function handle.is_tensor(value)
+  return ffi.istype(Handle, value)
+end
 
 ---An n-dimensional array on one device. Indices count from 0.
 ---@class mw.Tensor
@@ -22,7 +32,7 @@ local handle = {}
 ---@operator pow(mw.TensorLike): mw.Tensor
 ---@operator unm: mw.Tensor
 ---@operator len: integer
-local Tensor = {}
+local Tensor = strict.methods(handle.is_tensor) -- else the slip `t.sum(0)` would be the sum of 0
 
 ---A tensor, or what `mw.tensor` takes: a number, a boolean or nested lists.
 ---@alias mw.TensorLike mw.Tensor|number|boolean|any[]|table
@@ -70,18 +80,11 @@ for name in ("newindex add sub mul div mod pow unm len lt le concat tostring"):g
   end
 end
 
-ffi.cdef("struct mw_handle { mw_tensor *_pointer; };")
-local Handle = ffi.metatype("struct mw_handle", metatable)
+ffi.metatype(Handle, metatable)
 
 ---The handles made in the innermost mw.scope, as keys.
 ---@type table<mw.Tensor, true>?
 local scope
-
----@param value any
----@return boolean
-function handle.is_tensor(value)
-  return ffi.istype(Handle, value)
-end
 
 ---Takes over a reference that C handed out.
 ---@param pointer any

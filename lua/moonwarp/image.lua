@@ -4,6 +4,7 @@ local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
 local errors = require("moonwarp.errors")
 local ops = require("moonwarp.ops")
+local strict = require("moonwarp.strict")
 
 local image = {}
 
@@ -20,7 +21,7 @@ image.LABELS, image.RAS_VECTORS, image.LPS_VECTORS = 1002, 1006, 1007
 ---@field dimensions 2|3 of its space
 ---@field size integer[] how many voxels lie along x, y and, in 3-D, z
 ---@field spacing number[] the length of a voxel along x, y and, in 3-D, z
-local Image = {}
+local Image = strict.methods()
 
 ---@type table<string, function>
 local properties = {}

@@ -1,4 +1,5 @@
 -- Checks of the tensors that transforms and pipelines take: real numbers, clouds and weights.
+local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
@@ -90,6 +91,22 @@ function inputs.weights(fn, name, value, points)
     errors.raise("%s: %s must not be negative, but row %d is", fn, name, weights:argmin():item())
   end
   return weights
+end
+
+---A spline's option `rot`, as a number for each axis. In 2-D the third of three is ignored.
+---@param fn string
+---@param value any
+---@param d integer
+---@return number[]
+function inputs.rot(fn, value, d)
+  local given, rot = handle.is_tensor(value) and value:totable() or value, {}
+  if type(given) ~= "number" and (type(given) ~= "table" or (#given ~= d and #given ~= 3)) then
+    args.refuse(fn, "rot", ("a number or a list of %d"):format(d), value)
+  end
+  for axis = 1, d do
+    rot[axis] = args.number(fn, "rot", type(given) == "table" and given[axis] or given, 0)
+  end
+  return rot
 end
 
 return inputs

@@ -2,6 +2,7 @@
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
+local matches = require("moonwarp.register.clouds.matches")
 local mw = require("moonwarp")
 local progress = require("moonwarp.progress")
 local register_options = require("moonwarp.register.options")
@@ -227,6 +228,8 @@ local function register_clouds(flags)
   options.fixed_weights = read_weights(flags.fixed_weights, fixed_rows, flags.device)
   options.moving_weights = read_weights(flags.moving_weights, moving_rows, flags.device)
   local registration = mw.register(fixed:to(flags.device), moving:to(flags.device), options)
+  local report = registration.report
+  report.matches = matches.in_rows(report.matches:to("cpu"), fixed_rows, moving_rows, moving_rows[-1]:item() + 1)
   return registration,
     {
       [warped_name] = function(path)

@@ -37,11 +37,20 @@ local NONE = args.NONE
 local DEFAULTS =
   { transform = "deformable", metric = "auto", iterations = 3, spacing = NONE, device = "cpu", on_subject = NONE }
 
+---How a template came about. docs/templates.md says more.
+---@class mw.TemplateReport
+---@field status mw.Status the worst of the subjects'
+---@field notes string[]
+---@field transform mw.TransformModel
+---@field subjects { status: mw.Status, notes: string[], correlation: number, name?: string, path?: string }[]
+---@field sharpness number the template's gradient, over that of the linear average
+---@field drift? number[] for each iteration, how far the mean displacement is from 0
+
 ---A cohort's average, and how it came about.
 ---@class mw.Template
 ---@field image mw.Image the mean of the subjects under their final transforms
 ---@field linear_average mw.Image the mean under the linear transforms alone
----@field report table `status`, `notes`, `transform`, `subjects`, `sharpness` and `drift`
+---@field report mw.TemplateReport
 
 ---What the passes over a cohort share. Lists are in the cohort's order, and averages in normalised intensities.
 ---@class mw.TemplateJob

@@ -83,7 +83,7 @@ describe("moonwarp transfer", function()
       shell.write(folder .. name, bytes)
       local result = transfer(name, "/scene.npy", "/.")
       assert.equal(1, result.status)
-      assert.matches("would replace the library", result.err)
+      assert.matches("would replace the input", result.err)
       assert.is_true(bytes == shell.read(folder .. name))
     end
   end)

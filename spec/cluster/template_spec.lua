@@ -45,8 +45,8 @@ describe("a template", function()
   end)
 
   it("is sharper than the affine average, and nearer to the truth", function()
-    local report = require("moonwarp.io.json").read(folder .. "/out/report.json")
-    assert.same({ "template 1", "ok", "s2_t1" }, { report.moonwarp, report.status, report.subjects[2].name })
+    local report = mw.read_template(folder .. "/out").report
+    assert.same({ "ok", "s2_t1" }, { report.status, report.subjects[2].name })
     assert.is_true(report.sharpness > 1.03)
     local affine = mw.image.read(folder .. "/out/linear_average.nii.gz")
     assert.is_true(1 - correlation_with_truth(template) < (1 - correlation_with_truth(affine)) / 2)

@@ -125,6 +125,10 @@ describe("filters", function()
     target.same_on_any_threads(function()
       return mw.gaussian_filter(field, 1):reshape({ -1 }):slice(0, nil, nil, 7)
     end)
+    local picture = mw.randn({ 70, 1024, 1 }) -- whose rows would share the sets of the cache
+    target.same_on_any_threads(function()
+      return mw.gaussian_filter(picture, 2)
+    end)
     local volume = mw.zeros({ 128, 128, 128, 1 })
     local before = mw.memory().total
     mw.gaussian_filter(volume, 2)

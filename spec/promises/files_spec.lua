@@ -68,8 +68,25 @@ describe("a stored file", function()
       assert.close({ 13, 11 }, r:to_moving({ 11, 12 }), 0.2)
 
       rewrite(folder .. "/report.json", "registration 1", "registration 999")
+      rewrite(folder .. "/report.json", '"notes"', '"remarks"')
       assert.raises("is in version 999 of the registration format", mw.read_registration, folder)
     end
+  end)
+
+  it("of template 1 has its averages and its report", function()
+    local folder = copy_of("template-1")
+    local template = mw.read_template(folder)
+    assert.same({ "ok", "rigid" }, { template.report.status, template.report.transform })
+    assert.same({ "left", "right" }, { template.report.subjects[1].name, template.report.subjects[2].name })
+    for _, average in ipairs({ template.image, template.linear_average }) do
+      local weights = average.data / average.data:sum()
+      local centre = (weights * mw.grid({ 20, 24 }):flip(-1)):sum({ 0, 1 })
+      assert.close({ 12, 10 }, centre, 0.01) -- the subjects are one blob, at (11, 10) and at (13, 10)
+    end
+    assert.raises("holds a template, not a registration", mw.read_registration, folder)
+
+    rewrite(folder .. "/report.json", "template 1", "template 999")
+    assert.raises("is in version 999 of the template format", mw.read_template, folder)
   end)
 
   it("is refused if damage has made a table of a key", function()
@@ -84,11 +101,18 @@ describe("a stored file", function()
       return shell.moonwarp("batch", study .. "/jobs.csv", "-o", study .. "/out")
     end
     assert.matches("; 0 ran now", batch().out, 1, true)
+    local columns =
+      "name,status,transform,similarity_before,similarity_after,overlap,folding,inlier_share,residual,notes,"
+    assert.equal(columns, shell.read(study .. "/out/summary.csv"):match("name.-notes,"))
 
     rewrite(study .. "/out/clouds/report.json", '"version": ?1', '"version":999')
     local refusal = batch()
     assert.equal(1, refusal.status)
     assert.matches("version 999 of the job format", refusal.err, 1, true)
+
+    rewrite(study .. "/out/images/report.json", "registration 1", "registration 999")
+    assert.matches("version 999 of the registration format", batch().err, 1, true)
+    assert.matches("registration 999", shell.read(study .. "/out/images/report.json"), 1, true)
   end)
 
   it("with our mark for pictures is still in pixels", function()

@@ -4,7 +4,13 @@ local catalogue = require("moonwarp.help.catalogue")
 local ffi = require("ffi")
 local shell = require("spec.support.shell")
 
----Names, fields and option keys, and the place of each argument.
+local function add_choices(lines, name, type_text)
+  for choice in (type_text or ""):gmatch('"[^"]*"') do
+    lines[("lua %s may be %s"):format(name, choice)] = true
+  end
+end
+
+---Names, fields and option keys, the place of each argument, and the words that stand for choices.
 local function add_lua(lines)
   for _, name in ipairs(catalogue.names()) do
     lines["lua " .. name] = true
@@ -12,7 +18,20 @@ local function add_lua(lines)
   for _, entry in ipairs(catalogue.entries) do
     for place, parameter in ipairs(entry.same_as and {} or entry.params) do
       lines[("lua %s takes %s as argument %d"):format(entry.name, parameter.name, place)] = true
+      add_choices(lines, ("%s(%s)"):format(entry.name, parameter.name), (parameter.type:gsub("%b{}", "")))
     end
+    for _, options in ipairs(entry.same_as and {} or entry.options) do
+      for _, key in ipairs(options.keys) do
+        add_choices(lines, ("%s{%s}"):format(entry.name, key.name), key.type)
+      end
+    end
+    for _, field in ipairs(entry.fields) do
+      add_choices(lines, entry.name .. "." .. field.name, field.type)
+    end
+    add_choices(lines, entry.name, entry.definition)
+  end
+  for name in shell.read("lua/moonwarp/busted.lua"):gmatch('\nregister%("(%a+)"') do
+    lines["busted assert." .. name] = true
   end
 end
 
@@ -28,6 +47,9 @@ end
 local function add_commands(lines)
   local help = shell.moonwarp("--help").out
   add_flags(lines, "moonwarp", help)
+  for variable in help:match("Variables:(.*)"):gmatch("\n  ([%u_]+)") do
+    lines["variable " .. variable] = true
+  end
   for name in help:match("Commands:(.*)"):gmatch("\n  (%a+)") do
     for line in shell.moonwarp(name, "--help").out:gmatch("\n +(%-[^\n]*)") do
       add_flags(lines, "moonwarp " .. name, " " .. line:gsub("  .*", ""))

@@ -5,6 +5,7 @@ local handle = require("moonwarp.handle")
 local help = require("moonwarp.help")
 local mw = require("moonwarp")
 local shell = require("spec.support.shell")
+local strict = require("moonwarp.strict")
 
 local function text(topic)
   return help.text(topic, { width = 120, bold = tostring })
@@ -112,11 +113,10 @@ describe("help", function()
   it("describes every public function and method, and each of its parameters", function()
     local missing, count = {}, 0
     local function check(name, fn)
-      local entry, facts = catalogue.find(fn), debug.getinfo(fn, "u")
+      local entry, facts = catalogue.find(fn), debug.getinfo(strict.original(fn), "u")
       local is_listed = entry and catalogue.by_name[entry.name] == entry and entry.paragraphs[1]
-      local is_made = facts.nparams == 3 and debug.getlocal(fn, 3) == "c" -- element-wise, whatever its arity
-      local described = is_listed and #entry.params + (debug.getlocal(fn, 1) == "self" and 1 or 0)
-      missing[#missing + 1] = not (described and (is_made or described >= facts.nparams)) and name or nil
+      local described = is_listed and #entry.params + (debug.getlocal(strict.original(fn), 1) == "self" and 1 or 0)
+      missing[#missing + 1] = not (described and described >= facts.nparams) and name or nil
       count = count + 1
     end
     local function check_all(prefix, members)

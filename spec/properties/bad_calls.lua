@@ -8,6 +8,7 @@ local isolated = require("spec.properties.isolated")
 local mw = require("moonwarp")
 local property = require("spec.properties.property")
 local public = require("spec.support.public")
+local strict = require("moonwarp.strict")
 require("spec.support.clouds")
 
 -- As source text, in which `it` is the good value. These mean nothing anywhere, so they must be refused.
@@ -271,24 +272,39 @@ local function fault_of_help(fn, taken)
   return want ~= got and ("takes { %s }, but its help lists { %s }"):format(want, got) or nil
 end
 
+---Gives a number after the last argument that the help lists.
+local function fault_of_surplus(entry, call, text, object)
+  local help, arguments = catalogue.find(entry.owner[entry.key]), pack(evaluate(text))
+  local count = #help.params + (object and 1 or 0)
+  if #help.params > 0 and help.params[#help.params].name == "..." then
+    return nil
+  end
+  arguments[count + 1] = 7
+  local worked, message = pcall(call, unpack(arguments, 1, count + 1))
+  return (worked or not message:find("but also got 7", 1, true)) and "takes a surplus argument" or nil
+end
+
 local functions_seen = {}
 
 ---@param object any the first argument of a method
 local function spoil_function(entry, object)
   local fn = entry.owner[entry.key]
-  if functions_seen[fn] or not entry.name:find(os.getenv("PROPERTY_ONLY") or "") then
+  if functions_seen[strict.original(fn)] or not entry.name:find(os.getenv("PROPERTY_ONLY") or "") then
     return
   end
-  functions_seen[fn], things.object = true, object
+  functions_seen[strict.original(fn)], things.object = true, object
   local source = ("local result = owner.%s(...) return result"):format(entry.key)
   local call = assert(load(source, "=user", "t", { owner = { [entry.key] = fn } }))
-  local guess = (object and "object" or "x") .. (", {}"):rep(debug.getinfo(fn, "u").nparams - 1)
+  local guess = (object and "object" or "x") .. (", {}"):rep(debug.getinfo(strict.original(fn), "u").nparams - 1)
   local taken = {}
   for i, text in ipairs(good.calls[entry.name] or { guess }) do
     taken[i] = spoil_call(entry, call, text, good.calls[entry.name] ~= nil)
   end
   try(entry.name, function()
     return good.calls[entry.name] and fault_of_help(fn, taken)
+  end)
+  try(entry.name .. " with one argument more", function()
+    return fault_of_surplus(entry, call, (good.calls[entry.name] or { guess })[1], object)
   end)
   mw.on_warning(function() end)
 end

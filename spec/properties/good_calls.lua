@@ -42,6 +42,10 @@ function good.write_files(things)
   things.transform:save("transform.tfm")
   things.library:save("library.npz")
   things.registration:save("registration")
+  local template = { image = things.image, linear_average = things.image, report = { status = "ok", notes = {} } }
+  require("moonwarp.template.folder").write(template, "template", function(path)
+    mw.show(things.image, path)
+  end)
 end
 
 -- By the names that share them. A method of tensors that is also a function of `mw` needs none.
@@ -187,6 +191,7 @@ local CALLS = {
   ["mw.image.stages.rigid mw.image.stages.similarity mw.image.stages.affine"] = { "{}" },
   ["mw.points.stages.search mw.points.stages.icp mw.points.stages.cpd mw.points.stages.tps_rpm"] = { "{}" },
   ["mw.template"] = { '{ image, image }, { transform = "rigid", spacing = 2, iterations = 1 }' },
+  ["mw.read_template"] = { '"template", {}' },
   ["mw.read_registration"] = { '"registration", {}' },
   ["registration:to_fixed registration:to_moving"] = { "registration, image, {}", "registration, cloud" },
   ["registration:transform"] = { 'registration, "fixed"' },

@@ -10,6 +10,7 @@ local mw = require("moonwarp")
 local plain = require("spec.properties.plain")
 local property = require("spec.properties.property").maker(it)
 local public = require("spec.support.public")
+local strict = require("moonwarp.strict")
 local target = require("spec.support.target")
 
 local cases = {}
@@ -161,7 +162,7 @@ describe("the cases", function()
     local missing = {}
     for _, entries in ipairs({ public.functions(), public.methods(mw.ones(1)) }) do
       for _, entry in ipairs(entries) do
-        local is_op = debug.getinfo(entry.owner[entry.key], "S").source:find("moonwarp/ops/")
+        local is_op = debug.getinfo(strict.original(entry.owner[entry.key]), "S").source:find("moonwarp/ops/")
         if is_op and not cases[entry.key] and not NOT_OPS:find("%f[%w_]" .. entry.key .. "%f[^%w_]") then
           missing[#missing + 1] = entry.name
         end

@@ -49,7 +49,19 @@ for of, case in pairs({
       local stage = own(function(job)
         job.transform = warp
       end)
-      assert.close(warp:apply({ 3, 2 }), mw.register(thing, thing, { stages = { stage } }):to_moving({ 3, 2 }), 1e-9)
+      local r = mw.register(thing, thing, { transform = "affine", stages = { stage } })
+      assert.close(warp:apply({ 3, 2 }), r:to_moving({ 3, 2 }), 1e-9)
+      assert.equal("deformable", r.report.transform)
+      assert.equal("deformable", mw.register(thing, thing, { transform = "rigid", initial = warp }).report.transform)
+    end)
+
+    it("reports the kind of transform that its stages made", function()
+      for kind, scales in pairs({ rigid = { 1, 1, 1 }, similarity = { 1.1, 1.1, 1 }, affine = { 1.1, 1, 1 } }) do
+        local stage = own(function(job)
+          job.transform = mw.transform.linear(SHIFT.matrix * scales)
+        end)
+        assert.equal(kind, mw.register(thing, thing, { stages = { stage } }).report.transform)
+      end
     end)
 
     it("has the common entries in its report, also once it is read back", function()
@@ -72,6 +84,7 @@ for of, case in pairs({
           { report.of, report.transform, report.folding, report.options.stages }
         )
         assert.near(3, report.landmark_error, 1e-9)
+        assert.equal(of == "images", table.concat(report.notes):find("landmarks only measure") ~= nil)
         assert.is_true(report.timings.own <= report.timings.total)
       end
       assert.same({}, { read.moonwarp, read.files })
@@ -111,6 +124,15 @@ describe("the weights of moonwarp register", function()
     mw.save(at("few.npy"), mw.ones(39))
     assert.matches("holds 39 weights, but its points have 40 rows", register("--moving-weights", at("few.npy")).err)
     assert.matches("needs landmarks", register("--landmark-weights", at("few.npy")).err)
+  end)
+
+  it("count rows as its matches do", function()
+    local points, missing = clouds.outline(40), mw.full({ 1, 2 }, 0 / 0, { dtype = "float64" })
+    mw.save(at("fixed.npy"), mw.concatenate({ missing, missing, points }))
+    mw.save(at("moving.npy"), mw.concatenate({ missing, points + 0.1 }))
+    assert.equal(0, register().status)
+    local want = mw.concatenate({ mw.tensor({ -1 }), mw.arange(2, 42) })
+    assert.same(want:totable(), mw.load(at("out/matches.npy")):totable())
   end)
 
   it("leave out a wrong landmark", function()

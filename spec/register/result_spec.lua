@@ -180,6 +180,48 @@ describe("a registration's folder", function()
     assert.raises("is in version 2 of the registration format", mw.read_registration, folder)
   end)
 
+  it("takes the place of an earlier registration only", function()
+    local r, path = registration_of("affine", "cpu"), folder .. "/report.json"
+    for text, refusal in pairs({
+      ['{ "moonwarp": "registration 2", "files": ["report.json"] }'] = "is in version 2 of the registration format",
+      ['{ "moonwarp": "template 1", "files": ["report.json"] }'] = "holds a template, not a registration",
+      ['{ "my": "notes" }'] = "report.json, which is not ours",
+      ["my notes"] = "report.json, which is not ours",
+    }) do
+      shell.write(path, text)
+      assert.raises(refusal, r.save, r, folder)
+      assert.same({ "report.json ", text }, { (listing(folder)), shell.read(path) })
+    end
+
+    os.remove(path)
+    r:save(folder)
+    shell.write(path, shell.read(path):sub(1, 20))
+    r:save(folder)
+    assert.equal("affine", mw.read_registration(folder).report.transform)
+  end)
+
+  it("cannot have an empty name", function()
+    assert.raises(
+      "the name of the folder for the results is empty",
+      require("moonwarp.io.folder").check_files,
+      "",
+      {},
+      {}
+    )
+    assert.raises("holds no finished registration", mw.read_registration, "")
+  end)
+
+  it("is described by moonwarp info", function()
+    registration_of("affine", "cpu"):save(folder)
+    for _, path in ipairs({ folder, folder .. "/report.json" }) do
+      local said = shell.moonwarp("info", path).out:gsub("%s+", " ")
+      assert.matches(
+        "kind moonwarp registration, version 1 of images transform affine status ok files affine.mat",
+        said
+      )
+    end
+  end)
+
   describe("under moonwarp apply", function()
     local function apply(source, input, output, ...)
       return shell.moonwarp("apply", folder .. source, folder .. input, "-o", folder .. output, ...)
@@ -192,6 +234,7 @@ describe("a registration's folder", function()
       assert.equal(0, apply("/out", "/labels.nrrd", "/moved.nii", "--to", "fixed", "--labels").status)
       local labels = mw.image.read(folder .. "/moved.nii")
       assert.matches("would replace the input", apply("/out", "/labels.nrrd", "/labels.nrrd", "--to", "fixed").err)
+      assert.matches("would replace the input", apply("/out", "/labels.nrrd", "/out/field.nii.gz", "--to", "fixed").err)
       assert.same({ "uint16", 300, fixed.size }, { labels.data.dtype, labels.data:min():item(), labels.size })
 
       local points = mw.tensor({ { 1, 2, 3 }, { 4, 5, 6 }, { 0, 1, 0 } }, { dtype = "float64" })

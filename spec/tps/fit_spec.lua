@@ -162,6 +162,15 @@ describe("tps.fit", function()
     assert.close(y, mw.tps.fit(x, y, { bend = 0 }):apply(x), 1e-6)
   end)
 
+  it("does not depend on the number of threads", function()
+    local x = mw.rand({ 450, 3 }, { dtype = "float64" })
+    for _, weights in ipairs({ mw.ones(450), 1 + mw.rand(450) }) do
+      target.same_on_any_threads(function()
+        return mw.tps.fit(x, wobble(x), { weights = weights }).weights
+      end)
+    end
+  end)
+
   it("refuses bad input by name", function()
     local x = mw.rand({ 3, 3 })
     assert.raises("tps.fit: x is empty", mw.tps.fit, mw.zeros({ 0, 3 }), mw.zeros({ 0, 3 }))

@@ -20,6 +20,13 @@ describe("tps.rpm", function()
     assert.is_nil(g)
   end)
 
+  it("takes one number for a whole schedule, as a library does", function()
+    local x = mw.rand({ 20, 2 })
+    local want = mw.tps.rpm(x, x ^ 2, { bend = { 0.1, 0.1 }, temperature = { 0.02, 0.02 } })
+    assert.close(want.weights, mw.tps.rpm(x, x ^ 2, { bend = 0.1, temperature = 0.02 }).weights, 0)
+    assert.raises("tps.rpm: rot must be", mw.tps.rpm, x, x, { rot = { 1 } })
+  end)
+
   it("names what is wrong", function()
     assert.raises("got [50,2] and [1,3]", mw.tps.rpm, x, { { 1, 2, 3 } })
     assert.raises("1 to 5000 points", mw.tps.rpm, x, mw.zeros({ 5001, 2 }))

@@ -176,6 +176,8 @@ FixedParameters: 1 1
     assert.raises("other.h5: it has no TransformGroup", mw.transform.read, folder .. "/other.h5")
 
     local path = saved(splines.random(3, 3), "own.npz")
+    local t = splines.random(3, 3)
+    assert.raises("an .npz keeps the transform's own space, ras", t.save, t, path, { space = "pixels" })
     local entries = mw.load(path)
     entries["0/weights"] = mw.zeros({ 2, 3 })
     mw.save(path, entries)

@@ -36,7 +36,7 @@ local Store = {}
 ---@param path string
 ---@return mw.BatchStore
 function store.open(path)
-  folder.check_output(path, {}, {})
+  folder.check_files(path, {}, {})
   local private_path = path .. "/.batch"
   files.make_folder(private_path .. "/errors")
   return setmetatable({

@@ -2,6 +2,7 @@
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
+local folder = require("moonwarp.register.folder")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local mw = require("moonwarp")
@@ -71,7 +72,11 @@ local WHOLE_FORMATS, GREATEST = { PNG = true, JPEG = true }, { uint8 = 255, uint
 
 ---@param flags table
 local function run(flags)
-  for _, input in ipairs({ flags.input, flags.registration, flags.grid or flags.input, unpack(flags["then"]) }) do
+  local inputs = { flags.input, flags.registration, flags.grid or flags.input, unpack(flags["then"]) }
+  for _, name in ipairs(folder.OWN_FILES) do
+    inputs[#inputs + 1] = flags.registration .. "/" .. name
+  end
+  for _, input in ipairs(inputs) do
     if files.are_same(input, flags.output) then
       errors.raise("the result would replace the input %s; choose another name", errors.printable(input))
     end

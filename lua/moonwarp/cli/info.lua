@@ -33,7 +33,7 @@ return {
   summary = "Show what a file holds; or the version, instruction set, threads and devices.",
   example = "moonwarp info scan.nii.gz",
   declare = function(parser)
-    parser:argument("file", "An image, points, a mesh, a transform or arrays."):args("?")
+    parser:argument("file", "An image, points, a mesh, a transform, arrays, or a folder of results."):args("?")
   end,
   run = function(options)
     if not options.file then

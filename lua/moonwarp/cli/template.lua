@@ -1,6 +1,5 @@
 -- moonwarp template
 local canvas = require("moonwarp.draw.canvas")
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local figure = require("moonwarp.draw.figure")
 local files = require("moonwarp.io.files")
@@ -14,10 +13,8 @@ local register_options = require("moonwarp.register.options")
 local request = require("moonwarp.request")
 local slices = require("moonwarp.draw.slices")
 local system = require("moonwarp.io.system")
+local template_folder = require("moonwarp.template.folder")
 local values = require("moonwarp.cluster.values")
-
-local FORMAT = { kind = "template", version = 1 }
-local TEMPLATE, LINEAR_AVERAGE, OVERVIEW = "template.nii.gz", "linear_average.nii.gz", "overview.png"
 
 -- All results wait in this folder of DIR until the last is written. The template's has a name that no subject's can have.
 local WAITING, WAITING_TEMPLATE = ".unfinished-template", ".template"
@@ -102,7 +99,7 @@ end
 ---@param flags table
 ---@param names string[]
 local function prepare_output(flags, names)
-  folders.check_output(flags.output, { TEMPLATE, LINEAR_AVERAGE, OVERVIEW }, flags.images)
+  template_folder.check_output(flags.output, flags.images)
   local among_results = {}
   for _, path in ipairs(flags.images) do
     among_results[#among_results + 1] = files.are_same(path:gsub("[^/]*$", "..", 1), flags.output .. "/subjects")
@@ -126,19 +123,12 @@ end
 ---@param flags table
 ---@param built mw.Template
 local function write(flags, built)
-  local writers = {}
-  for name, average in each({ [TEMPLATE] = built.image, [LINEAR_AVERAGE] = built.linear_average }) do
-    writers[name] = function(path)
-      mw.image.write(path, average)
-    end
-  end
-  writers[OVERVIEW] = function(path)
+  template_folder.write(built, waiting_folder(flags, WAITING_TEMPLATE), function(path)
     local pair = { slices.prepared(built.linear_average), slices.prepared(built.image) }
     local drawing = pictures.gallery(pair, { "Linear average", "Template" }, { bodies = {} })
     drawing.title = ("Template of %d images: %s"):format(#flags.images, built.report.status)
     files.write(path, figure.render(drawing, canvas.new({})))
-  end
-  folders.write(waiting_folder(flags, WAITING_TEMPLATE), FORMAT, writers, built.report)
+  end)
 end
 
 ---An earlier template goes first and the new one comes last, so that none ever lies beside another's subjects.

@@ -1,10 +1,12 @@
 -- moonwarp transfer
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
-local files = require("moonwarp.io.files")
+local folder = require("moonwarp.io.folder")
 local mw = require("moonwarp")
 local numbers = require("moonwarp.cli.numbers")
 local sharded_match = require("moonwarp.tps.sharded_match")
+
+local ALL, BEST, PICTURE = "trajectories.npz", "best.npz", "match.svg"
 
 ---@param parser any
 local function declare(parser)
@@ -33,10 +35,7 @@ end
 
 ---@param options table
 local function transfer(options)
-  local all_path, best_path = options.output .. "/trajectories.npz", options.output .. "/best.npz"
-  if files.are_same(options.library, all_path) or files.are_same(options.library, best_path) then
-    errors.raise("the results would replace the library %s; choose another folder", errors.printable(options.library))
-  end
+  folder.check_files(options.output, { ALL, BEST, PICTURE }, { options.library, options.scene })
   local scene = mw.points.read(options.scene)
   if options.downsample then
     scene = mw.points.downsample(scene, options.downsample)
@@ -65,10 +64,17 @@ local function transfer(options)
       all[entry] = trajectory
     end
   end
-  files.make_folder(options.output)
-  mw.save(all_path, all)
-  mw.save(best_path, warped[match.ranking[1]])
-  mw.show(best, { file = options.output .. "/match.svg", view = scene:size(1) == 3 and { "xy", "3d" } or "xy" })
+  folder.write_files(options.output, {
+    [ALL] = function(path)
+      mw.save(path, all)
+    end,
+    [BEST] = function(path)
+      mw.save(path, warped[match.ranking[1]])
+    end,
+    [PICTURE] = function(path)
+      mw.show(best, { file = path, view = scene:size(1) == 3 and { "xy", "3d" } or "xy" })
+    end,
+  })
 
   print_ranking(library, match)
   if not options.quiet then

@@ -4,6 +4,7 @@ local each = require("moonwarp.each")
 local handle = require("moonwarp.handle")
 local mw = require("moonwarp")
 local sources = require("moonwarp.help.sources")
+local strict = require("moonwarp.strict")
 
 local catalogue = {}
 
@@ -109,7 +110,8 @@ local function add(entry, owner)
   table.insert(owner and owner.members or {}, entry)
   catalogue.by_name[entry.name] = entry
   if entry.value ~= nil and entry.kind ~= "value" then
-    by_value[entry.value] = by_value[entry.value] or entry
+    local original = strict.original(entry.value)
+    by_value[original] = by_value[original] or entry
   end
   return entry
 end
@@ -185,7 +187,7 @@ local function add_type(class)
   for _, key in ipairs(public_keys(class.name == "mw.Tensor" and functions or class.members)) do
     local value = functions[key]
     local method = new_entry(entry.name .. ":" .. key, "function", member_comment(class.name, key, value), value)
-    method.same_as = by_value[value]
+    method.same_as = by_value[strict.original(value)]
     if method.same_as then
       method.same_as.as_method, method.params = method, { unpack(method.params, 2) }
     end
@@ -291,6 +293,7 @@ end
 ---@param value any
 ---@return mw.help.Entry?
 function catalogue.find(value)
+  value = strict.original(value)
   local comment = type(value) == "function" and not by_value[value] and sources.comment_of(value)
   if not comment then
     return by_value[value] or type_of(value)

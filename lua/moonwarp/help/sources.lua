@@ -1,5 +1,6 @@
 -- What the package's own source files declare: classes, aliases, and the comment of each function.
 local annotations = require("moonwarp.help.annotations")
+local strict = require("moonwarp.strict")
 local system = require("moonwarp.io.system")
 
 local sources = {}
@@ -70,7 +71,7 @@ add_folder(root)
 ---@param fn function
 ---@return mw.help.Comment?
 function sources.comment_of(fn)
-  local where = debug.getinfo(fn, "S")
+  local where = debug.getinfo(strict.original(fn), "S")
   local path = where.source:match("^@(.*)$")
   for _, comment in ipairs(path and (comments_by_path[path] or annotations.read_file(path)) or {}) do
     if comment.line == where.linedefined then

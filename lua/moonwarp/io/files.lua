@@ -113,7 +113,7 @@ end
 ---@param path string
 ---@return boolean
 function files.is_folder(path)
-  return files.exists(path .. "/")
+  return path ~= "" and files.exists(path .. "/")
 end
 
 ---Creates a folder and its missing parents.

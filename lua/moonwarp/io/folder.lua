@@ -31,21 +31,60 @@ local function earlier_files(path)
   return names
 end
 
----Refuses a folder that cannot take a result, or in which one would replace an input.
+---Refuses a path that cannot be a folder with these files, or in which one would replace an input.
 ---@param path string
----@param names string[] of the files that are to be written besides the report
+---@param names string[]
 ---@param inputs string[] paths
-function folder.check_output(path, names, inputs)
-  if files.exists(path) and not files.is_folder(path) then
+function folder.check_files(path, names, inputs)
+  if path == "" then
+    errors.raise("the name of the folder for the results is empty")
+  elseif files.exists(path) and not files.is_folder(path) then
     errors.raise("%s is a file, but the results need a folder", errors.printable(path))
   end
-  for name in table.concat({ REPORT, table.concat(names, " "), unpack(earlier_files(path)) }, " "):gmatch("%S+") do
+  for _, name in ipairs(names) do
+    if files.is_folder(path .. "/" .. name) then
+      errors.raise("%s/%s is a folder, but the results need a file there", errors.printable(path), name)
+    end
     for _, input in ipairs(inputs) do
       if files.are_same(input, path .. "/" .. name) then
         errors.raise("the results would replace the input %s; choose another folder", errors.printable(input))
       end
     end
   end
+end
+
+---Only a result of the same kind, in a version that we know, may be replaced. A report that cannot be read is taken for
+---such a one if it lies beside one of `names`.
+---@param path string
+---@param format mw.Format
+---@param names string[]
+local function check_replaceable(path, format, names)
+  local report_path = path .. "/" .. REPORT
+  if not files.exists(report_path) then
+    return
+  end
+  local report = errors.try(json.read, report_path)
+  local found = report and versioned.parse(report.moonwarp)
+  if found then
+    return versioned.check(report_path, found, format)
+  end
+  for _, name in ipairs(report and {} or names) do
+    if name ~= REPORT and files.exists(path .. "/" .. name) then
+      return
+    end
+  end
+  errors.raise("the results would replace %s, which is not ours; choose another folder", errors.printable(report_path))
+end
+
+---Refuses a folder that cannot take a result, or in which one would replace an input or something of another kind.
+---@param path string
+---@param format mw.Format
+---@param names string[] of the files that are to be written besides the report
+---@param inputs string[] paths
+function folder.check_output(path, format, names, inputs)
+  folder.check_files(path, { REPORT, unpack(names) }, inputs)
+  check_replaceable(path, format, names)
+  folder.check_files(path, earlier_files(path), inputs)
 end
 
 ---@param writers mw.Writers
@@ -56,7 +95,7 @@ local function names_of(writers)
     names[#names + 1] = name ~= REPORT and name or nil
   end
   table.sort(names)
-  names[#names + 1] = REPORT
+  names[#names + 1] = writers[REPORT] and REPORT or nil
   return names
 end
 
@@ -73,7 +112,7 @@ end
 local function write_together(path, writers, is_durable)
   local staging, names = ("%s/%s/"):format(path, STAGING), names_of(writers)
   local sync = is_durable and system.sync or function(_) end
-  local existed, outdated, is_written = files.exists(path), earlier_files(path), false
+  local existed, outdated, is_written = files.exists(path), writers[REPORT] and earlier_files(path) or {}, false
 
   -- It can be called again, to go on where Ctrl-C stopped it.
   local function move_into_place()
@@ -119,12 +158,21 @@ local function write_together(path, writers, is_durable)
   end
 end
 
+---Writes files that need no report.
+---@param path string
+---@param writers mw.Writers
+function folder.write_files(path, writers)
+  folder.check_files(path, names_of(writers), {})
+  write_together(path, writers, false)
+end
+
 ---@param path string
 ---@param format mw.Format
 ---@param writers mw.Writers which gain that of the report
 ---@param report table
 ---@param job? table a batch's record. It goes into the report with the files' sizes, and all is forced to the disk
 function folder.write(path, format, writers, report, job)
+  folder.check_output(path, format, names_of(writers), {})
   writers[REPORT] = function(file)
     local stored = {}
     for key, value in each(report) do
@@ -181,15 +229,17 @@ end
 ---@return table
 function folder.read_report(path, format)
   local report_path = path .. "/" .. REPORT
-  if not files.exists(report_path) then
+  if not (files.is_folder(path) and files.exists(report_path)) then
     errors.raise("%s holds no finished %s: it has no %s", errors.printable(path), format.kind, REPORT)
   end
   local report = json.read(report_path)
   local found = versioned.parse(report.moonwarp)
+  if found then
+    versioned.check(path, found, format) -- first, as a newer version may have other entries
+  end
   if not found or type(report.notes) ~= "table" then
     errors.raise("%s is not the report of a moonwarp %s", errors.printable(report_path), format.kind)
   end
-  versioned.check(path, found --[[@as mw.Format]], format)
   report.moonwarp, report.files, report.job = nil, nil, nil
   return report
 end

@@ -7,6 +7,7 @@ local geometry = require("moonwarp.io.geometry")
 local handle = require("moonwarp.handle")
 local normals = require("moonwarp.mesh.normals")
 local ops = require("moonwarp.ops")
+local strict = require("moonwarp.strict")
 
 local base = {}
 
@@ -27,8 +28,8 @@ local base = {}
 ---@field properties table<string, table<string, mw.Property>> by element and name, such as `properties.vertex.red`
 ---@field package _stored mw.Part[] what only its file's format understands
 ---@field package _order table<string, integer> the place of each property in its file
-local Mesh = { __name = "a mesh" }
-Mesh.__index = Mesh
+local Mesh = strict.methods()
+Mesh.__name, Mesh.__index = "a mesh", Mesh
 
 local TENSOR_FIELDS = { "vertices", "faces", "normals", "corner_normals", "face_normals" }
 

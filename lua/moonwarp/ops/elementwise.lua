@@ -122,7 +122,7 @@ end
 ---@return function
 local function bind(id, name)
   local arity = C.mw_elementwise_arity(id)
-  return function(a, b, c)
+  local function apply(a, b, c)
     if arity == 2 then
       a, b = as_float_like(a, b), as_float_like(b, a)
     end
@@ -137,6 +137,13 @@ local function bind(id, name)
     end
     return result
   end
+  local function unary(a)
+    return apply(a)
+  end
+  local function binary(a, b)
+    return apply(a, b)
+  end
+  return arity == 1 and unary or arity == 2 and binary or apply
 end
 
 for id = 0, math.huge do
@@ -145,8 +152,7 @@ for id = 0, math.huge do
   end
   local name = ffi.string(C.mw_elementwise_name(id))
   local bound = bind(id, name)
-  rawset(M, name, bound)
-  rawset(Tensor, name, bound)
+  M[name], handle.methods[name] = bound, bound
 end
 
 operators.add, operators.sub, operators.mul, operators.div = M.add, M.sub, M.mul, M.div

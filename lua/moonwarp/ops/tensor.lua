@@ -1,6 +1,5 @@
 -- What a tensor is, and getting its values out or into another type or device.
 local C = require("moonwarp.c")
-local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
 local each = require("moonwarp.each")
@@ -103,9 +102,6 @@ end
 
 ---Lets go of the tensor now, without waiting for the collector. Using it afterwards is an error; views of it live on.
 function Tensor:free()
-  if not handle.is_tensor(self) then
-    args.refuse("free", "the tensor", "a tensor", self)
-  end
   handle.release(self)
 end
 

@@ -5,6 +5,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
+local strict = require("moonwarp.strict")
 
 local base = {}
 
@@ -25,7 +26,7 @@ local base = {}
 ---@field _name string
 ---@field _tensors mw.Tensor[] the float tensors among the parameters
 ---@field _advance fun(self: any, loss: mw.Loss, at: mw.optim.Point): mw.optim.Point? one step, and where it led if known
-local Optimiser = {}
+local Optimiser = strict.methods()
 
 local metatable = { __name = "an optimiser", __index = Optimiser }
 

@@ -3,6 +3,7 @@ local details = require("moonwarp.prompt.details")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local strict = require("moonwarp.strict")
 local tokens = require("moonwarp.prompt.tokens")
 
 local display = {}
@@ -34,6 +35,7 @@ end
 ---@param fn function
 ---@return string
 local function function_text(fn)
+  fn = strict.original(fn)
   local facts, names = debug.getinfo(fn, "Su"), {}
   for i = 1, facts.nparams do
     names[i] = debug.getlocal(fn --[[@as any]], i)

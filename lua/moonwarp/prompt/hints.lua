@@ -98,7 +98,7 @@ local function for_member(owner, separator, name, is_called)
     return nil
   elseif type(member) ~= "function" then
     return ("%s is no function; write .%s without brackets"):format(name, name)
-  elseif separator == "." and object_kind(owner) then
+  elseif separator == "." and object_kind(owner) and not handle.is_tensor(owner) then -- a tensor says so itself
     return ("a method takes a colon: x:%s(...)"):format(name)
   elseif separator == ":" and not object_kind(owner) then
     local entry = require("moonwarp.help.catalogue").find(member)
@@ -141,16 +141,11 @@ function hints.for_error(text, variables, message)
   return for_shell(text, variables) or first_match(BY_MESSAGE, message)
 end
 
----A hint for what runs but cannot be meant: `ls` is nil, and `t.sum(0)` is the sum of 0.
+---A hint for what runs but cannot be meant: `ls` is nil.
 ---@param text string
 ---@param variables table
 ---@return string?
 function hints.for_success(text, variables)
-  for owner, name in (" " .. bare_code(text)):gmatch("[^%w_.:]([%a_][%w_]*)%.([%w_]+)%([-%d{]") do
-    if handle.is_tensor(variables[owner]) and handle.methods[name] then
-      return for_member(variables[owner], ".", name, true)
-    end
-  end
   return for_shell(text, variables)
 end
 

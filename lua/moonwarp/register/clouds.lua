@@ -44,12 +44,12 @@ function clouds.run(fixed, moving, opts)
     progress.update(stage.name, (i - 1) / (#list + 1))
     pipeline.run(stage, job)
   end
-  if job.warp and job.kind ~= "deformable" then
-    errors.raise("%s: the stages made a warp, but the transform is %s", FN, job.kind)
-  end
 
   local map = jobs.map(job)
   local to_fixed = jobs.for_caller(job, map)
+  if options.stages or options.initial then
+    job.report.transform = report.kind_of(to_fixed)
+  end
   assess.finish(job, map)
   job.report.timings.total = ops.clock() - began
   return { to_fixed = to_fixed, to_moving = to_fixed:inverse(), report = job.report }

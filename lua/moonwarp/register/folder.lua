@@ -16,14 +16,23 @@ local folder = {}
 folder.FORMAT = { kind = "registration", version = 1 }
 
 -- What `folder.write` may write by itself.
-local OWN_FILES = "field.nii.gz inverse_field.nii.gz jacobian.nii.gz affine.mat to_fixed.npz to_moving.npz matches.npy"
+folder.OWN_FILES = {
+  "field.nii.gz",
+  "inverse_field.nii.gz",
+  "jacobian.nii.gz",
+  "affine.mat",
+  "to_fixed.npz",
+  "to_moving.npz",
+  "matches.npy",
+}
 
 ---Refuses a folder that cannot take a registration, or in which one would replace an input.
 ---@param path string
 ---@param extras string[] the names of the files that are to be written besides the registration's own
 ---@param inputs string[] paths
 function folder.check_output(path, extras, inputs)
-  folders.check_output(path, { OWN_FILES, unpack(extras) }, inputs)
+  folders.check_output(path, folder.FORMAT, folder.OWN_FILES, inputs)
+  folders.check_files(path, extras, inputs)
 end
 
 ---The determinant of the Jacobian of `t` at the voxels of `grid`.

@@ -71,10 +71,14 @@ end
 function images.run(fixed, moving, opts)
   local began, options = ops.clock(), register_options.read("images", opts)
   local list, total = pipeline.check("images", options.stages or default_stages(options)), 0
+  local fits_landmarks = false
   for _, stage in ipairs(list) do
-    total = total + pipeline.share(stage)
+    total, fits_landmarks = total + pipeline.share(stage), fits_landmarks or stage.name == "landmarks"
   end
   local job = job_module.new(fixed, moving, options, report.new("images", options, list))
+  if job.landmarks and not fits_landmarks then
+    job:note("ok", "The landmarks only measure the result, since stages.landmarks() is not among the stages.")
+  end
 
   -- The deformable stage takes steps of a set length, so it would wander off even from a perfect match.
   local is_unguided = not (options.stages or options.initial or job.landmarks)

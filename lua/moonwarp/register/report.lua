@@ -1,12 +1,20 @@
 -- What the reports of all registrations have in common.
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
+local linear = require("moonwarp.transform.linear")
+local ops = require("moonwarp.ops")
 
 local report = {}
 
 ---@alias mw.Status "ok"|"doubtful"|"failed"
 
----How a registration went. docs/images.md and docs/points.md list the further figures of each kind.
+---How alike two images are.
+---@class mw.Similarity
+---@field information number the share of the fixed image's entropy that the other explains
+---@field correlation number the local correlation; about 1 at best
+---@field overlap number the share of the smaller image that the other covers
+
+---How a registration went. docs/images.md and docs/points.md say more about the figures of each kind.
 ---@class mw.Report
 ---@field of "images"|"clouds"
 ---@field status mw.Status
@@ -16,9 +24,23 @@ local report = {}
 ---@field timings table<string, number> seconds by stage, and `total`
 ---@field folding number the share of the fixed voxels, or of the moving points, at which space is turned inside out
 ---@field landmark_error? number the mean distance that is left between paired landmarks, in the fixed space
+---@field start? table of images: which start won, and by how much
+---@field similarity? { before: mw.Similarity, after: mw.Similarity } of images
+---@field deformable_metric? string of images: what the deformable stage used
+---@field round_trip_error? number of images: the greatest distance after going to the moving space and back
+---@field missing_voxels? table<string, integer> of images: the NaN and infinite voxels of `fixed` and `moving`
+---@field memory_estimate? number of images, in bytes
+---@field matches? mw.Tensor of clouds: for each moving row, the row of the nearest fixed point, or -1
+---@field inlier_radius? number of clouds: how far a match may lie
+---@field inlier_share? number of clouds: the share of the moving weight that is matched
+---@field residual? number of clouds: the RMS distance of the matches
+---@field sigma? number of clouds, from "cpd": the noise along one axis
+---@field outlier_share? number of clouds, from "cpd": the share of fixed points taken for clutter
 ---@field [string] any
 
 report.SEVERITIES = { ok = 1, doubtful = 2, failed = 3 }
+
+local ROUNDING = 1e-6 -- of a matrix that was stored as float32
 
 ---@param of "images"|"clouds"
 ---@param options mw.RegistrationOptions
@@ -42,6 +64,22 @@ function report.new(of, options, stages)
     timings = {},
     folding = 0,
   }
+end
+
+---The narrowest kind that holds a transform.
+---@param transform mw.Transform
+---@return mw.TransformModel
+function report.kind_of(transform)
+  if transform.kind ~= "linear" then
+    return "deformable"
+  end
+  local _, stretches = ops.svd(
+    (
+      linear.parts(transform --[[@as mw.LinearTransform]])
+    )
+  )
+  local least, most = stretches:min():item(), stretches:max():item()
+  return most - least > ROUNDING * most and "affine" or math.abs(most - 1) > ROUNDING and "similarity" or "rigid"
 end
 
 ---Adds a sentence to a report, whose status is then at least as bad as `status`.

@@ -3,6 +3,7 @@ local args = require("moonwarp.args")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local mesh = require("moonwarp.mesh.base")
+local strict = require("moonwarp.strict")
 
 local result = {}
 
@@ -19,7 +20,7 @@ local result = {}
 ---@field _outcome mw.Outcome
 ---@field _grids { fixed?: mw.Image, moving?: mw.Image } if images were registered
 ---@field _clouds? { fixed: mw.TensorLike, moving: mw.TensorLike } if clouds were, for mw.show
-local Registration = {}
+local Registration = strict.methods()
 
 local metatable = { __name = "a registration", __index = Registration }
 

@@ -5,6 +5,7 @@ local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
 local ops = require("moonwarp.ops")
 local report = require("moonwarp.register.report")
+local strict = require("moonwarp.strict")
 
 local stages = {}
 
@@ -19,7 +20,7 @@ local stages = {}
 ---@field moving mw.Image|mw.Tensor
 ---@field transform mw.Transform from fixed points to moving ones, as found so far. The stage may replace it
 ---@field _report mw.Report
-local Job = {}
+local Job = strict.methods()
 
 local job_metatable = { __name = "a job", __index = Job }
 

@@ -10,6 +10,7 @@ local library_options = require("moonwarp.tps.library_options")
 local match = require("moonwarp.tps.match")
 local ops = require("moonwarp.ops")
 local points = require("moonwarp.points")
+local strict = require("moonwarp.strict")
 
 local library = {}
 
@@ -36,7 +37,7 @@ local library = {}
 ---@field _native ffi.cdata*
 ---@field _list mw.Demonstration[]
 ---@field _by_name table<string, mw.Demonstration>
-local Library = {}
+local Library = strict.methods()
 
 local metatable = { __name = "a library", __index = Library }
 

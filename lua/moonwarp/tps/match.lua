@@ -11,6 +11,7 @@ local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
 local result = require("moonwarp.register.result")
 local spline = require("moonwarp.transform.spline")
+local strict = require("moonwarp.strict")
 local tree = require("moonwarp.points.tree")
 
 local match = {}
@@ -27,7 +28,7 @@ local match = {}
 ---@field _by_name table<string, mw.Demonstration>
 ---@field _clouds mw.Tensor all warped clouds, one after another
 ---@field _steps mw.Tensor and all warped trajectories
-local Match = {}
+local Match = strict.methods()
 
 local metatable = { __name = "a match", __index = Match }
 

@@ -5,6 +5,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local library = require("moonwarp.tps.library")
 local sharded_match = require("moonwarp.tps.sharded_match")
+local strict = require("moonwarp.strict")
 local values = require("moonwarp.cluster.values")
 
 local sharded = {}
@@ -15,7 +16,7 @@ local sharded = {}
 ---@field _shard mw.Library this rank's demonstrations
 ---@field _names string[] of all, in the order added
 ---@field _owners table<string, integer> the rank of each
-local Sharded = {}
+local Sharded = strict.methods()
 
 local metatable = { __name = "a sharded library", __index = Sharded }
 

@@ -8,6 +8,7 @@ local library = require("moonwarp.tps.library")
 local match = require("moonwarp.tps.match")
 local ops = require("moonwarp.ops")
 local spline = require("moonwarp.transform.spline")
+local strict = require("moonwarp.strict")
 local values = require("moonwarp.cluster.values")
 
 local sharded_match = {}
@@ -20,7 +21,7 @@ local sharded_match = {}
 ---@field _library mw.ShardedLibrary as it was when the scene was registered
 ---@field _scene mw.Tensor
 ---@field _part? mw.Match against this rank's demonstrations, if it has any
-local Match = {}
+local Match = strict.methods()
 
 local metatable = { __name = "a sharded match", __index = Match }
 

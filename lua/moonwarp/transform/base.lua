@@ -6,6 +6,7 @@ local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
+local strict = require("moonwarp.strict")
 
 local base = {}
 
@@ -15,7 +16,7 @@ local base = {}
 ---@field dimensions integer 2 or 3
 ---@field device string
 ---@field space "ras"|"pixels" what its coordinates are, which matters only to ITK's file formats
-local Transform = {}
+local Transform = strict.methods()
 
 local metatable = { __name = "a transform", __index = Transform }
 
@@ -212,7 +213,7 @@ end
 ---
 ---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
 ---    shift:inverse():apply({ { 6, 2 } }) -- [[1. 2.]]
----@return mw.Transform
+---@return mw.Transform|mw.InverseTransform
 function Transform:inverse()
   return kinds[base.check("inverse", args.SELF, self).kind].inverse(self)
 end

@@ -78,7 +78,7 @@ local function format_of(fn, path)
 end
 
 ---@class mw.TransformFileOptions
----@field space? "ras"|"pixels" what the points are. ITK's files are in LPS, so for "ras" x and y change sign
+---@field space? "ras"|"pixels" what the points are, where the file does not say. ITK's files are in LPS, so for "ras" x and y change sign
 
 ---Reads our own `.npz`, or ITK's and ANTs' `.tfm`, `.txt`, `.mat`, `.h5`, or a displacement field in NIfTI, NRRD or
 ---MetaImage. One of ITK's maps points from the fixed image to the moving one, as it does in ITK, but in RAS.
@@ -118,7 +118,9 @@ function Transform:save(path, opts)
   local fn = "save"
   local space = base.space(fn, args.options(fn, opts, { space = base.check(fn, args.SELF, self).space }).space)
   local format, t = format_of(fn, path), self:to("cpu")
-  if not format then
+  if not format and space ~= t.space then
+    errors.raise("%s: an .npz keeps the transform's own space, %s; the option is for ITK's formats", fn, t.space)
+  elseif not format then
     return native.write(path, t)
   end
 

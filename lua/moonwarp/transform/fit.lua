@@ -5,7 +5,6 @@
 -- square the kernel matrix's condition number.
 local args = require("moonwarp.args")
 local errors = require("moonwarp.errors")
-local handle = require("moonwarp.handle")
 local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 local spline = require("moonwarp.transform.spline")
@@ -257,21 +256,6 @@ local function solve(x, y, weights, bend, rot, epsilon)
   })
 end
 
----One number for each axis. In 2-D the third of three is ignored.
----@param value any
----@param d integer
----@return number[]
-local function check_rot(value, d)
-  local given, rot = handle.is_tensor(value) and value:totable() or value, {}
-  if type(given) ~= "number" and (type(given) ~= "table" or (#given ~= d and #given ~= 3)) then
-    args.refuse(FN, "rot", ("a number or a list of %d"):format(d), value)
-  end
-  for axis = 1, d do
-    rot[axis] = args.number(FN, "rot", type(given) == "table" and given[axis] or given, 0)
-  end
-  return rot
-end
-
 ---@class mw.FitOptions
 ---@field bend? number the cost of bending; 0.01 by default. If both costs are 0, f passes through every target
 ---@field rot? number|number[] the cost of leaving the identity, for each input axis; { 1e-4, 1e-4, 0.1 } by default
@@ -298,7 +282,7 @@ local function fit(x, y, opts)
   elseif inputs.shape_text(to) ~= inputs.shape_text(from) then
     errors.raise("%s: y must be %s like x, got %s", FN, inputs.shape_text(from), inputs.shape_text(to))
   end
-  local bend, rot = args.number(FN, "bend", options.bend, 0), check_rot(options.rot, from:size(1))
+  local bend, rot = args.number(FN, "bend", options.bend, 0), inputs.rot(FN, options.rot, from:size(1))
   local weights = inputs.weights(FN, "weights", options.weights, from):unsqueeze(1)
   if weights:max():item() == 0 then
     errors.raise("%s: weights must not all be 0", FN)

@@ -10,6 +10,7 @@ local kinds = base.kinds
 
 local MOST_TRIES = 60
 
+---The inverse of a spline or field, whose points are solved for when they are asked for.
 ---@class mw.InverseTransform : mw.Transform
 ---@field forward mw.Transform the spline or field that it undoes
 

@@ -1,6 +1,7 @@
 -- What a registration of clouds achieved, and whether to believe it.
 local cloud = require("moonwarp.register.clouds.cloud")
 local icp = require("moonwarp.register.clouds.icp")
+local matches = require("moonwarp.register.clouds.matches")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
 local reports = require("moonwarp.register.report")
@@ -38,22 +39,6 @@ end
 local function snugness(fixed, points, radius)
   local _, distances = tree.nearest(cloud.tree(fixed), points, 1, 3 * radius)
   return distances:le(radius):sum():item() / math.max(distances:lt(math.huge):sum():item(), 1)
-end
-
----@param job mw.CloudJob
----@param partners mw.Tensor [n]: rows of the job's fixed cloud, or -1
----@return mw.Tensor # in the caller's rows
-local function in_given_rows(job, partners)
-  local rows = job._rows
-  if rows.fixed then
-    partners = ops.where(partners:ge(0), rows.fixed:gather(partners:maximum(0), 0), -1)
-  end
-  if not rows.moving then
-    return partners
-  end
-  local all = ops.full(job._moving_count, -1, { dtype = "int64", device = partners.device })
-  all[rows.moving] = partners
-  return all
 end
 
 ---@param job mw.CloudJob
@@ -108,7 +93,7 @@ function assess.finish(job, map)
   end
   report.inlier_share, report.inlier_radius = math.min(share, 1), radius * job.unit
   report.residual = share > 0 and math.sqrt(squares / share) * job.unit or nil
-  report.matches = in_given_rows(job, partners)
+  report.matches = matches.in_rows(partners, job._rows.fixed, job._rows.moving, job._moving_count)
   if job.landmarks then
     report.landmark_error = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item() * job.unit
   end

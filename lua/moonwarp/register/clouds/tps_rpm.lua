@@ -115,6 +115,7 @@ local function check_options(fn, opts)
     args.positive(fn, name, options[name])
   end
   for _, name in ipairs({ "bend", "temperature" }) do
+    options[name] = type(options[name]) == "number" and { options[name], options[name] } or options[name]
     for _, value in ipairs(args.list(fn, name, options[name], 2)) do
       args.positive(fn, "each entry of " .. name, value)
     end
@@ -125,8 +126,8 @@ end
 ---@class mw.RpmOptions
 ---@field both? boolean also fit the spline from y to x, and let it weigh in on the matches
 ---@field iterations? integer 20 by default
----@field bend? number[] the first and the last; { 0.1, 1e-4 } by default
----@field temperature? number[] likewise, in squared units; { 0.01, 1e-4 } by default
+---@field bend? number[]|number at the first and the last step; { 0.1, 1e-4 } by default
+---@field temperature? number[]|number likewise, in squared units; { 0.01, 1e-4 } by default
 ---@field rot? number|number[] as in mw.tps.fit
 ---@field prior? number the likelihood of an outlier; 0.1 by default
 ---@field fraction? number the share of outliers; 0.01 by default
@@ -156,6 +157,7 @@ function tps_rpm.pair(x, y, opts)
     local problem = "%s: x and y must have 1 to %d points, got %d and %d; mw.register takes larger clouds"
     errors.raise(problem, fn, MOST_POINTS, #from, #to)
   end
+  options.rot = inputs.rot(fn, options.rot, from:size(1))
 
   -- The start matches the medians, and the extents along each axis that has one.
   local ours, theirs = from:max(0) - from:min(0), to:max(0) - to:min(0)

@@ -5,6 +5,7 @@ local linear = require("moonwarp.transform.linear")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
+local reports = require("moonwarp.register.report")
 local volume = require("moonwarp.register.images.volume")
 
 local assess = {}
@@ -15,8 +16,6 @@ local CELLS = { [2] = 256, [3] = 48 } -- voxels along a side of the level that s
 -- The share of the fixed image's entropy that the warped one explains: below the first it is chance.
 local FAILED_BELOW, DOUBTFUL_BELOW = 0.02, 0.08
 local LEAST_OVERLAP, MOST_FOLDING, MOST_LOST, MOST_STRETCH = 0.2, 0.001, 0.05, 2.5
-
-local ROUNDING = 1e-6 -- of a matrix that was stored as float32
 
 ---Of the places where the images clearly correlate, the share where one is bright and the other dark.
 ---@param fixed mw.Tensor
@@ -97,14 +96,6 @@ local function judge(job, stretches)
   end
 end
 
----The narrowest kind of linear map with these singular values.
----@param stretches mw.Tensor
----@return "rigid"|"similarity"|"affine"
-local function kind_of(stretches)
-  local least, most = stretches:min():item(), stretches:max():item()
-  return most - least > ROUNDING * most and "affine" or math.abs(most - 1) > ROUNDING and "similarity" or "rigid"
-end
-
 ---@param job mw.ImageJob
 ---@return mw.Outcome
 function assess.finish(job)
@@ -140,7 +131,7 @@ function assess.finish(job)
       job:note("doubtful", "The warp folds at %.2g%% of the voxels.", 100 * report.folding)
     end
   elseif job.options.stages or job.options.initial then
-    report.transform = kind_of(stretches)
+    report.transform = reports.kind_of(to_moving)
   end
   judge(job, stretches)
   report.timings.assessment = ops.clock() - began

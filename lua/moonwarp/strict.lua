@@ -1,0 +1,79 @@
+-- Public functions refuse a surplus argument, which Lua would drop: `t:reshape(-1, 3)` must not mean `t:reshape(-1)`.
+-- A surplus tensor is let through, so that a call with two results can stand last, as in `f:apply(mw.points.read(p))`.
+local each = require("moonwarp.each")
+local errors = require("moonwarp.errors")
+
+local strict = {}
+
+---@type table<function, function>
+local originals = setmetatable({}, { __mode = "k" })
+
+---@param name string
+---@param most integer arguments
+---@param surplus any
+local function refuse(name, most, surplus)
+  local allowed = most == 0 and "no argument" or most == 1 and "1 argument" or ("%d arguments"):format(most)
+  local hint = type(surplus) == "number" and most > 0 and "; a shape or several axes go in braces" or ""
+  errors.raise("%s: takes %s, but also got %s%s", name, allowed, errors.describe(surplus), hint)
+end
+
+---@class mw.StrictRule
+---@field is_method? boolean the first argument is the object, which messages do not count
+---@field is_object? fun(value: any): boolean for methods that do not check that themselves
+
+---The public form of a function. Any other value stays as it is.
+---@param name string
+---@param fn any
+---@param rule mw.StrictRule
+---@return any
+local function public(name, fn, rule)
+  if type(fn) ~= "function" or originals[fn] or not name:find("^%a") then
+    return fn
+  end
+  local facts, is_object = debug.getinfo(fn, "u"), rule.is_object
+  local count = not facts.isvararg and facts.nparams
+  local function checked(...)
+    if is_object and not is_object((...)) then
+      errors.raise("%s: a method takes a colon: x:%s(...)", name, name)
+    end
+    local surplus = count and type((select(count + 1, ...)))
+    if count and surplus ~= "nil" and surplus ~= "cdata" then
+      refuse(name, rule.is_method and count - 1 or count, (select(count + 1, ...)))
+    end
+    return fn(...)
+  end
+  originals[checked] = fn
+  return checked
+end
+
+---Makes the functions of a table public, and those of the tables within it.
+---@generic T: table
+---@param members T
+---@return T
+function strict.functions(members)
+  for name, value in each(members) do
+    members[name] = type(value) == "table" and strict.functions(value) or public(name, value, {})
+  end
+  return members
+end
+
+---An empty table whose functions become public methods as they are added.
+---@param is_object? fun(value: any): boolean
+---@return table
+function strict.methods(is_object)
+  return setmetatable({}, {
+    __newindex = function(methods, name, value)
+      rawset(methods, name, public(name, value, { is_method = true, is_object = is_object }))
+    end,
+  })
+end
+
+---The function as it was written, which has the names of the parameters and the comment.
+---@generic T
+---@param value T
+---@return T
+function strict.original(value)
+  return originals[value] or value
+end
+
+return strict
