@@ -119,6 +119,22 @@ describe("registering images", function()
       local deformable = error_of(mw.register(fixed, moving, { metric = case[1] }))
       assert.is_true(deformable < 0.6 * affine, ("%g against %g"):format(deformable, affine))
     end)
+
+    it("is not drawn to shifts of half a voxel by noise #unsanitized, with " .. name, function()
+      local fixed, _, error_of = pair(2, linear_map(turn(2, 0), 3))
+      local shade, contrast = specimen(2), case[2] or mw.tensor
+      local moving = draw(function(points)
+        return contrast(shade(points + 3))
+      end, { 96, 112 }, { origin = { -56, -48 } })
+      local function noisy(scan)
+        return scan:with_data(scan.data + 0.1 * mw.randn(scan.data.shape))
+      end
+      local mean, options = 0, { metric = case[1], stages = { mw.image.stages.rigid() } }
+      for _ = 1, 6 do
+        mean = mean + error_of(mw.register(noisy(fixed), noisy(moving), options)) / 6
+      end
+      assert.is_true(mean < 0.35, mean) -- half way to where noise would draw it
+    end)
   end
 
   it("gives the same bytes on any number of threads", function()

@@ -48,8 +48,7 @@ local function fit_level(job, kind, metric, level, steps)
     local matrix, shift = poses.change(kind, parameters * (voxel / radius))
     return poses.matrix(matrix, centre, centre + shift:reshape(-1) * (radius / math.sqrt(d)))
   end
-  local indices = metric.samples and scattered(fixed.size, metric.samples):to(job.device)
-    or ops.grid(fixed.size, { device = job.device })
+  local indices = scattered(fixed.size, metric.samples or math.huge):to(job.device)
   local homogeneous = ops.pad(indices:reshape({ -1, d }), { 0, { 0, 1 } }, { value = 1 })
   local shape = { 1, unpack(indices.shape) }
   local function points_of(parameters)
@@ -60,14 +59,11 @@ local function fit_level(job, kind, metric, level, steps)
   -- The overlap is held still within a level, which keeps the loss smooth.
   local parameters = ops.zeros({ d, d + 1 }, { dtype = "float64" })
   local features = metric.features or ops.tensor
-  local values, weight =
-    features(fixed.data), job_module.overlap(level, job_module.no_displacement(fixed.size, job.device))
-  if metric.samples then
-    values, weight =
-      ops.resample(values:unsqueeze(0), indices:unsqueeze(0))[0],
-      ops.resample(weight:unsqueeze(0), indices:unsqueeze(0))[0]
+  local function sampled(data)
+    return ops.resample(data:unsqueeze(0), indices:unsqueeze(0))[0]
   end
-  local loss = metric.loss(values, weight)
+  local overlap = job_module.overlap(level, job_module.no_displacement(fixed.size, job.device))
+  local loss = metric.loss(sampled(features(fixed.data)), sampled(overlap))
   local moving = features(level.moving.data):unsqueeze(0)
   optim.lbfgs(parameters):minimize(function(current)
     return loss(ops.resample(moving, points_of(current), { boundary = "replicate" })[0]):to("cpu")

@@ -12,7 +12,7 @@ local metrics = {}
 
 ---@class mw.MetricKind
 ---@field features? fun(data: mw.Tensor): mw.Tensor what is compared in place of the values; both images must share a grid
----@field samples? number a linear stage compares points between the voxels, at most this many, in place of the voxels
+---@field samples? number a linear stage compares at most this many points
 ---@field most_voxels? integer levels larger than this are left out
 ---@field loss fun(fixed: mw.Tensor, weight: mw.Tensor): fun(warped: mw.Tensor): mw.Tensor
 
@@ -24,6 +24,9 @@ local SAMPLES_PER_CELL, LEAST_BINS, MOST_BINS = 12, 10, 48
 
 -- A window whose variance is well below this, on values from 0 to 1, counts as empty.
 local VARIANCE_FLOOR = 1e-4
+
+-- A place whose squared differences are well below this share of the image's mean counts as flat.
+local FLAT_SHARE = 0.01
 
 ---@param fixed mw.Tensor
 ---@param weight mw.Tensor
@@ -71,21 +74,21 @@ function metrics.mutual_information(fixed, warped, weight, bins)
   return fixed_entropy + entropy(joint:sum(1)) - entropy(joint:reshape({ rows, -1 })), fixed_entropy
 end
 
----MIND-SSC: for each pair of a voxel's neighbours on different axes, two voxels away, how alike their surroundings are.
+---MIND-SSC: for each pair of a voxel's neighbours on different axes, how alike their surroundings are. In 2-D those
+---pairs lie along two directions only, so each neighbour is also paired with the voxel itself.
 ---@param data mw.Tensor [S..., 1]
----@return mw.Tensor # [S..., 12], or [S..., 4] in 2-D
+---@return mw.Tensor # [S..., 12], or [S..., 8] in 2-D
 local function self_similarity(data)
-  local d, reach, neighbours, distances = data.rank - 1, 2, {}, {}
-  local widths = { unpack({ reach, reach, reach }, 1, d) }
-  widths[d + 1] = 0
-  local padded = ops.pad(data, widths, { boundary = "replicate" })
+  local d, neighbours, distances = data.rank - 1, {}, {}
+  local padded = ops.pad(data, d == 2 and { 1, 1, 0 } or { 1, 1, 1, 0 }, { boundary = "replicate" })
   for i = 0, 2 * d - 1 do
     local shifted = padded
     for axis = 0, d - 1 do
-      local first = axis ~= i % d and reach or i < d and 0 or 2 * reach
+      local first = axis ~= i % d and 1 or i < d and 0 or 2
       shifted = shifted:slice(axis, first, first + data:size(axis))
     end
     neighbours[i] = shifted
+    distances[#distances + 1] = d == 2 and 2 * (shifted - data):square() or nil -- as if as far apart as the others
     for j = 0, i - 1 do
       distances[#distances + 1] = j % d ~= i % d and (shifted - neighbours[j]):square() or nil
     end
@@ -93,8 +96,7 @@ local function self_similarity(data)
   local excess = ops.box_filter(ops.concatenate(distances, -1), 3)
   excess = excess - excess:min(-1, { keepdims = true })
   local scale = excess:mean(-1, { keepdims = true })
-  local usual = scale:mean() + 1e-12
-  return (-excess / scale:clip(usual / 1000, usual * 1000)):exp()
+  return (-excess / (scale + FLAT_SHARE * scale:mean() + 1e-12)):exp()
 end
 
 ---@param fixed mw.Tensor
@@ -109,7 +111,7 @@ end
 
 ---@type table<string, mw.MetricKind>
 local KINDS = {
-  ssd = { loss = squared_differences, samples = math.huge },
+  ssd = { loss = squared_differences },
 
   mind = {
     loss = squared_differences,
@@ -120,7 +122,6 @@ local KINDS = {
   },
 
   lncc = {
-    samples = math.huge,
     loss = function(fixed, weight)
       local correlation, total = metrics.local_correlation(fixed, weight), weight:sum()
       return function(warped)
