@@ -41,6 +41,9 @@ typedef mw_bits mw_mask __attribute__((vector_size(MW_VECTOR_BYTES)));
 
 #define MW_EACH_LANE(lane) for (int lane = 0; lane < MW_LANES; lane++)
 
+/* A short loop that is unrolled early, so that arrays of vectors become registers. */
+#define MW_EACH(i, count) _Pragma("GCC unroll 4") for (int64_t i = 0; i < (count); i++)
+
 MW_INLINE mw_vec v_splat(mw_real value) {
   return value - (mw_vec){0};
 }

@@ -5,20 +5,20 @@
 
 #include "cpu/simd_tail.h"
 
+#include <unistd.h>
+
 enum {
   GROUP = 4,  /* neighbouring rows or planes that are computed together, and so share their loads */
   UNROLL = 4, /* vectors along x that are computed together */
   LINE = 64 / sizeof(mw_real),
   TILE_VALUES = 8192 / sizeof(mw_real),
-  RING_BYTES = 3 << 20, /* tall strips that spill out of L2 beat short ones, whose halos come from memory again */
+  RING_BYTES = 3 << 20,
+  LEAST_ROWS = 16,
   MOST_ROWS = 48,
   WRITE_AHEAD = 8 * LINE,
   CACHE_PERIOD = 4096, /* bytes between addresses that share a set of the first cache */
   CACHE_WAYS = 8,      /* lines in a set */
 };
-
-/* Unrolled early, so that arrays of vectors become registers. */
-#define EACH(i, count) _Pragma("GCC unroll 4") for (int64_t i = 0; i < (count); i++)
 
 typedef struct taps {
   const mw_real *at;
@@ -41,22 +41,22 @@ MW_INLINE void fetch_lines(lookahead *ahead, int lines) {
 /* One vector of out[0 .. GROUP) from in[-radius .. GROUP + radius). Two windows slide outwards from the centre. */
 MW_INLINE void across_vector(taps weights, const mw_real *const *in, mw_real *const *out, int64_t at, int64_t lanes) {
   mw_vec below[GROUP], above[GROUP], sum[GROUP];
-  EACH (i, GROUP) {
+  MW_EACH (i, GROUP) {
     below[i] = above[i] = v_load_some(in[i] + at, lanes);
     sum[i] = weights.at[0] * below[i];
   }
 #pragma GCC unroll 12
   for (int64_t k = 1; k <= weights.radius; k++) {
-    EACH (i, GROUP - 1) {
+    MW_EACH (i, GROUP - 1) {
       below[GROUP - 1 - i] = below[GROUP - 2 - i];
       above[i] = above[i + 1];
     }
     below[0] = v_load_some(in[-k] + at, lanes);
     above[GROUP - 1] = v_load_some(in[GROUP - 1 + k] + at, lanes);
-    EACH (i, GROUP)
+    MW_EACH (i, GROUP)
       sum[i] += weights.at[k] * (below[i] + above[i]);
   }
-  EACH (i, GROUP) {
+  MW_EACH (i, GROUP) {
     __builtin_prefetch(out[i] + at + WRITE_AHEAD, 1);
     v_store_some(out[i] + at, sum[i], lanes);
   }
@@ -91,16 +91,16 @@ static void filter_across(taps weights, const mw_real *const *in, mw_real *const
 
 MW_INLINE void along_vectors(taps weights, int64_t step, const mw_real *in, mw_real *out, int vectors, int64_t lanes) {
   mw_vec sum[UNROLL];
-  EACH (i, vectors)
+  MW_EACH (i, vectors)
     sum[i] = weights.at[0] * v_load_some(in + i * MW_LANES, lanes);
   const mw_real *left = in, *right = in;
   for (int64_t k = 1; k <= weights.radius; k++) {
     left -= step;
     right += step;
-    EACH (i, vectors)
+    MW_EACH (i, vectors)
       sum[i] += weights.at[k] * (v_load_some(left + i * MW_LANES, lanes) + v_load_some(right + i * MW_LANES, lanes));
   }
-  EACH (i, vectors)
+  MW_EACH (i, vectors)
     v_store_some(out + i * MW_LANES, sum[i], lanes);
 }
 
@@ -111,7 +111,7 @@ static void filter_along(taps weights, int64_t step, const mw_real *in, mw_real 
   int64_t at = 0;
   for (; at + BLOCK <= count; at += BLOCK) {
     fetch_lines(&coming, (3 * BLOCK / LINE + 1) / 2);
-    EACH (i, BLOCK / LINE)
+    MW_EACH (i, BLOCK / LINE)
       __builtin_prefetch(out + at + i * LINE + WRITE_AHEAD, 1);
     along_vectors(weights, step, in + at, out + at, UNROLL, MW_LANES);
   }
@@ -340,6 +340,13 @@ static int64_t count_items(const tiling *tiles) {
          mw_ceil_div(plan->x.size, tiles->cells);
 }
 
+/* The ring is best kept in the second cache. Where that leaves a strip too short, whose halo comes from memory again,
+ * a tall one that spills out of it is faster. */
+static int64_t most_strip_rows(int64_t ring_row_bytes) {
+  int64_t cached = sysconf(_SC_LEVEL2_CACHE_SIZE) * 5 / 8 / ring_row_bytes;
+  return mw_min(cached >= LEAST_ROWS ? cached : RING_BYTES / ring_row_bytes, MOST_ROWS);
+}
+
 static void cut_work(tiling *tiles, int64_t threads) {
   const mw_filter_plan *plan = tiles->plan;
   tiles->row_values = plan->x.size * plan->channels;
@@ -351,8 +358,8 @@ static void cut_work(tiling *tiles, int64_t threads) {
 
   range held = planes_to_hold(&plan->z, (range){0, plan->z.size});
   tiles->slots = plan->z.radius > 0 ? mw_min(GROUP + 2 * plan->z.radius, held.end - held.begin) : 0;
-  int64_t rows_that_fit = RING_BYTES / (int64_t)sizeof(mw_real) / (mw_max(tiles->slots, 1) * width);
-  tiles->rows = mw_even_piece(plan->y.size, mw_min(rows_that_fit, MOST_ROWS), GROUP);
+  int64_t most_rows = most_strip_rows(mw_max(tiles->slots, 1) * width * (int64_t)sizeof(mw_real));
+  tiles->rows = mw_even_piece(plan->y.size, most_rows, GROUP);
   tiles->planes = plan->z.size;
 
   /* Each cut repeats a halo, so more are made only to keep the threads evenly busy. No sum crosses a cut, and cuts fall

@@ -20,8 +20,6 @@ enum {
 
 enum { BLOCK = 4 };
 
-#define EACH_VECTOR(v, count) _Pragma("GCC unroll 4") for (int v = 0; v < (count); v++)
-
 /* A fold in progress. */
 typedef struct lanes {
   mw_vec value;
@@ -108,7 +106,7 @@ MW_INLINE void fold_depth(fold kind, const stack *from, int64_t at, int count, i
                           mw_vec *total) {
   const mw_real *row = from->top + at;
   mw_vec sum = {0};
-  EACH_VECTOR (v, count) {
+  MW_EACH (v, count) {
     if (count > 1 && v * MW_VECTOR_BYTES % MW_LINE == 0)
       __builtin_prefetch(row + v * MW_LANES + from->ahead);
     folded[v] = (lanes){v_load_some(row + v * MW_LANES, width), (mw_mask){0} + (mw_bits)from->place};
@@ -118,7 +116,7 @@ MW_INLINE void fold_depth(fold kind, const stack *from, int64_t at, int count, i
   }
   for (int64_t plane = 1; plane < from->planes; plane++) {
     row += from->plane_step;
-    EACH_VECTOR (v, count) {
+    MW_EACH (v, count) {
       if (count > 1 && v * MW_VECTOR_BYTES % MW_LINE == 0)
         __builtin_prefetch(row + v * MW_LANES + from->ahead);
       lanes next = {v_load_some(row + v * MW_LANES, width),
@@ -131,7 +129,7 @@ MW_INLINE void fold_depth(fold kind, const stack *from, int64_t at, int count, i
   }
   *total += sum;
   if (kind & GRADIENT) {
-    EACH_VECTOR (v, count)
+    MW_EACH (v, count)
       folded[v].value *= from->row_share * v_load(from->column_shares + at + v * MW_LANES);
   }
 }
@@ -141,21 +139,21 @@ MW_INLINE void fold_row_block(fold kind, const stack *from, const row_step *step
   lanes folded[BLOCK];
   fold_depth(kind, from, at, count, width, folded, total);
   if (step->keep) {
-    EACH_VECTOR (v, count)
+    MW_EACH (v, count)
       store_lanes(kind, ring_line(step->lines, step->row), at + v * MW_LANES, folded[v]);
   }
   if (!step->finish)
     return;
 
-  EACH_VECTOR (v, count)
+  MW_EACH (v, count)
     folded[v].place += (mw_bits)step->place;
   for (int64_t row = step->first_row; row < step->row; row++) {
     int64_t place = step->first_place + (row - step->first_row) * step->place_step;
-    EACH_VECTOR (v, count)
+    MW_EACH (v, count)
       folded[v] =
           merge(kind, folded[v], load_lanes(kind, ring_line(step->lines, row), at + v * MW_LANES, place), false);
   }
-  EACH_VECTOR (v, count)
+  MW_EACH (v, count)
     store_lanes(kind, step->to, at + v * MW_LANES, folded[v]);
 }
 
@@ -196,7 +194,7 @@ MW_INLINE void load_two_taps(fold kind, line from, int64_t at, int64_t tap, lane
 }
 
 MW_INLINE void store_results(fold kind, const row_windows *windows, int64_t at, int count, lanes *folded) {
-  EACH_VECTOR (v, count) {
+  MW_EACH (v, count) {
     int64_t to = at + v * MW_LANES;
     if (kind & AVERAGE)
       folded[v].value *= v_load(windows->column_shares + to) * windows->row_share;
@@ -204,21 +202,21 @@ MW_INLINE void store_results(fold kind, const row_windows *windows, int64_t at, 
       v_store((mw_real *)windows->to.places + to, (mw_vec)folded[v].place);
   }
   if (windows->streams) {
-    EACH_VECTOR (v, count)
+    MW_EACH (v, count)
       w_stream(windows->to.values + at + v * MW_LANES, (mw_words)folded[v].value);
   } else {
-    EACH_VECTOR (v, count)
+    MW_EACH (v, count)
       v_store(windows->to.values + at + v * MW_LANES, folded[v].value);
   }
 }
 
 MW_INLINE void fold_taps(fold kind, const row_windows *windows, int64_t from, int64_t to, int count) {
   lanes folded[BLOCK];
-  EACH_VECTOR (v, count)
+  MW_EACH (v, count)
     folded[v] = load_lanes(kind, windows->from, from + v * MW_LANES, 0);
   for (int64_t tap = 1; tap < windows->taps; tap++) {
     from += windows->channels;
-    EACH_VECTOR (v, count)
+    MW_EACH (v, count)
       folded[v] = merge(kind, folded[v], load_lanes(kind, windows->from, from + v * MW_LANES, tap), false);
   }
   store_results(kind, windows, to, count, folded);
