@@ -99,6 +99,17 @@ describe("linear algebra #device", function()
       end)
     end
 
+    it("solves larger systems for any number of columns in " .. dtype, function()
+      for _, n in ipairs(target.small_only and { 11 } or { 37, 70, 384, 385 }) do
+        local a = regular(2, n, dtype)
+        assert.close(mw.eye(n):broadcast_to(a.shape), mw.matmul(a, mw.inverse(a)), tolerance)
+        for _, columns in ipairs({ 1, 32, 45 }) do
+          local b = target.uniform({ 2, n, columns }, -1, 1, dtype)
+          assert.close(b, mw.matmul(a, mw.solve(a, b)), tolerance)
+        end
+      end
+    end)
+
     it("finds determinants in " .. dtype, function()
       for n = 1, 6 do
         local a = target.uniform({ 2, n, n }, -1, 1, dtype)

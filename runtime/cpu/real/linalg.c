@@ -1,7 +1,7 @@
 /* One matrix to a thread, through LAPACK. It is column-major, so it sees each matrix as its transpose. */
 #include "cpu/linalg.h"
 
-#include "cpu/simd.h"
+#include "cpu/real/substitute.h"
 
 #include <cblas.h>
 #include <lapack.h>
@@ -15,6 +15,7 @@ typedef struct problem {
   const mw_real *a, *b;
   mw_real *out[3];
   mw_real *copy, *work; /* [m, n] and [work_count] */
+  mw_strip_row *strip;
   int *integers;
 } problem;
 
@@ -49,6 +50,16 @@ static void factor_lu(const problem *p) {
   LAPACK(getrf, &p->n, &p->n, p->copy, &p->n, p->integers, &info);
 }
 
+static void call_trsm(const problem *p, enum CBLAS_UPLO triangle, enum CBLAS_DIAG diagonal, mw_real *x) {
+  const int columns = (int)p->plan->columns;
+  MW_BY_PRECISION(cblas_strsm, cblas_dtrsm)
+  (CblasRowMajor, CblasLeft, triangle, CblasNoTrans, diagonal, p->n, columns, 1, p->copy, p->n, x, columns);
+}
+
+static int64_t strip_count(const problem *p) {
+  return p->plan->columns > 0 && p->n <= MW_SUBSTITUTE_MOST ? p->n : 0;
+}
+
 static mw_flaw solve(const problem *p) {
   const int64_t n = p->n, columns = p->plan->columns;
   factor_lu(p);
@@ -66,12 +77,12 @@ static mw_flaw solve(const problem *p) {
   }
 
   /* Read by rows, the factors are a = lower, times unit upper, times the swaps. */
-  MW_BY_PRECISION(cblas_strsm, cblas_dtrsm)
-  (CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, p->n, (int)columns, 1, p->copy, p->n, x,
-   (int)columns);
-  MW_BY_PRECISION(cblas_strsm, cblas_dtrsm)
-  (CblasRowMajor, CblasLeft, CblasUpper, CblasNoTrans, CblasUnit, p->n, (int)columns, 1, p->copy, p->n, x,
-   (int)columns);
+  if (strip_count(p) > 0) {
+    mw_solve_triangles(p->copy, n, x, columns, !p->b, p->strip);
+  } else {
+    call_trsm(p, CblasLower, CblasNonUnit, x);
+    call_trsm(p, CblasUpper, CblasUnit, x);
+  }
   for (int64_t k = n - 1; k >= 0; k--)
     if (p->integers[k] - 1 != k)
       swap_values(x + k * columns, x + (p->integers[k] - 1) * columns, columns);
@@ -149,7 +160,8 @@ static int64_t copy_count(const problem *p) {
 static void run_lapack(const void *context, mw_chunk chunk) {
   problem p = *(const problem *)context;
   const mw_linalg_plan *plan = p.plan;
-  p.copy = chunk.scratch;
+  p.strip = chunk.scratch;
+  p.copy = (mw_real *)(p.strip + strip_count(&p));
   p.work = p.copy + copy_count(&p);
   p.integers = (int *)(p.work + p.work_count);
   for (int64_t entry = chunk.begin; entry < chunk.end; entry++) {
@@ -182,6 +194,7 @@ mw_status MW_CPU_KERNEL(linalg)(const mw_linalg_plan *plan) {
   problem p = {.plan = plan, .m = (int)plan->m, .n = (int)plan->n};
   size_workspace(&p);
   int64_t scratch = (copy_count(&p) + p.work_count) * (int64_t)sizeof(mw_real) + p.integer_count * (int64_t)sizeof(int);
+  scratch += strip_count(&p) * (int64_t)sizeof(mw_strip_row);
   int64_t grain = MW_GRAIN / (plan->m * plan->n * (mw_min(plan->m, plan->n) + plan->columns) + 1000);
   return mw_parallel_for(plan->batch, grain, scratch, run_lapack, &p);
 }
