@@ -14,7 +14,7 @@ local concatenate, matmul = ops.concatenate, ops.matmul
 local FN = "tps.fit"
 local DEFAULTS = { bend = 0.01, rot = { 1e-4, 1e-4, 0.1 }, weights = args.NONE }
 local EPSILON = { float32 = 2 ^ -23, float64 = 2 ^ -52 }
-local BAND = 128
+local BAND = 48
 
 -- Below these shares of the largest, a cloud has no extent along an axis, and a mode or an affine term no effect.
 local FLAT, NO_EFFECT = 1e-10, 1e-13
@@ -50,19 +50,24 @@ local function affine_basis(centred, noise)
   return (ops.svd(functions)), matmul(along, axes) + mean
 end
 
----The reflection that takes the span of `basis` [n, q] to the first q axes, as a function of a matrix with n rows. Its
----other n - q columns span the weights that meet the constraint.
+---The reflection that takes the span of `basis` [n, q] to the first q axes. Its other n - q columns span the weights
+---that meet the constraint.
 ---@param basis mw.Tensor
----@return fun(rows: mw.Tensor): mw.Tensor
+---@return fun(rows: mw.Tensor): mw.Tensor reflect the reflection times a matrix
+---@return fun(columns: mw.Tensor): mw.Tensor constrain a matrix times those other columns
 local function reflection(basis)
   local n, q = #basis, basis:size(1)
   local left, _, right = ops.svd(basis:slice(0, 0, q))
   local aligned = matmul(basis, matmul(left, right):transpose()) -- its top block is symmetric and not negative
   local normals = aligned + concatenate({ identity(q, basis), zeros(n - q, q, basis) })
   local duals = ops.solve(normals:slice(0, 0, q), normals:transpose())
-  return function(rows)
+  local function reflect(rows)
     return rows - matmul(normals, matmul(duals, rows))
   end
+  local function constrain(columns)
+    return columns:slice(1, q) - matmul(matmul(columns, duals:transpose()), normals:slice(0, q):transpose())
+  end
+  return reflect, constrain
 end
 
 ---The kernel part of a fit: for each column of `targets`, the a that minimises
@@ -88,26 +93,24 @@ local function is_settled(problem)
   return problem.weights:min():item() > 1e-3 * heaviest or problem.bend > 1e5 * problem.floor * heaviest
 end
 
----Solves with a lower triangular matrix, a band of rows at a time, where `ops.solve` would factor it again.
----@param lower mw.Tensor [m, m]
----@param rows mw.Tensor [m, c]
----@return mw.Tensor
-local function substitute(lower, rows)
-  local solved = rows:slice(0, 0, 0)
-  for first = 0, #rows - 1, BAND do
-    local band = lower:slice(0, first, first + BAND)
-    local rest = rows:slice(0, first, first + BAND) - matmul(band:slice(1, 0, first), solved)
-    solved = concatenate({ solved, ops.solve(band:slice(1, first, first + BAND), rest) })
-  end
-  return solved
-end
-
----Solves with the matrix whose Cholesky factor is `lower`. Reversing both axes of an upper triangle makes it a lower one.
+---Solves with the matrix whose Cholesky factor is `lower`, a band of rows at a time, where `ops.solve` would factor it
+---again.
 ---@param lower mw.Tensor [m, m]
 ---@param rows mw.Tensor [m, c]
 ---@return mw.Tensor
 local function solve_factored(lower, rows)
-  return substitute(lower:transpose():flip({ 0, 1 }), substitute(lower, rows):flip(0)):flip(0)
+  local forward, solved = rows:slice(0, 0, 0), rows:slice(0, 0, 0)
+  for first = 0, #rows - 1, BAND do
+    local band = lower:slice(0, first, first + BAND)
+    local rest = rows:slice(0, first, first + BAND) - matmul(band:slice(1, 0, first), forward)
+    forward = concatenate({ forward, ops.solve(band:slice(1, first, first + BAND), rest) })
+  end
+  for first = math.floor((#rows - 1) / BAND) * BAND, 0, -BAND do
+    local band = lower:transpose():slice(0, first, first + BAND)
+    local rest = forward:slice(0, first, first + BAND) - matmul(band:slice(1, first + BAND), solved)
+    solved = concatenate({ ops.solve(band:slice(1, first, first + BAND), rest), solved })
+  end
+  return solved
 end
 
 ---The Cholesky factors of a stack that begins with `energy`, unless some centres are too close for that.
@@ -190,8 +193,8 @@ end
 ---@return mw.Tensor kernel_weights [n, c]
 ---@return mw.Tensor residuals rows whose squares sum to the cost
 local function fit_kernel_part(centres, basis, targets, weights, bend)
-  local q, reflect, kernel = basis:size(1), reflection(basis), spline.kernel(centres, centres)
-  local values = reflect(kernel):slice(0, q):transpose():contiguous()
+  local q, kernel, reflect, constrain = basis:size(1), spline.kernel(centres, centres), reflection(basis)
+  local values = constrain(kernel)
   local reflected = reflect(values)
   ---@type mw.KernelProblem
   local problem = {
