@@ -5,7 +5,8 @@ local errors = require("moonwarp.errors")
 
 local strict = {}
 
----@type table<function, function>
+---By each public function, the one that it calls; by each table of methods, true.
+---@type table<any, any>
 local originals = setmetatable({}, { __mode = "k" })
 
 ---@param name string
@@ -61,11 +62,20 @@ end
 ---@param is_object? fun(value: any): boolean
 ---@return table
 function strict.methods(is_object)
-  return setmetatable({}, {
-    __newindex = function(methods, name, value)
+  local methods = {}
+  originals[methods] = true
+  return setmetatable(methods, {
+    __newindex = function(_, name, value)
       rawset(methods, name, public(name, value, { is_method = true, is_object = is_object }))
     end,
   })
+end
+
+---Whether a value is a public function or a table of methods. Those hold no data.
+---@param value any
+---@return boolean
+function strict.is_public(value)
+  return originals[value] ~= nil
 end
 
 ---The function as it was written, which has the names of the parameters and the comment.
@@ -73,7 +83,7 @@ end
 ---@param value T
 ---@return T
 function strict.original(value)
-  return originals[value] or value
+  return type(value) == "function" and originals[value] or value
 end
 
 return strict

@@ -2,6 +2,7 @@
 local args = require("moonwarp.args")
 local each = require("moonwarp.each")
 local handle = require("moonwarp.handle")
+local strict = require("moonwarp.strict")
 
 ---@class mw
 local M = {}
@@ -9,7 +10,7 @@ local M = {}
 ---What the search for tensors passes over: code, which holds none.
 ---@return table<any, true>
 local function libraries()
-  local seen = { [handle.methods] = true, [package.loaded] = true }
+  local seen = { [package.loaded] = true }
   for name, module in each(package.loaded) do
     seen[module] = name == "package" or name:find("^moonwarp") ~= nil or nil
   end
@@ -26,7 +27,7 @@ local function spare_reachable(roots, doomed, outer)
     local kind = type(value)
     if kind == "cdata" and doomed[value] then
       doomed[value], outer[value] = nil, true
-    elseif (kind == "table" or kind == "function") and not seen[value] then
+    elseif (kind == "table" or kind == "function") and not seen[value] and not strict.is_public(value) then
       seen[value], pending[#pending + 1] = true, value
     end
   end
