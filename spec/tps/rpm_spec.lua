@@ -21,7 +21,6 @@ describe("tps.rpm", function()
   end)
 
   it("takes one number for a whole schedule, as a library does", function()
-    local x = mw.rand({ 20, 2 })
     local want = mw.tps.rpm(x, x ^ 2, { bend = { 0.1, 0.1 }, temperature = { 0.02, 0.02 } })
     assert.close(want.weights, mw.tps.rpm(x, x ^ 2, { bend = 0.1, temperature = 0.02 }).weights, 0)
     assert.raises("tps.rpm: rot must be", mw.tps.rpm, x, x, { rot = { 1 } })

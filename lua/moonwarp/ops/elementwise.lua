@@ -68,7 +68,6 @@ local call, is_tensor, operators = handle.call, handle.is_tensor, handle.operato
 local M = {}
 
 ---@class mw.Tensor : mw.Elementwise
-local Tensor = handle.methods
 
 local ARGUMENT_NAMES = { "the first argument", "the second argument", "the third argument" }
 

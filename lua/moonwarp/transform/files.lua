@@ -118,9 +118,10 @@ function Transform:save(path, opts)
   local fn = "save"
   local space = base.space(fn, args.options(fn, opts, { space = base.check(fn, args.SELF, self).space }).space)
   local format, t = format_of(fn, path), self:to("cpu")
-  if not format and space ~= t.space then
-    errors.raise("%s: an .npz keeps the transform's own space, %s; the option is for ITK's formats", fn, t.space)
-  elseif not format then
+  if not format then
+    if space ~= t.space then
+      errors.raise("%s: an .npz keeps the transform's own space, %s; the option is for ITK's formats", fn, t.space)
+    end
     return native.write(path, t)
   end
 

@@ -5,6 +5,7 @@
 --   use       works with what was read; it too may refuse
 --   is_lua    the parser is written in Lua
 local files = require("spec.support.files")
+local help = require("moonwarp.help")
 local jobs = require("moonwarp.batch.jobs")
 local mend_zip = require("spec.support.fuzz.zip")
 local mw = require("moonwarp")
@@ -273,6 +274,24 @@ parsers.report = {
     local cloud = mw.sin(ramp({ 20, 2 }, "float32") ^ 2)
     mw.register(cloud, cloud + 1, { transform = "rigid" }):save(path:match("^(.*)/"))
     return { shell.read(path) }
+  end,
+}
+
+-- Help reads the comments above a user's function.
+parsers.annotations = {
+  file = "x.lua",
+  is_lua = true,
+  read = function(path)
+    local line_ends = shell.read(path):gsub("[^\n]", "")
+    local fn = assert(load(line_ends .. "return function(a, opts) end", "@" .. path))()
+    return help.text(fn, { width = 80, bold = tostring })
+  end,
+  seeds = function()
+    return {
+      "---Adds.\n---\n---    f(1)\n---@param a mw.Tensor|number[] [n, 3]\n---@return number sum, string? # why\n",
+      '---@param a fun(x: "a"|"b"): integer, table<string, any>\n---@param opts? { axis: integer, keep?: boolean }\n',
+      "---@class T: mw.Image\n---@field n? integer count\n---@alias A string\n---@param opts? mw.TemplateOptions\n",
+    }
   end,
 }
 

@@ -252,6 +252,9 @@ workloads.pipelines = group(function(add)
     end
     register("images by " .. metric, fixed, moving, { stages = list }, outline + 12)
   end
+  add("a template", function()
+    return mw.template({ fixed, moving }, { transform = "rigid", device = target.device }).image.data
+  end)
   register("clouds rigidly", outline, bent, { transform = "rigid" }, bent)
   register("clouds by cpd", outline, bent, {}, bent)
   register("clouds by tps-rpm", outline, bent, { method = "tps-rpm" }, bent)
