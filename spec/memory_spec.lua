@@ -56,6 +56,19 @@ describe("mw.scope", function()
     assert.same({ 2, 1 }, { first[0]:item(), rest[1][1][0]:item(), nothing })
   end)
 
+  it("has freed also those that the collector was about to free", function()
+    local function until_taken(collect, weak)
+      weak[1] = { mw.ones(1000) }
+      while weak[1] do
+        collect("step")
+      end
+    end
+    collectgarbage()
+    local before = mw.memory().live
+    mw.scope(setfenv(until_taken, {}), collectgarbage, setmetatable({}, { __mode = "v" }))
+    assert.equal(before, mw.memory().live)
+  end)
+
   it("keeps what was stored in an upvalue, an argument or an object", function()
     local function new_box()
       local hidden

@@ -47,19 +47,30 @@ local function spare_reachable(roots, doomed, outer)
   end
 end
 
+---The collector takes tensors out of a weak table some steps before it frees them.
+---@param witness table weak, and empty if the collector has cleared such tables since the scope began
+local function finish_collection(witness)
+  local finished = witness[1] ~= nil
+  while not finished do
+    finished = collectgarbage("step")
+  end
+end
+
 ---@param roots table
 ---@param doomed table<mw.Tensor, true>
+---@param witness table
 ---@param outer? table<mw.Tensor, true>
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function leave(roots, doomed, outer, ok, ...)
+local function leave(roots, doomed, witness, outer, ok, ...)
   handle.set_scope(outer)
   roots.results = { ... }
   spare_reachable(roots, doomed, outer or {})
   for tensor in each(doomed) do
     handle.release(tensor)
   end
+  finish_collection(witness)
   if not ok then
     error((...), 0)
   end
@@ -77,7 +88,8 @@ end
 ---@return any ...
 function M.scope(fn, ...)
   local roots, doomed = { args.callable("scope", "fn", fn), getfenv(fn), ... }, setmetatable({}, { __mode = "k" })
-  return leave(roots, doomed, handle.set_scope(doomed), pcall(fn, ...))
+  local witness = setmetatable({ {} }, { __mode = "v" })
+  return leave(roots, doomed, witness, handle.set_scope(doomed), pcall(fn, ...))
 end
 
 return M
