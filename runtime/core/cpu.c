@@ -6,9 +6,12 @@
 #include "core/heap.h"
 #include "core/processor.h"
 
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* The address of a table is NULL if the build left it out. */
 __attribute__((weak, visibility("hidden"))) extern const mw_kernels mw_baseline_kernels, mw_avx2_kernels,
@@ -40,6 +43,23 @@ static mw_status choose_instruction_set(instruction_set *chosen) {
   if (!wanted || !*wanted)
     return mw_fail(MW_ERR_DEVICE, "this build has no kernels that this CPU can run");
   return mw_fail(MW_ERR_ARGUMENT, "MOONWARP_ISA must be baseline, avx2 or avx512, got \"%s\"", wanted);
+}
+
+/* This library's own ELF header, which the linker provides. */
+__attribute__((visibility("hidden"))) extern const ElfW(Ehdr) library_header __asm__("__ehdr_start");
+
+/* GCC turns some AVX-512 comparisons into masked loads of a constant. With no lane set, such a load takes hundreds of
+ * cycles while the constant's page is not mapped, and never maps it: max pooling took three times as long. */
+static void map_constants(void) {
+#ifdef MADV_POPULATE_READ
+  const char *base = (const char *)&library_header;
+  const ElfW(Phdr) *segments = (const void *)(base + library_header.e_phoff);
+  for (int i = 0; i < library_header.e_phnum; i++) {
+    size_t into_page = segments[i].p_vaddr % (size_t)sysconf(_SC_PAGESIZE);
+    if (segments[i].p_type == PT_LOAD && segments[i].p_flags == PF_R)
+      madvise((void *)(base + segments[i].p_vaddr - into_page), into_page + segments[i].p_filesz, MADV_POPULATE_READ);
+  }
+#endif
 }
 
 static const char *describe(void) {
@@ -79,6 +99,7 @@ mw_status mw_cpu_open(const mw_backend **backend) {
   MW_TRY(choose_instruction_set(&set));
   chosen_name = set.name;
   cpu.kernels = *set.kernels;
+  map_constants();
   mw_blas_use_one_thread();
   *backend = &cpu;
   return MW_OK;
