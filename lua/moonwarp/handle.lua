@@ -117,8 +117,24 @@ end
 
 handle.release = release
 
----A cheap `mw.scope` for our own loops: calls `fn(...)`, which must store no tensor, and frees all that it made but its
----one result.
+---Moves the tensors in `value` from `made` to the enclosing scope.
+---@param value any
+---@param made table<mw.Tensor, true>
+local function spare(value, made)
+  if type(value) == "table" then
+    for _, item in each(value) do
+      spare(item, made)
+    end
+  elseif made[value] then
+    made[value] = nil
+    if scope then
+      scope[value] = true
+    end
+  end
+end
+
+---A cheap `mw.scope` for our own loops: calls `fn(...)`, and frees all that it made but its one result, which may be
+---nested tables of tensors. What `fn` stores must be in that result too.
 ---@param fn function
 ---@param ... any
 ---@return any
@@ -127,12 +143,9 @@ function handle.briefly(fn, ...)
   scope = made
   local ok, kept = pcall(fn, ...)
   scope = outer
+  spare(ok and kept, made)
   for tensor in each(made) do
-    if not rawequal(tensor, kept) then
-      release(tensor)
-    elseif outer then
-      outer[tensor] = true
-    end
+    release(tensor)
   end
   if not ok then
     error(kept, 0)

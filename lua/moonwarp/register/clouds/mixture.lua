@@ -186,7 +186,8 @@ function mixture.improve(self, batch, kind, rank, steps, cooling)
   local points, d = bent(self, batch), #self.moving
   local warped = matmul(batch.linear, points) + batch.shift
   local curvature, last_plain
-  for step = 1, steps do
+
+  local function advance(step)
     local mass, pull, squares = expect(self, batch, warped)
     local total = mass:sum(2, KEEP) + 1e-9
     batch.clutter = starts.clutter_share(self.clutter_trust * (1 - total / self.counts:size(1)))
@@ -218,6 +219,11 @@ function mixture.improve(self, batch, kind, rank, steps, cooling)
     local move = warped - before
     local misfit = squares:sum(2, KEEP) + (move * (mass * move - 2 * pull)):sum({ 1, 2 }, KEEP)
     batch.variance = (misfit / (d * total)):maximum(cooling * batch.variance):maximum(self.least_variance)
+    return { batch, points, warped, curvature, last_plain }
+  end
+
+  for step = 1, steps do
+    handle.briefly(advance, step) -- so that the next step's memory is still in the cache
   end
 end
 
