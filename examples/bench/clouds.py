@@ -120,7 +120,7 @@ def main() -> None:
                 compare(f"scans of {count:,}, rigid", scans(rng, count), "rigid", 1, None)
                 compare(f"sheets of {count:,}, deformable", sheets(rng, count), "deformable", 1, None)
         else:
-            compare(Path(name).stem, {k: v.astype(float) for k, v in np.load(name).items()}, "rigid", 3, with_open3d)
+            compare(Path(name).stem, {k: v.astype(float) for k, v in np.load(name).items()}, "rigid", 9, with_open3d)
 
 
 if __name__ == "__main__":
