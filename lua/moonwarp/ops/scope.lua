@@ -52,7 +52,7 @@ end
 local function finish_collection(witness)
   local finished = witness[1] ~= nil
   while not finished do
-    finished = collectgarbage("step")
+    finished = collectgarbage("step") == true
   end
 end
 
