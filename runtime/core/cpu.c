@@ -49,7 +49,7 @@ static mw_status choose_instruction_set(instruction_set *chosen) {
 __attribute__((visibility("hidden"))) extern const ElfW(Ehdr) library_header __asm__("__ehdr_start");
 
 /* GCC turns some AVX-512 comparisons into masked loads of a constant. With no lane set, such a load takes hundreds of
- * cycles while the constant's page is not mapped, and never maps it: max pooling took three times as long. */
+ * cycles while the constant's page is not mapped, and never maps it. That can triple the time of a kernel. */
 static void map_constants(void) {
 #ifdef MADV_POPULATE_READ
   const char *base = (const char *)&library_header;

@@ -62,7 +62,7 @@ function cloud.sample(c, count)
     return c
   end
   local steps = ops.arange(count, { dtype = "float64", device = c.points.device })
-  local turns = steps * 0.6180339887498949
+  local turns = steps * 0.6180339887498949 -- `turns % 1` would call fmod, which is slow on large quotients
   local rows = ((steps + (turns - ops.floor(turns))) * (n / count)):astype("int64")
   return cloud.new(c.points:gather(rows, 0), c.weights:gather(rows, 0))
 end
