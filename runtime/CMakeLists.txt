@@ -108,7 +108,15 @@ add_format_module(hdf5 hdf5)
 target_compile_definitions(moonwarp_hdf5 PRIVATE H5_USE_110_API)
 
 # The MPI plug-in, loaded only under a launcher. Without it moonwarp is a cluster of one.
-find_package(MPI QUIET COMPONENTS C)
+# Debian's openmpi-bin brings mpicc without the headers that it names, and FindMPI then stops with an error.
+find_program(MPI_C_COMPILER mpicc HINTS ${MPI_HOME} ENV MPI_HOME ENV I_MPI_ROOT PATH_SUFFIXES bin)
+if(MPI_C_COMPILER)
+  execute_process(COMMAND "${MPI_C_COMPILER}" -E -include mpi.h -x c /dev/null
+                  RESULT_VARIABLE mpi_lacks_headers OUTPUT_QUIET ERROR_QUIET)
+endif()
+if(NOT mpi_lacks_headers)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
 if(MPI_C_FOUND)
   add_library(moonwarp_mpi MODULE cluster/mpi/transport.c core/module/entry.c)
   target_link_libraries(moonwarp_mpi PRIVATE moonwarp_internal MPI::MPI_C)
