@@ -93,6 +93,19 @@ function inputs.weights(fn, name, value, points)
   return weights
 end
 
+---Refuses matrices that are no poses, such as transposed ones.
+---@param what string begins the message
+---@param poses mw.Tensor [..., d + 1, d + 1]
+function inputs.check_last_rows(what, poses)
+  local d = poses:size(-1) - 1
+  local wanted = ops.eye(d + 1, { dtype = "float64", device = poses.device })[d]
+  local is_wrong = (poses:select(-2, d) - wanted):abs():gt(1e-6):any(-1):reshape(-1)
+  if is_wrong:any():item() then
+    local problem = "%s: the last row of pose %d must be %s1; if it holds the position, transpose each pose"
+    errors.raise(problem, what, is_wrong:argmax():item(), ("0, "):rep(d))
+  end
+end
+
 ---A spline's option `rot`, as a number for each axis. In 2-D the third of three is ignored.
 ---@param fn string
 ---@param value any

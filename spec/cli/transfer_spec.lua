@@ -65,9 +65,13 @@ describe("moonwarp transfer", function()
   it("fails with the cause, and writes nothing", function()
     mw.save(folder .. "/flat.npy", scene:slice(1, 0, 2))
     mw.save(folder .. "/other.npz", { x = scene })
+    mw.save(folder .. "/orphan.npz", { cloud_a = scene, left_b = scene, version = 2 })
+    mw.save(folder .. "/blind.h5", { a = { cloud_xyz = scene }, b = { l_gripper_tool_frame = { hmat = mw.eye(4) } } })
     for cause, files in pairs({
       ["the scene is 2-D, but the library's clouds are 3-D"] = { "/plain.npz", "/flat.npy" },
       ["other.npz holds no demonstrations"] = { "/other.npz", "/scene.npy" },
+      ['entry "left_b" belongs to no demonstration'] = { "/orphan.npz", "/scene.npy" },
+      ['group "b" has a gripper\'s poses but no cloud_xyz'] = { "/blind.h5", "/scene.npy" },
       ["absent.npz: No such file"] = { "/absent.npz", "/scene.npy" },
     }) do
       local result = transfer(files[1], files[2], "/failed")

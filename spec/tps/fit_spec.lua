@@ -137,6 +137,23 @@ describe("tps.fit #device", function()
     )
   end)
 
+  for d = 2, 3 do
+    it(("gives the same spline in any units by default in %d-D"):format(d), function()
+      local x, query = target.uniform({ 15, d }, 0, 1), target.uniform({ 5, d }, 0, 1)
+      for _, unit in ipairs({ 1e-3, 1e3 }) do
+        local scaled = mw.tps.fit(unit * x, unit * wobble(x))
+        assert.close(mw.tps.fit(x, wobble(x)):apply(query), scaled:apply(unit * query) / unit, 1e-9)
+      end
+    end)
+  end
+
+  it("follows a tilt by default, and keeps the height above a noisy sheet", function()
+    local x, tilt = target.uniform({ 20, 3 }, 0, 0.1), { { 1, 0, 0 }, { 0, 0, 1 }, { 0, -1, 0 } }
+    assert.close(mw.matmul(x, tilt), mw.tps.fit(x, mw.matmul(x, tilt)):apply(x), 5e-4)
+    local sheet = target.uniform({ 100, 3 }, -1, 1) * { 1, 1, 0.002 }
+    assert.close({ 0, 0, 0.3 }, mw.tps.fit(sheet, sheet * { 1, 1, 0 }):apply({ 0, 0, 0.3 }), 0.01)
+  end)
+
   it("gives the same spline 4,000 km from the origin", function()
     local x, query = target.uniform({ 15, 3 }, 0, 1), target.uniform({ 5, 3 }, 0, 1)
     local origin = target.tensor({ 5e5, 4e6, 100 }, "float64")

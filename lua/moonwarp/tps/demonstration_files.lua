@@ -25,12 +25,13 @@ local function split_key(key, by_name)
   end
 end
 
----Entry `cloud_NAME` is a demonstration, and every `KEY_NAME` is its trajectory KEY.
+---Entry `cloud_NAME` is a demonstration, and every `KEY_NAME` is its trajectory KEY. Single numbers and lists
+---that belong to none, such as a version, are no steps and are passed over.
 ---@param path string
 ---@param arrays table<string, mw.Tensor>
 ---@return mw.RecordedDemonstration[]
 function demonstration_files.from_arrays(path, arrays)
-  local keys, list, by_name, unused = tables.sorted_keys(arrays), {}, {}, {}
+  local keys, list, by_name = tables.sorted_keys(arrays), {}, {}
   for _, key in ipairs(keys) do
     local name = key:match("^cloud_(.+)$")
     if name then
@@ -42,19 +43,15 @@ function demonstration_files.from_arrays(path, arrays)
     errors.raise("%s holds no demonstrations: it needs entries such as cloud_000 and left_000", errors.printable(path))
   end
   for _, key in ipairs(keys) do
-    local trajectory, owner = split_key(key, by_name)
-    if key:find("^cloud_.") or key == "scene" then
-      trajectory = nil
-    elseif not owner then
-      unused[#unused + 1] = key
+    if not key:find("^cloud_.") and key ~= "scene" then
+      local trajectory, owner = split_key(key, by_name)
+      if trajectory and owner then
+        owner.trajectories[trajectory] = arrays[key]
+      elseif arrays[key].rank > 1 then
+        local problem = "%s: entry %s belongs to no demonstration; a trajectory is KEY_NAME, beside its cloud_NAME"
+        errors.raise(problem, errors.printable(path), errors.describe(key))
+      end
     end
-    if trajectory and owner then
-      owner.trajectories[trajectory] = arrays[key]
-    end
-  end
-  if #unused > 0 then
-    local first, more = errors.describe(unused[1]), #unused > 1 and (" and %d more"):format(#unused - 1) or ""
-    errors.warn("%s: left out entry %s%s, which no cloud_NAME goes with", errors.printable(path), first, more)
   end
   return list
 end
@@ -76,8 +73,8 @@ function demonstration_files.from_lfd(path, groups)
       end
       list[#list + 1] =
         { name = name, cloud = cloud.rank == 2 and cloud:slice(1, 0, 3) or cloud, trajectories = trajectories }
-    elseif type(group) == "table" then
-      errors.warn("%s: left out group %s, which has no cloud_xyz", errors.printable(path), errors.describe(name))
+    elseif type(group) == "table" and (group[LFD_GRIPPERS.left] or group[LFD_GRIPPERS.right]) then
+      errors.raise("%s: group %s has a gripper's poses but no cloud_xyz", errors.printable(path), errors.describe(name))
     end
   end
   if #list == 0 then

@@ -6,6 +6,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
+local inputs = require("moonwarp.inputs")
 local library_options = require("moonwarp.tps.library_options")
 local match = require("moonwarp.tps.match")
 local ops = require("moonwarp.ops")
@@ -145,6 +146,8 @@ local function positions_of(context, name, path, cloud)
   local finite = path:isfinite():reshape({ shape[1], -1 }):all(1)
   if not finite:all():item() then
     errors.raise("%s has a NaN or infinite value at step %d", what, finite:argmin():item())
+  elseif is_poses then
+    inputs.check_last_rows(what, path)
   end
   return (is_poses and path:slice(1, 0, d):select(2, d) or path):astype("float64")
 end

@@ -198,6 +198,7 @@ function Transform:apply_poses(poses, opts)
     )
   end
   given = given:detach()
+  inputs.check_last_rows(fn, given)
   local positions, rotations = given:slice(-2, 0, d):select(-1, d), given:slice(-2, 0, d):slice(-1, 0, d)
   local result = given:clone()
   local top = result:slice(-2, 0, d)

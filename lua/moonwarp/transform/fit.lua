@@ -12,9 +12,12 @@ local spline = require("moonwarp.transform.spline")
 local concatenate, matmul = ops.concatenate, ops.matmul
 
 local FN = "tps.fit"
-local DEFAULTS = { bend = 0.01, rot = { 1e-4, 1e-4, 0.1 }, weights = args.NONE }
+local OPTIONS = { bend = args.NONE, rot = args.NONE, weights = args.NONE }
 local EPSILON = { float32 = 2 ^ -23, float64 = 2 ^ -52 }
 local BAND = 48
+
+-- The default costs, for points 1 across: that of bending, and the spread along an axis that half settles it.
+local BEND, THIN = 0.01, 0.01
 
 -- Below these shares of the largest, a cloud has no extent along an axis, and a mode or an affine term no effect.
 local FLAT, NO_EFFECT = 1e-10, 1e-13
@@ -229,7 +232,7 @@ end
 ---@param y mw.Tensor [n, d]
 ---@param weights mw.Tensor [n, 1]
 ---@param bend number
----@param rot number[]
+---@param rot mw.Tensor [d]
 ---@param epsilon number the relative rounding error of x as it was given
 ---@return mw.Spline
 local function solve(x, y, weights, bend, rot, epsilon)
@@ -243,9 +246,7 @@ local function solve(x, y, weights, bend, rot, epsilon)
   local answers, residuals = fit_kernel_part(x, basis, concatenate({ affine_terms, y - x }, 1), weights, bend)
 
   -- ... and what it leaves is a small least-squares problem for the affine part.
-  local penalty = identity(d + 1, x):slice(0, 1)
-    * ops.sqrt(ops.tensor(rot, { dtype = "float64", device = x.device })):unsqueeze(1)
-    / size
+  local penalty = identity(d + 1, x):slice(0, 1) * ops.sqrt(rot):unsqueeze(1) / size
   local small = concatenate({ residuals:slice(1, 0, d + 1), penalty })
   local cutoff = 10 * NO_EFFECT * math.sqrt(weights:sum():item()) / math.max(ops.norm(small):item(), 1e-300)
   local affine = ops.lstsq(small, concatenate({ residuals:slice(1, d + 1), zeros(d, d, x) }), { cutoff = cutoff })
@@ -259,9 +260,28 @@ local function solve(x, y, weights, bend, rot, epsilon)
   })
 end
 
+---The costs as given, or else those that give the same spline in any units.
+---@param options mw.FitOptions
+---@param x mw.Tensor [n, d]
+---@param weights mw.Tensor [n, 1]
+---@return number bend
+---@return mw.Tensor rot [d]
+local function costs(options, x, weights)
+  local d, like, counted = x:size(1), { dtype = "float64", device = x.device }, x[weights:select(1, 0):gt(0)]
+  local side = (counted:max(0) - counted:min(0)):max():item()
+  side = side > 0 and side or 1
+  local usual = BEND * side ^ (4 - d)
+  local bend = options.bend == nil and usual or args.number(FN, "bend", options.bend, 0)
+  if options.rot == nil then -- a supple spline takes up noise by bending, and its linear part needs less hold
+    return bend, math.min(bend / usual, 1) * (THIN * side) ^ 2 * weights:sum() * ops.ones(d, like)
+  end
+  return bend, ops.tensor(inputs.rot(FN, options.rot, d), like)
+end
+
+---The default costs follow the size of `x`, so they suit any units.
 ---@class mw.FitOptions
----@field bend? number the cost of bending; 0.01 by default. If both costs are 0, f passes through every target
----@field rot? number|number[] the cost of leaving the identity, for each input axis; { 1e-4, 1e-4, 0.1 } by default
+---@field bend? number the cost of bending. At 0, f passes through every target, unless `rot` is given
+---@field rot? number|number[] the cost of leaving the identity, for each input axis
 ---@field weights? mw.TensorLike [n]; 1 by default
 
 ---The spline f with centres `x` that minimises the weighted sum of |f(x_i) - y_i|^2, plus `bend` times its bending, plus
@@ -275,7 +295,7 @@ end
 ---@param opts? mw.FitOptions
 ---@return mw.Spline
 local function fit(x, y, opts)
-  local options = args.options(FN, opts, DEFAULTS)
+  local options = args.options(FN, opts, OPTIONS)
   local device = inputs.device_among(x, y, options.weights)
   local from, to = inputs.finite(FN, "x", x, device), inputs.finite(FN, "y", y, device)
   if from:size() == 0 then
@@ -285,11 +305,11 @@ local function fit(x, y, opts)
   elseif inputs.shape_text(to) ~= inputs.shape_text(from) then
     errors.raise("%s: y must be %s like x, got %s", FN, inputs.shape_text(from), inputs.shape_text(to))
   end
-  local bend, rot = args.number(FN, "bend", options.bend, 0), inputs.rot(FN, options.rot, from:size(1))
   local weights = inputs.weights(FN, "weights", options.weights, from):unsqueeze(1)
   if weights:max():item() == 0 then
     errors.raise("%s: weights must not all be 0", FN)
   end
+  local bend, rot = costs(options, from, weights)
   return ops.scope(solve, from:astype("float64"), to:astype("float64"), weights, bend, rot, EPSILON[from.dtype])
 end
 
