@@ -146,6 +146,24 @@ local KINDS = {
 -- That is for the linear stages; the deformable one looks at the images first.
 KINDS.auto = KINDS.mi
 
+---Calls a user's function outside every scope, on handles of its own, so that it may keep what it gets and makes.
+---@param metric function
+---@param fixed mw.Tensor
+---@param warped mw.Tensor
+---@param weight mw.Tensor
+---@return any
+local function call_unscoped(metric, fixed, warped, weight)
+  local scope = handle.set_scope(nil)
+  local ok, loss = pcall(function()
+    return metric(fixed:reshape(fixed.shape), warped:reshape(warped.shape), weight:reshape(weight.shape))
+  end)
+  handle.set_scope(scope)
+  if not ok then
+    error(loss, 0)
+  end
+  return loss
+end
+
 ---@param fn string
 ---@param metric any
 ---@return mw.MetricKind
@@ -156,7 +174,7 @@ function metrics.check(fn, metric)
   return {
     loss = function(fixed, weight)
       return function(warped)
-        local loss = metric(fixed, warped, weight)
+        local loss = call_unscoped(metric, fixed, warped, weight)
         if not handle.is_tensor(loss) or loss:size() ~= 1 or (warped:is_tracked() and not loss:is_tracked()) then
           errors.raise("%s: the metric must return a tensor of one element, computed from its second argument", fn)
         end
