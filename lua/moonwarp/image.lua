@@ -2,22 +2,35 @@
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
+local facts = require("moonwarp.image.facts")
 local ops = require("moonwarp.ops")
 local strict = require("moonwarp.strict")
 
 local image = {}
 
--- NIfTI's intent codes for a label map, for displacements in RAS, and for ITK's vectors, which are in LPS.
-image.LABELS, image.RAS_VECTORS, image.LPS_VECTORS = 1002, 1006, 1007
+image.LABELS, image.RAS_VECTORS, image.LPS_VECTORS = facts.LABELS, facts.RAS_VECTORS, facts.LPS_VECTORS
 
 ---A grid of values with a place in the world.
 ---@class mw.Image
 ---@field data mw.Tensor [y, x, c], [z, y, x, c] or [t, z, y, x, c]
 ---@field affine mw.Tensor [4, 4] float64 on the CPU, from the indices (x, y, z, 1) to the world
 ---@field space "ras"|"pixels" RAS millimetres; or, for a picture, x right and y down
+---@field values mw.ImageValues what the numbers stand for, which decides how they are resampled
 ---@field intent integer NIfTI's intent code: 0 for none, 1007 for ITK's vectors (LPS), 1006 for RAS displacements
+---@field intent_parameters? number[] NIfTI's three, such as a statistic's degrees of freedom
+---@field intent_name? string
 ---@field time_step? number seconds between the volumes of a series
+---@field palette? mw.Tensor uint8 [n, 3 or 4]: the colour of each label, or of each of `indices`
+---@field indices? mw.Tensor for colours that came from a palette, their rows in it
+---@field notes? table<string, string> NRRD's keys and values, such as the names of segments
+---@field space_code? integer NIfTI's name for the world, such as 4 for MNI 152
+---@field placement? "two forms"|"unstated" if programs disagree on where the file puts the image
+---@field unit? number the file's unit of length in millimetres, if it is another. `affine` is in millimetres even so
+---@field itk_unit? number[] the length in this world of one unit of x, y and z as ITK reads the file, if it is not 1
+---@field has_alpha boolean whether the last channel is the opacity of colours
+---@field origin number[] the centre of the first voxel
 ---@field dimensions 2|3 of its space
 ---@field size integer[] how many voxels lie along x, y and, in 3-D, z
 ---@field spacing number[] the length of a voxel along x, y and, in 3-D, z
@@ -30,15 +43,23 @@ local metatable = { __name = "an image" }
 
 function metatable.__index(self, key)
   local property = properties[key]
-  return property and property(self) or Image[key]
+  if property then
+    return property(self)
+  end
+  return Image[key]
 end
 
--- A stored value would hide the computed one, and leave the image where it was.
+-- A stored value that nothing reads would leave the image as it was.
 function metatable.__newindex(self, key, value)
-  if properties[key] then
+  if key == "values" then
+    rawset(self, "_values", facts.check_values("image.values", value, self.data))
+  elseif properties[key] then
     errors.raise("an image's %s follows from its data and affine; make another with mw.image.new", key)
+  elseif facts.checks[key] then
+    rawset(self, key, facts.check("image." .. key, key, value))
+  else
+    errors.raise("an image has no field %s; %s", errors.describe(key), errors.suggest(key, facts.checks))
   end
-  rawset(self, key, value)
 end
 
 ---@param self mw.Image
@@ -79,6 +100,24 @@ function properties.spacing(self)
   return ops.sqrt(ops.square(self.affine:slice(1, 0, self.dimensions)):sum(0)):totable()
 end
 
+---@param self mw.Image
+---@return number[]
+function properties.origin(self)
+  return self.affine:slice(0, 0, self.dimensions):select(1, 3):totable()
+end
+
+---@param self mw.Image
+---@return mw.ImageValues
+function properties.values(self)
+  return rawget(self, "_values") or facts.implied_values(self.data, self.intent)
+end
+
+---@param self mw.Image
+---@return boolean
+function properties.has_alpha(self)
+  return self.values == "colours" and self.data:size(-1) % 2 == 0
+end
+
 ---Whether `value` is an image.
 ---@param value any
 ---@return boolean
@@ -98,6 +137,26 @@ function image.check(fn, name, value)
   return value
 end
 
+---An image of `data`, unchecked, that lies where `grid` does and whose values mean what those of `like` mean.
+---@param data mw.Tensor
+---@param grid mw.Image|table
+---@param like? mw.Image|table
+---@return mw.Image
+function image.assemble(data, grid, like)
+  local result = { data = data, affine = grid.affine:clone(), space = grid.space, intent = 0 }
+  for _, key in ipairs(facts.OF_PLACE) do
+    result[key] = grid[key]
+  end
+  if like then
+    for _, key in ipairs(facts.OF_VALUES) do
+      result[key] = like[key]
+    end
+    result.intent = like.intent or 0
+    result._values = like.values ~= facts.implied_values(data, result.intent) and like.values or nil
+  end
+  return setmetatable(result, metatable)
+end
+
 ---A volume of one slice as a 2-D image. Any other image stays as it is.
 ---@param source mw.Image
 ---@return mw.Image
@@ -105,7 +164,9 @@ function image.flattened(source)
   if source.data.rank ~= 4 or #source.data > 1 then
     return source
   end
-  return image.new(source.data[0], { affine = source.affine, space = source.space, intent = source.intent })
+  local flat = image.assemble(source.data[0], source, source)
+  flat.indices = source.indices and source.indices[0]
+  return flat
 end
 
 ---The inverse of the first three rows and columns, or nil if there is none.
@@ -180,11 +241,46 @@ end
 ---@field spacing? number|number[] x first; 1 by default
 ---@field origin? number[] the centre of the first voxel; 0 by default
 ---@field space? "ras"|"pixels" "ras" by default
+---@field values? mw.ImageValues by default "labels" for bool, "colours" for 3 or 4 channels of uint8, or as `intent` says
+---@field channels? integer how many there are. Needed for so many that they look like an axis of space
 ---@field intent? integer NIfTI's intent code
 ---@field time_step? number seconds
 
 local NONE = args.NONE
-local DEFAULTS = { affine = NONE, spacing = NONE, origin = NONE, space = "ras", intent = 0, time_step = NONE }
+local DEFAULTS = { affine = NONE, spacing = NONE, origin = NONE, space = "ras", channels = NONE }
+local MEANING = { values = NONE, intent = 0, time_step = NONE }
+for key, default in each(MEANING) do
+  DEFAULTS[key] = default
+end
+
+-- By the rank of the data: more channels than this are more likely the x of an array that has none.
+local MOST_CHANNELS = { [3] = 4, [4] = 9, [5] = math.huge }
+
+---@param fn string
+---@param data mw.Tensor
+---@param stated any
+local function check_channels(fn, data, stated)
+  local count, shape = data:size(-1), table.concat(data.shape, ",")
+  if stated ~= nil and args.integer(fn, "channels", stated, 1) ~= count then
+    errors.raise("%s: channels is %d, but the last axis of data [%s] has %d", fn, stated, shape, count)
+  elseif stated == nil and count > MOST_CHANNELS[data.rank] then
+    local problem = "%s: data [%s] seems to lack the channel axis, which data:unsqueeze(-1) adds; "
+      .. "if there are %d channels, say so with the option channels = %d"
+    errors.raise(problem, fn, shape, count, count)
+  end
+end
+
+---@param fn string
+---@param options table<string, any> with the keys of MEANING
+---@param data mw.Tensor
+---@return table
+local function check_meaning(fn, options, data)
+  return {
+    values = facts.check_values(fn, options.values, data),
+    intent = facts.check(fn, "intent", options.intent),
+    time_step = facts.check(fn, "time_step", options.time_step),
+  }
+end
 
 ---An image of `data`, which is shared and not copied.
 ---
@@ -198,13 +294,12 @@ function image.new(data, opts)
   if options.affine and (options.spacing or options.origin) then
     errors.raise("%s: give either affine, or spacing and origin", fn)
   end
-  return setmetatable({
-    data = tensor,
+  check_channels(fn, tensor, options.channels)
+  local place = {
     affine = image.check_affine(fn, options.affine or axis_aligned(fn, options, tensor.rank == 3 and 2 or 3)),
     space = args.choice(fn, "space", options.space, { ras = "ras", pixels = "pixels" }),
-    intent = args.integer(fn, "intent", options.intent, 0, 32767),
-    time_step = options.time_step and args.positive(fn, "time_step", options.time_step),
-  }, metatable)
+  }
+  return image.assemble(tensor, place, check_meaning(fn, options, tensor))
 end
 
 ---Other values on the same grid. Their type, channels and number of volumes may differ.
@@ -212,13 +307,16 @@ end
 ---    local image = mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 })
 ---    local mask = image:with_data(image.data:gt(0.5))
 ---@param data mw.TensorLike
----@param opts? { intent?: integer, time_step?: number }
+---@param opts? { values?: mw.ImageValues, intent?: integer, time_step?: number }
 ---@return mw.Image
 function Image:with_data(data, opts)
   local fn = "image:with_data"
-  local options = args.options(fn, opts, { intent = 0, time_step = image.check(fn, "self", self).time_step or NONE })
-  options.affine, options.space = self.affine, self.space
-  local result = image.new(check_data(fn, data), options)
+  image.check(fn, "self", self)
+  local options, tensor = args.options(fn, opts, MEANING), check_data(fn, data)
+  if options.time_step == nil then
+    options.time_step = self.time_step
+  end
+  local result = image.assemble(tensor, self, check_meaning(fn, options, tensor))
   local wanted, given = table.concat(self.size, " x "), table.concat(result.size, " x ")
   if given ~= wanted then
     errors.raise("%s: data must lie on the grid of %s voxels, got %s", fn, wanted, given)
@@ -231,7 +329,9 @@ end
 ---@return mw.Image
 function Image:to(device)
   image.check("image:to", "self", self)
-  return self:with_data(self.data:to(device), { intent = self.intent })
+  local moved = image.assemble(self.data:to(device), self, self)
+  moved.indices = self.indices and self.indices:to(device)
+  return moved
 end
 
 ---Points as a real tensor, and the image's matrix for that many coordinates: a 2-D world leaves z out.
@@ -318,11 +418,11 @@ function Image:sample(points, opts)
   local sizes = ops.tensor(self.size, { dtype = indices.dtype, device = indices.device })
   local inside = ops.logical_and(ops.ge(indices, -0.5), ops.lt(indices, sizes - 0.5)):all(-1):unsqueeze(-1)
 
-  local facts = dtypes.by_name[data.dtype]
-  if facts.kind == "complex" then
+  local number = dtypes.by_name[data.dtype]
+  if number.kind == "complex" then
     errors.raise("%s: the image is complex; sample its real and imaginary parts", fn)
   end
-  local real = facts.kind == "float" and data or data:astype(facts.bytes <= 2 and "float32" or "float64")
+  local real = number.kind == "float" and data or data:astype(number.bytes <= 2 and "float32" or "float64")
   local how =
     { interpolation = options.interpolation, boundary = options.interpolation == "cubic" and "reflect" or "replicate" }
   local in_tensor_order = indices:slice(-1, nil, nil, -1):unsqueeze(0)

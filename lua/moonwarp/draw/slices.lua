@@ -33,11 +33,7 @@ local MOST_ASPECT = 12
 ---@return mw.Image
 function slices.prepared(source)
   local data = (source.data.rank == 5 and source.data[0] or source.data):detach():to("cpu")
-  local volume = image.new(data.rank == 3 and data:unsqueeze(0) or data, {
-    affine = source.affine,
-    space = source.space,
-    intent = source.intent,
-  })
+  local volume = image.assemble(data.rank == 3 and data:unsqueeze(0) or data, source, source)
   local flat = image.flattened(volume)
   local lies_flat = ops.det(field.to_world(flat)):abs():item() > 0.5 * ops.prod(flat.spacing):item()
   return lies_flat and flat or volume

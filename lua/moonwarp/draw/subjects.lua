@@ -54,7 +54,8 @@ function READERS.image(tensor)
   if tensor.rank < 2 or tensor.rank > 5 or tensor:size() == 0 then
     refuse_shape(tensor, "an image must be [y, x] or [z, y, x], perhaps with channels last, and not empty")
   end
-  return slices.prepared(image.new(has_channels and tensor or tensor:unsqueeze(-1), { space = "pixels" }))
+  local data = has_channels and tensor or tensor:unsqueeze(-1)
+  return slices.prepared(image.new(data, { space = "pixels", channels = data:size(-1) }))
 end
 
 function READERS.points(tensor)

@@ -2,7 +2,9 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
+local facts = require("moonwarp.image.facts")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
@@ -10,6 +12,121 @@ local image = require("moonwarp.image")
 local images = {}
 
 local SPACES = { ras = C.MW_SPACE_RAS, pixels = C.MW_SPACE_PIXELS }
+local VALUES = {
+  intensities = C.MW_VALUES_INTENSITIES,
+  labels = C.MW_VALUES_LABELS,
+  colours = C.MW_VALUES_COLOURS,
+  vectors = C.MW_VALUES_VECTORS,
+  tensors = C.MW_VALUES_TENSORS,
+}
+local PLACEMENTS = { ["two forms"] = C.MW_PLACEMENT_TWO_FORMS, unstated = C.MW_PLACEMENT_UNSTATED }
+
+---@param codes table<string, integer>
+---@param code integer
+---@return string?
+local function name_of(codes, code)
+  for name, known in each(codes) do
+    if known == code then
+      return name
+    end
+  end
+end
+
+---@param pointer ffi.cdata*
+---@return mw.Tensor?
+local function optional(pointer)
+  return pointer ~= nil and handle.wrap(pointer) or nil
+end
+
+---Three numbers from C, or nil if all are `usual`. One that is 0 or not finite counts as that.
+---@param array ffi.cdata*
+---@param usual number
+---@return number[]?
+local function triple(array, usual)
+  local list = handle.call(C.mw_from_host, array, convert.shape("image.read", { 3 }), C.MW_FLOAT64, C.MW_CPU):totable()
+  for i, value in ipairs(list) do
+    list[i] = value ~= 0 and value * 0 == 0 and value or usual
+  end
+  return (list[1] ~= usual or list[2] ~= usual or list[3] ~= usual) and list or nil
+end
+
+---@param lines mw.Tensor uint8, of "key:=value"
+---@return table<string, string>
+local function parse_notes(lines)
+  local bytes, notes = ffi.new("char[?]", #lines), {}
+  handle.run(C.mw_to_host, lines, bytes)
+  for key, text in ffi.string(bytes, #lines):gmatch("([^\n]-):=([^\n]*)") do
+    notes[key] = text
+  end
+  return notes
+end
+
+---@param notes table<string, string>
+---@return mw.Tensor
+local function format_notes(notes)
+  local lines = {}
+  for key, text in each(notes) do
+    lines[#lines + 1] = ("%s:=%s\n"):format(key, text)
+  end
+  table.sort(lines)
+  local all = table.concat(lines)
+  return handle.call(C.mw_from_host, all, convert.shape("image.write", { #all }), C.MW_UINT8, C.MW_CPU)
+end
+
+---Takes over the tensors of an mw_image.
+---@param found any
+---@return mw.Image
+local function from_c(found)
+  local data, indices, notes = handle.wrap(found.data), optional(found.indices), optional(found.notes)
+  local values, intent_name = name_of(VALUES, found.values), ffi.string(found.intent_name)
+  local known = {
+    palette = optional(found.palette),
+    affine = handle.call(C.mw_from_host, found.affine, convert.shape("image.read", { 4, 4 }), C.MW_FLOAT64, C.MW_CPU),
+    space = name_of(SPACES, found.space),
+    space_code = found.space_code > 0 and found.space_code or nil,
+    placement = name_of(PLACEMENTS, found.placement),
+    unit = found.unit > 0 and found.unit ~= 1 and found.unit or nil,
+    itk_unit = triple(found.itk_unit, 1),
+    values = values and facts.fit(values, data) and values or nil,
+    intent = found.intent,
+    intent_parameters = triple(found.intent_parameters, 0),
+    intent_name = intent_name ~= "" and intent_name or nil,
+    time_step = found.time_step > 0 and found.time_step or nil,
+    notes = notes and parse_notes(notes),
+  }
+  local result = image.assemble(data, known, known)
+  result.indices = indices
+  return result
+end
+
+---@param fn string
+---@param picture mw.Image whose fields may have been assigned anything
+---@return { pointers: ffi.cdata*, owners: table }
+local function to_c(fn, picture)
+  local known = {}
+  for name in each(facts.checks) do
+    known[name] = facts.check(fn, name, picture[name])
+  end
+  known.data, known.notes = convert.tensor(fn, "image.data", picture.data), known.notes and format_notes(known.notes)
+  local described = ffi.new("mw_image", {
+    size = ffi.sizeof("mw_image"),
+    data = handle.pointer(known.data),
+    affine = image.check_affine(fn, picture.affine):totable(),
+    space = args.choice(fn, "space", picture.space, SPACES),
+    intent = known.intent,
+    time_step = known.time_step,
+    values = VALUES[picture.values],
+    space_code = known.space_code,
+    placement = PLACEMENTS[known.placement],
+    intent_name = known.intent_name and known.intent_name:sub(1, 16),
+    intent_parameters = known.intent_parameters,
+    unit = known.unit,
+    itk_unit = known.itk_unit,
+    palette = known.palette and handle.pointer(known.palette),
+    notes = known.notes and handle.pointer(known.notes),
+  })
+  return { pointers = described, owners = known }
+end
 
 local function pass_on_warnings()
   for line in ffi.string(C.mw_last_warnings()):gmatch("[^\n]+") do
@@ -39,12 +156,7 @@ function images.read(path, opts)
   local options = ffi.new("mw_image_options", ffi.sizeof("mw_image_options"), prefer_qform)
   local found = ffi.new("mw_image", { size = ffi.sizeof("mw_image") }) --[[@as any]]
   handle.run(C.mw_image_read, args.string(fn, "path", path), options, found)
-  local result = image.new(handle.wrap(found.data), {
-    affine = handle.call(C.mw_from_host, found.affine, convert.shape(fn, { 4, 4 }), C.MW_FLOAT64, C.MW_CPU),
-    space = found.space == SPACES.ras and "ras" or "pixels",
-    intent = found.intent,
-    time_step = found.time_step > 0 and found.time_step or nil,
-  })
+  local result = from_c(found)
   pass_on_warnings()
   return result
 end
@@ -57,16 +169,7 @@ end
 function images.write(path, picture)
   local fn = "image.write"
   args.string(fn, "path", path)
-  local data = convert.tensor(fn, "image.data", image.check(fn, "image", picture).data)
-  local described = ffi.new("mw_image", {
-    size = ffi.sizeof("mw_image"),
-    data = handle.pointer(data),
-    affine = image.check_affine(fn, picture.affine):totable(),
-    space = args.choice(fn, "space", picture.space, SPACES),
-    intent = args.integer(fn, "intent", picture.intent, 0, 32767),
-    time_step = args.number(fn, "time_step", picture.time_step or 0, 0),
-  })
-  handle.run(C.mw_image_write, path, { pointers = described, owners = data })
+  handle.run(C.mw_image_write, path, to_c(fn, image.check(fn, "image", picture)))
   pass_on_warnings()
 end
 

@@ -87,5 +87,5 @@ function Transform:resample(source, grid, opts)
     rows:slice(-2, first, first + #world):assign(sample(kind.apply(self, world)))
   end)
   local intent = (source.intent ~= image.LABELS or interpolation == "nearest") and source.intent or 0
-  return image.new(result, { affine = grid.affine, space = grid.space, intent = intent, time_step = source.time_step })
+  return image.assemble(result, grid, { intent = intent, time_step = source.time_step })
 end

@@ -6,10 +6,12 @@
 #include "io/file.h"
 #include "moonwarp/image.h"
 
-/* A reader gets an image with the identity affine in RAS. If it fails, its caller releases `image->data`. */
+/* A reader gets an image with the identity affine in RAS. If it fails, its caller releases the tensors. For an indexed
+ * picture it leaves the indices in `data` and sets `palette`; its caller looks the colours up. */
 typedef mw_status mw_image_reader(const char *path, const mw_image_options *options, mw_image *image);
 
-/* A writer gets a checked image whose data is contiguous, on the host and not of type bool. */
+/* A writer gets a checked image whose data is contiguous, on the host and not of type bool. Its `values` are
+ * stated, and its units positive. It has a palette only if it holds labels that all have a row there. */
 typedef mw_status mw_image_writer(const char *path, const mw_image *image);
 
 mw_image_reader mw_nifti_read, mw_nrrd_read, mw_metaimage_read, mw_png_read, mw_jpeg_read, mw_tiff_read, mw_dicom_read;
@@ -17,8 +19,7 @@ mw_image_writer mw_nifti_write, mw_nrrd_write, mw_metaimage_write, mw_png_write,
 
 /* Whether the channels are to be written as RGB or RGBA, and not as a vector. */
 static inline bool mw_is_colour(const mw_image *image) {
-  int64_t channels = mw_size(image->data, -1);
-  return image->data->dtype == MW_UINT8 && image->intent == 0 && (channels == 3 || channels == 4);
+  return image->values == MW_VALUES_COLOURS && mw_size(image->data, -1) >= 3;
 }
 
 /* An image's sizes by name. `axes` is 2 for a picture, 3 for a volume and 4 for a series; the other sizes are 1. */

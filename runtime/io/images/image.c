@@ -2,6 +2,7 @@
 #include "binding/files.h"
 #include "core/check.h"
 #include "io/images/geometry.h"
+#include "io/images/values.h"
 #include "ops/copy.h"
 
 #include <locale.h>
@@ -92,7 +93,21 @@ static mw_status read_checked(const char *path, const mw_image_options *options,
     return mw_fail(MW_ERR_FORMAT, "%s is damaged: its voxel-to-world matrix is not finite, or has no inverse", path);
   if (image->data->shape.rank < 5 || !(image->time_step > 0 && isfinite(image->time_step)))
     image->time_step = 0;
-  return MW_OK;
+  return mw_settle_read_values(path, image);
+}
+
+/* Releases the tensors from an offset on. A program that was built with a shorter struct never sees the last ones. */
+static void release_from(mw_image *image, size_t bytes) {
+  const size_t offsets[] = {offsetof(mw_image, data), offsetof(mw_image, palette), offsetof(mw_image, indices),
+                            offsetof(mw_image, notes)};
+  for (int i = 0; i < MW_LENGTH(offsets); i++)
+    if (offsets[i] >= bytes && offsets[i] < image->size)
+      mw_drop((mw_tensor **)((char *)image + offsets[i]));
+}
+
+void mw_image_release(mw_image *image) {
+  if (image)
+    release_from(image, 0);
 }
 
 mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image) {
@@ -101,13 +116,12 @@ mw_status mw_image_read(const char *path, const mw_image_options *options, mw_im
   mw_image found = {.size = sizeof found, .affine = {{1}, {0, 1}, {0, 0, 1}, {0, 0, 0, 1}}};
   mw_clear_warnings();
   MW_TRY(mw_read_options("image.read", options, &chosen, sizeof chosen));
-  if (image->size != sizeof found)
+  if (image->size < offsetof(mw_image, values) || image->size > sizeof found)
     return mw_fail(MW_ERR_ARGUMENT, "image.read: image.size is %zu; set it to the size of the struct", image->size);
   mw_status status = read_checked(path, &chosen, &found);
   if (status == MW_OK)
-    *image = found;
-  else
-    mw_drop(&found.data);
+    status = mw_write_results("image.read", image, &found, sizeof found);
+  release_from(&found, status == MW_OK ? image->size : 0);
   return status == MW_ERR_MEMORY ? mw_fail(status, "cannot read %s: %s", path, mw_last_error()) : status;
 }
 
@@ -135,7 +149,8 @@ mw_status mw_image_write(const char *path, const mw_image *image) {
   if (!row->write)
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: %s is only read", path, row->name);
 
-  MW_OWNED mw_tensor *dense = NULL;
+  MW_OWNED mw_tensor *dense = NULL, *palette = NULL, *notes = NULL;
+  MW_TRY(mw_settle_written_values(&ready, &palette, &notes));
   MW_TRY(mw_dense_on_host(ready.data, ready.data->dtype == MW_BOOL ? MW_UINT8 : ready.data->dtype, &dense));
   ready.data = dense;
   IN_C_LOCALE;

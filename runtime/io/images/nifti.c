@@ -266,7 +266,7 @@ mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_im
 static void describe_layout(const mw_image *image, nifti_2_header *header) {
   mw_extent extent = mw_extent_of(image->data);
   mw_dtype dtype = image->data->dtype;
-  int64_t type = 0, components = mw_is_colour(image) ? 1 : extent.channels;
+  int64_t type = 0, components = mw_is_colour(image) && dtype == MW_UINT8 ? 1 : extent.channels;
   while (types[type].dtype != dtype || types[type].channels != extent.channels / components)
     type++;
   header->datatype = (int16_t)types[type].code;

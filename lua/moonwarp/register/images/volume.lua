@@ -223,7 +223,7 @@ function volume.as_image(source, data, space)
   if #m == 3 then
     m = { { m[1][1], m[1][2], 0, m[1][3] }, { m[2][1], m[2][2], 0, m[2][3] }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
   end
-  return image.new(data, { affine = m, space = space, intent = image.RAS_VECTORS })
+  return image.new(data, { affine = m, space = space, intent = image.RAS_VECTORS, channels = data:size(-1) })
 end
 
 return volume
