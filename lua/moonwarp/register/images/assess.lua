@@ -116,6 +116,9 @@ function assess.finish(job)
 
   local matrix = linear.parts(outcome.linear)
   local _, stretches = ops.svd(matrix)
+  local determinant = ops.det(matrix):item()
+  report.rotation, report.scale = poses.degrees(matrix), math.abs(determinant) ^ (1 / d)
+  report.jacobian = { least = determinant, greatest = determinant }
   if to_moving.kind ~= "linear" then
     report.transform = "deformable"
     report.folding = folding(job, ops.det(matrix):sign():item())
@@ -123,6 +126,8 @@ function assess.finish(job)
     local points = linear.wrap(job.fixed.to_world):apply(indices):to(job.device)
     local misses = (outcome.to_fixed:apply(to_moving:apply(points)) - points):norm(1)
     local lost = misses:gt(volume.voxel(job.fixed)):sum():item() / SAMPLES
+    local determinants = ops.det(to_moving:jacobian(points))
+    report.jacobian = { least = determinants:min():item(), greatest = determinants:max():item() }
     report.round_trip_error = misses:max():item()
     if lost > MOST_LOST then
       job:note("doubtful", "The inverse fails to bring %.0f%% of the points back to within a voxel.", 100 * lost)

@@ -41,6 +41,17 @@ function poses.matrix(linear, from, to)
   return ops.concatenate({ top, ops.eye(d + 1, { dtype = "float64", device = linear.device }):slice(0, d) }, 0)
 end
 
+---The angle of the rotation that is nearest to a linear map.
+---@param linear mw.Tensor [d, d]
+---@return number # from 0 to 180
+function poses.degrees(linear)
+  local u, _, vt = ops.svd(linear)
+  local signs = ops.ones_like(u[0])
+  signs[-1] = ops.det(ops.matmul(u, vt)):sign()
+  local cosine = (ops.trace(ops.matmul(u * signs, vt)):item() - (#linear - 2)) / 2
+  return math.deg(math.acos(math.min(math.max(cosine, -1), 1)))
+end
+
 ---Points that fill the unit cube evenly, without drawing on the user's random numbers: multiples of the powers of the
 ---generalised golden ratio.
 ---@param count integer

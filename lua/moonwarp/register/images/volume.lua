@@ -1,6 +1,7 @@
 -- An image as registration sees it: one channel from 0 to 1, and a pyramid of it.
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
+local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
@@ -22,6 +23,9 @@ local LOW, HIGH, SAMPLES = 0.02, 0.995, 200000
 -- No axis of a pyramid's level gets shorter than this by averaging.
 local SHORTEST_AXIS = 8
 
+-- Scanners and maps mark "no data" with a value such as -2000, -3024 or -9999, which is well below air in a CT.
+local HIGHEST_FILLER = -1500
+
 ---@param data mw.Tensor
 ---@param mask? mw.Tensor
 ---@param to_world mw.Tensor
@@ -39,15 +43,23 @@ local function reverse_columns(matrix)
   return matrix:gather(#matrix == 3 and { 1, 0, 2 } or { 2, 1, 0, 3 }, 1)
 end
 
+---@param grey mw.Tensor
+---@param counts? mw.Tensor bool
+---@return mw.Tensor # about SAMPLES of the values that count
+local function thinned(grey, counts)
+  local values = counts and grey[counts] or grey:reshape(-1)
+  return values:slice(0, nil, nil, 1 + 2 * math.floor(#values / SAMPLES / 2))
+end
+
 ---@param name string
 ---@param grey mw.Tensor
 ---@param counts? mw.Tensor bool
 ---@return number low, number high
 local function value_range(name, grey, counts)
-  local values = counts and grey[counts] or grey:reshape(-1)
-  local some = values:slice(0, nil, nil, 1 + 2 * math.floor(#values / SAMPLES / 2))
+  local some = thinned(grey, counts)
   local low, high = some:quantile(LOW):item(), some:quantile(HIGH):item()
   if high <= low then
+    local values = counts and grey[counts] or grey
     low, high = values:min():item(), values:max():item()
   end
   if high <= low then
@@ -95,14 +107,49 @@ local function mask_on(name, source, mask)
   return linear.wrap(ops.eye(d + 1, { dtype = "float64", device = source.data.device })):resample(marked, source).data
 end
 
----A missing voxel still enters its neighbours' windows and blocks, so it takes their mean, which makes no false edge.
+---@param alpha mw.Tensor
+---@return mw.Tensor? # bool: the pixels that are at least half as opaque as any; nil if all are
+local function opaque(alpha)
+  local shown = alpha:astype("float32"):ge(alpha:max():item() / 2)
+  return not shown:all():item() and shown or nil
+end
+
+---Where an image does not hold a filler: one very low value, in many voxels, with a wide gap up to all others.
+---@param grey mw.Tensor
+---@param counts? mw.Tensor bool
+---@return mw.Tensor? # bool; nil if there is no filler
+local function without_filler(grey, counts)
+  local some = thinned(grey, counts)
+  local least = some:min():item()
+  local rest = least < HIGHEST_FILLER and some[some:gt(least)]
+  if not rest or #rest == 0 or #rest > (1 - LOW) * #some then
+    return nil
+  end
+  local low, high = rest:quantile(LOW):item(), rest:quantile(HIGH):item()
+  return high > low and low - least > (high - low) / 4 and grey:ne(least) or nil
+end
+
+---A voxel that does not count still enters its neighbours' windows and samples. So it takes the mean of the nearest
+---ones that do, which hides its own value and makes no false edge.
 ---@param values mw.Tensor
----@param finite mw.Tensor bool
+---@param mask mw.Tensor from 0 to 1
 ---@return mw.Tensor
-local function filled(values, finite)
-  local known = ops.where(finite, values, 0)
-  local around = ops.box_filter(known, 3) / (ops.box_filter(finite:astype("float32"), 3) + 1e-6)
-  return ops.where(finite, values, around:clip(0, 1))
+local function filled(values, mask)
+  local known = ops.where(mask:gt(0), values, 0) * mask
+  local guess = known:sum() / mask:sum()
+  for _, side in ipairs({ 11, 3 }) do
+    guess = (ops.box_filter(known, side) + 1e-3 * guess) / (ops.box_filter(mask, side) + 1e-3)
+  end
+  return known + (1 - mask) * guess:clip(0, 1)
+end
+
+---The volume with only those voxels counting that count in `mask` too.
+---@param source mw.Volume
+---@param mask mw.Tensor like its data, from 0 to 1
+---@return mw.Volume
+function volume.masked(source, mask)
+  mask = source.mask and source.mask * mask or mask
+  return new(handle.briefly(filled, source.data, mask), mask, source.to_world)
 end
 
 ---@param name "fixed"|"moving"
@@ -110,7 +157,7 @@ end
 ---@param mask? mw.Image
 ---@return mw.Volume, integer # and how many voxels are not finite
 function volume.prepare(name, source, mask)
-  local data = split_alpha(source)
+  local data, alpha = split_alpha(source)
   if data.rank == 5 then
     errors.raise("register: the %s image is a series; register one volume, and apply the result to the series", name)
   elseif data.dtype:find("^complex") then
@@ -135,10 +182,19 @@ function volume.prepare(name, source, mask)
       name
     )
   end
+  local function narrow(shown)
+    counts = shown and counts and counts:logical_and(shown) or shown or counts
+  end
+  narrow(alpha and opaque(alpha))
+  if counts and not counts:any():item() then
+    errors.raise("register: the %s image is transparent wherever it counts", name)
+  end
+  narrow(without_filler(grey, counts))
+
   local low, high = value_range(name, grey, counts)
   local scaled = ((grey - low) / (high - low)):clip(0, 1):astype("float32")
-  local to_world = reverse_columns(field.to_world(source))
-  return new(missing > 0 and filled(scaled, finite) or scaled, counts and counts:astype("float32"), to_world), missing
+  local whole = new(scaled, nil, reverse_columns(field.to_world(source)))
+  return counts and volume.masked(whole, counts:astype("float32")) or whole, missing
 end
 
 ---Whether two volumes hold the same values in the same places, but for rounding.
@@ -170,7 +226,7 @@ function volume.count(source, side)
   return source.data:size() * math.min(1, volume.voxel(source) / side) ^ #source.size
 end
 
----The means of blocks of voxels that are as near as can be to `side` across.
+---The means of what counts in blocks of voxels that are as near as can be to `side` across.
 ---@param source mw.Volume
 ---@param side number
 ---@return mw.Volume
@@ -189,7 +245,12 @@ function volume.shrink(source, side)
     return d == 3 and ops.avg_pool3d(data:unsqueeze(0), { window = window })[0]
       or ops.avg_pool3d(data:unsqueeze(0):unsqueeze(0), { window = window })[0][0]
   end
-  return new(average(source.data), source.mask and average(source.mask), ops.matmul(source.to_world, blocks))
+  local function weighted_average()
+    local weight = source.mask + 1e-4 -- a block in which nothing counts keeps what it was filled with
+    return average(source.data * weight) / average(weight)
+  end
+  local data = source.mask and handle.briefly(weighted_average) or average(source.data)
+  return new(data, source.mask and average(source.mask), ops.matmul(source.to_world, blocks))
 end
 
 ---Voxel sides for a pyramid, coarse first: the image's own, doubled until about `cells` voxels lie along a side.
