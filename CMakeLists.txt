@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(moonwarp VERSION 0.1.0 DESCRIPTION "Warping and registration of images and point clouds" LANGUAGES C)
+project(moonwarp VERSION 0.1.0 DESCRIPTION "Warping and registration of images and point clouds" LANGUAGES C CXX)
 include(GNUInstallDirs)
 
 option(MOONWARP_WERROR "Treat compiler warnings as errors" OFF)

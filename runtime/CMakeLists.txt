@@ -15,7 +15,8 @@ target_compile_definitions(moonwarp_internal INTERFACE _GNU_SOURCE MW_VERSION="$
 target_compile_options(moonwarp_internal INTERFACE
   $<$<COMPILE_LANGUAGE:C>:-Wall -Wextra -Wshadow -Wvla -fno-math-errno $<$<BOOL:${MOONWARP_WERROR}>:-Werror>>)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.c cluster/*.c ops/*.c io/*.c io/images/*.c io/points/*.c io/text/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c cluster/*.c ops/*.c io/*.c io/images/*.c io/images/dicom/*.c
+  io/points/*.c io/text/*.c)
 add_library(moonwarp SHARED ${sources})
 target_include_directories(moonwarp PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_definitions(moonwarp PRIVATE MW_MOCK_AVX512=$<BOOL:${MOONWARP_MOCK_AVX512}>)
@@ -91,11 +92,10 @@ add_dependencies(moonwarp moonwarp_cdef)
 target_link_options(moonwarp PRIVATE "-Wl,--version-script=${symbols}")
 set_target_properties(moonwarp PROPERTIES LINK_DEPENDS "${symbols}")
 
-# A format whose library is slow to load: io/modules/NAME.c becomes a library of its own, loaded on first use.
-function(add_format_module name package)
-  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${package})
-  add_library(moonwarp_${name} MODULE io/modules/${name}.c core/module/entry.c ${ARGN})
-  target_link_libraries(moonwarp_${name} PRIVATE moonwarp moonwarp_internal PkgConfig::${name} m)
+# A format whose library is slow to load: its sources become a library of their own, loaded on first use.
+function(add_format_module name libraries)
+  add_library(moonwarp_${name} MODULE core/module/entry.c ${ARGN})
+  target_link_libraries(moonwarp_${name} PRIVATE moonwarp moonwarp_internal ${libraries} m)
   if(NOT MOONWARP_SANITIZE) # clang leaves a sanitizer's symbols to the executable
     target_link_options(moonwarp_${name} PRIVATE LINKER:--no-undefined)
   endif()
@@ -103,9 +103,23 @@ function(add_format_module name package)
   add_dependencies(moonwarp_host moonwarp_${name})
 endfunction()
 
-add_format_module(tiff libtiff-4>=4.5 io/modules/imagej.c io/images/units.c io/bytes.c)
-add_format_module(hdf5 hdf5)
+pkg_check_modules(tiff REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
+add_format_module(tiff PkgConfig::tiff io/modules/tiff.c io/modules/imagej.c io/images/units.c io/bytes.c)
+
+pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
+add_format_module(hdf5 PkgConfig::hdf5 io/modules/hdf5.c)
 target_compile_definitions(moonwarp_hdf5 PRIVATE H5_USE_110_API)
+
+# GDCM's own CMake package also asks for its tools and its bindings to other languages.
+find_path(GDCM_INCLUDE_DIR gdcmReader.h PATH_SUFFIXES gdcm-3.2 gdcm-3.0 gdcm REQUIRED)
+foreach(part MSFF DSED Common)
+  find_library(GDCM_${part}_LIBRARY gdcm${part} REQUIRED)
+  list(APPEND gdcm_libraries "${GDCM_${part}_LIBRARY}")
+endforeach()
+add_format_module(dicom "${gdcm_libraries}" io/modules/dicom.cpp)
+target_include_directories(moonwarp_dicom SYSTEM PRIVATE "${GDCM_INCLUDE_DIR}")
+target_compile_options(moonwarp_dicom PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${MOONWARP_WERROR}>:-Werror>)
+set_target_properties(moonwarp_dicom PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
 
 # The MPI plug-in, loaded only under a launcher. Without it moonwarp is a cluster of one.
 # Debian's openmpi-bin brings mpicc without the headers that it names, and FindMPI then stops with an error.

@@ -4,7 +4,6 @@
 #include "io/child.h"
 #include "io/module.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* Set by the first mw_hdf5_open, without which there is no file to read or close. */
@@ -31,12 +30,10 @@ static void read_every_entry(const char *path) {
 /* Most of HDF5's structures have no checksum, and the library can crash or spin on a damaged one. So a silent copy of
  * this process reads the file first. Ordinary errors are left for the real reading to find. */
 static mw_status rehearse(const char *path, int64_t file_bytes) {
-  rlim_t cpu_seconds = 5 + file_bytes / 100000; /* several times what the best compression needs */
   pid_t child = fork();
   if (child == 0) {
-    close(STDERR_FILENO);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    setrlimit(RLIMIT_CPU, &(struct rlimit){cpu_seconds, cpu_seconds});
+    mw_child_keep_silent();
+    mw_child_allow_time_for(file_bytes);
     read_every_entry(path);
     _exit(0);
   }

@@ -98,10 +98,4 @@ describe("image files", function()
       files.survives_full_disk(at(name), code)
     end)
   end
-
-  it("name the program that DICOM needs", function()
-    local result = shell.run("PATH=/nowhere " .. shell.command("-e", ("mw.image.read(%q)"):format(at(""))))
-    assert.matches("needs the program dcm2niix", result.err)
-    assert.raises("there are no DICOM images", read, at(""))
-  end)
 end)

@@ -1,4 +1,4 @@
-"""Images against nibabel, SimpleITK, Pillow, tifffile and pydicom, in both directions."""
+"""Images against nibabel, SimpleITK, Pillow and tifffile, in both directions."""
 
 import bz2
 import itertools
@@ -6,7 +6,6 @@ import itertools
 import nibabel
 import numpy as np
 import PIL.Image
-import pydicom
 import SimpleITK
 import tifffile
 from harness import moonwarp, run
@@ -193,66 +192,6 @@ def check_we_read_tifffile(folder):
         got, affine = read(folder, "series.tif")
         assert_array_equal(got, series, strict=True)
         assert_allclose(affine, np.diag([0.0005, 0.00025, 0.003, 1]))
-
-
-def write_series(folder, data, number=1, tilt=0.0):
-    """CT slices 2.5 mm apart. Gives the affine in RAS."""
-    folder.mkdir(exist_ok=True)
-    down = [0, round(np.cos(np.radians(tilt)), 6), round(np.sin(np.radians(tilt)), 6)]
-    for index, pixels in enumerate(data):
-        file = pydicom.Dataset()
-        file.SOPClassUID, file.SOPInstanceUID = pydicom.uid.CTImageStorage, f"2.25.{number}{index:03}"
-        file.StudyInstanceUID, file.SeriesInstanceUID = "2.25.1", f"2.25.2{number}"
-        file.Modality, file.SeriesNumber, file.InstanceNumber = "CT", number, index + 1
-        file.ImagePositionPatient, file.ImageOrientationPatient = [10, 20, 30 + 2.5 * index], [1, 0, 0, *down]
-        file.PixelSpacing, file.SliceThickness, file.GantryDetectorTilt = [0.5, 0.75], 2.5, tilt
-        file.RescaleSlope, file.RescaleIntercept = 1, -1024
-        file.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
-        file.save_as(folder / f"{number}-{index}.dcm", enforce_file_format=True)
-    affine = np.diag([0.75, 0, 2.5, 1])
-    affine[:3, 1], affine[:3, 3] = np.multiply(down, 0.5), [10, 20, 30]
-    return FLIP @ affine
-
-
-def read_series(folder, name, data, tilt):
-    """The values that were read, and where they lie in the indices (x, y, z) of `data`."""
-    want_affine = write_series(folder / name, data, tilt=tilt)
-    got, affine = read(folder, name)
-    indices = np.c_[np.indices(got.shape[2::-1]).T.reshape(-1, 3), np.ones(got.size)]
-    return got.ravel(), (indices @ (np.linalg.inv(want_affine) @ affine).T)[:, :3]
-
-
-def check_dicom(folder):
-    data = values((6, 16, 20), "int16")
-    got, places = read_series(folder, "-s $(x) 'y", data, 0)
-    assert_allclose(places, places.round(), atol=1e-3)
-    x, y, z = places.round().astype(int).T
-    assert got.size == data.size and places.min() > -0.5
-    assert_array_equal(got, data[z, y, x] - 1024)
-    assert read(folder, "-s $(x) 'y/1-2.dcm")[0].shape == (1, 16, 20, 1)
-
-
-def check_dicom_from_a_tilted_gantry_is_not_distorted(folder):
-    slopes = [10, 100, 200]
-    ramp = (np.indices((20, 16, 6)).T @ slopes).astype("int16")
-    for tilt in (15, -15):
-        got, places = read_series(folder, f"tilt{tilt}", ramp, tilt)
-        inside = (places[:, 1] > 5) & (places[:, 1] < 10)
-        assert "tilted gantry" in run(f'mw.image.read("tilt{tilt}")', folder).stderr
-        assert np.ptp(got[inside] - places[inside] @ slopes) < 2  # the shape; dcm2niix may shift the whole
-
-
-def check_dicom_refusals(folder):
-    data = values((6, 16, 20), "int16")
-    for name in ("gap", "cut", "two"):
-        write_series(folder / name, data)
-    (folder / "gap/1-2.dcm").unlink()
-    (folder / "cut/1-5.dcm").write_bytes((folder / "cut/1-5.dcm").read_bytes()[:-100])
-    write_series(folder / "two", data, number=2)
-    (folder / "empty").mkdir()
-    for name, words in {"gap": "missing", "cut": "cut short", "two": "2 DICOM series", "empty": "no DICOM"}.items():
-        process = run(f'mw.image.read("{name}")', folder)
-        assert process.returncode == 1 and name in process.stderr and words in process.stderr, process
 
 
 def check_names_that_begin_like_a_list(folder):

@@ -17,6 +17,9 @@ typedef mw_status mw_image_writer(const char *path, const mw_image *image);
 mw_image_reader mw_nifti_read, mw_nrrd_read, mw_metaimage_read, mw_png_read, mw_jpeg_read, mw_tiff_read, mw_dicom_read;
 mw_image_writer mw_nifti_write, mw_nrrd_write, mw_metaimage_write, mw_png_write, mw_jpeg_write, mw_tiff_write;
 
+/* DICOM files often have no ending, but most say what they are after 128 bytes. */
+bool mw_has_dicom_mark(const mw_input *file);
+
 /* Whether the channels are to be written as RGB or RGBA, and not as a vector. */
 static inline bool mw_is_colour(const mw_image *image) {
   return image->values == MW_VALUES_COLOURS && mw_size(image->data, -1) >= 3;

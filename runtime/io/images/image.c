@@ -20,7 +20,7 @@ typedef struct format {
 
 /* The first is also the format of a folder. */
 static const format formats[] = {
-    {"DICOM", {".dcm"}, {NULL}, mw_dicom_read, NULL},
+    {"DICOM", {".dcm", ".ima"}, {NULL}, mw_dicom_read, NULL},
     {"NIfTI", {".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"}, {NULL}, mw_nifti_read, mw_nifti_write},
     {"NRRD", {".nrrd", ".nhdr"}, {"NRRD00"}, mw_nrrd_read, mw_nrrd_write},
     {"MetaImage", {".mha", ".mhd"}, {NULL}, mw_metaimage_read, mw_metaimage_write},
@@ -44,8 +44,11 @@ static const format *format_of(const char *path) {
     return &formats[0];
   MW_INPUT(file);
   const format *named = format_by_name(path);
-  if (!named || !named->magics[0] || mw_input_open(path, &file) != MW_OK)
+  if ((named && !named->magics[0]) || stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) ||
+      mw_input_open(path, &file) != MW_OK)
     return named;
+  if (!named)
+    return mw_has_dicom_mark(&file) ? &formats[0] : NULL;
   for (const format *row = formats; row < formats + MW_LENGTH(formats); row++)
     for (const char *const *magic = row->magics; *magic; magic++)
       if (mw_input_starts_with(&file, *magic))

@@ -9,7 +9,8 @@ local function blobs(shift)
   return mw.image.new((large + small):astype("float32"):unsqueeze(2))
 end
 
--- TIFF and HDF5 are plug-ins.
+-- DICOM, TIFF and HDF5 are plug-ins.
+assert(select(2, pcall(mw.image.read, "/usr/share/common-licenses")):find("there are no DICOM images"))
 mw.image.write("fixed.tif", blobs(0))
 mw.image.write("moving.tif", blobs(3))
 mw.save("numbers.h5", { numbers = mw.arange(5) })

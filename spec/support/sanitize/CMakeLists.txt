@@ -1,6 +1,6 @@
 # The builds of `./run sanitize`: the product, with test hooks linked in that no other build has.
 cmake_minimum_required(VERSION 3.22)
-project(moonwarp_sanitized LANGUAGES C)
+project(moonwarp_sanitized LANGUAGES C CXX)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Forced inlining and unrolling multiply the checks to compile, and take several times as long.
@@ -28,5 +28,7 @@ foreach(target moonwarp moonwarp_hdf5 moonwarp_tiff)
 endforeach()
 
 target_sources(moonwarp_host PRIVATE host.c)
+# GDCM throws, and AddressSanitizer looks for the real __cxa_throw only as the program starts.
+target_link_libraries(moonwarp_host PRIVATE stdc++)
 target_compile_definitions(moonwarp_host PRIVATE FINDINGS="${PROJECT_BINARY_DIR}/findings")
 target_link_options(moonwarp_host PRIVATE LINKER:--wrap=luaL_newstate,--wrap=luaL_openlibs)

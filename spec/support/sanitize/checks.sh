@@ -43,7 +43,7 @@ build() {
   local folder=build/sanitize/$1 isa
   isa=$("$ordinary" info | sed -n 's/^instruction set *//p')
   {
-    cmake -S $here -B "$folder" -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
+    cmake -S $here -B "$folder" -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None \
       -DMOONWARP_SANITIZE="$2" -DMOONWARP_ONLY_ISA="$isa" -DMOONWARP_CUDA=OFF -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON &&
       cmake --build "$folder" --target "$3"
   } >"$logs/build" 2>&1 || {
