@@ -16,7 +16,7 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 file(GLOB plugin_sources CONFIGURE_DEPENDS *.cu)
 add_library(moonwarp_cuda MODULE ${plugin_sources})
-target_link_libraries(moonwarp_cuda PRIVATE moonwarp_internal CUDA::cublas CUDA::cusolver)
+target_link_libraries(moonwarp_cuda PRIVATE moonwarp_internal CUDA::cublas CUDA::cufft CUDA::cusolver)
 target_compile_options(moonwarp_cuda PRIVATE -Xptxas=-warn-spills)
 if(MOONWARP_WERROR)
   target_compile_options(moonwarp_cuda PRIVATE -Werror=all-warnings -Xptxas=-Werror)

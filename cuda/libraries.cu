@@ -29,7 +29,13 @@ mw_status find_or_create(Handle *cached, Status (*create)(Handle *), Status (*se
   return status;
 }
 
-/** A library's failure is often the echo of an earlier fault, which then makes the better message. */
+template <typename Real>
+cublasOperation_t operation_of(const Matrices<Real> &matrices) {
+  return matrices.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+} // namespace
+
 mw_status library_failure(const char *library, int code, bool is_memory) {
   cudaGetLastError();
   MW_TRY(synchronize());
@@ -37,13 +43,6 @@ mw_status library_failure(const char *library, int code, bool is_memory) {
     return check(cudaErrorMemoryAllocation);
   return fail(MW_ERR_DEVICE, "cuda: a call to %s failed with status %d", library, code);
 }
-
-template <typename Real>
-cublasOperation_t operation_of(const Matrices<Real> &matrices) {
-  return matrices.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-}
-
-} // namespace
 
 mw_status blas_handle(cublasHandle_t *handle) {
   static cublasHandle_t handles[MW_MAX_CARDS];

@@ -14,6 +14,9 @@ namespace mw {
 mw_status blas_handle(cublasHandle_t *handle);
 mw_status solver_handle(cusolverDnHandle_t *handle);
 
+/** A library's failure is often the echo of an earlier fault, which then makes the better message. */
+mw_status library_failure(const char *library, int code, bool is_memory);
+
 mw_status check(cublasStatus_t status);
 mw_status check(cusolverStatus_t status);
 

@@ -28,6 +28,15 @@ target_link_options(moonwarp PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodel
 set_target_properties(moonwarp PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${MOONWARP_MODULE_DIR}" VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+# KISS FFT is a C++ template. All instruction sets share one build of it.
+find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
+add_library(moonwarp_kiss OBJECT cpu/kiss.cpp)
+target_compile_features(moonwarp_kiss PRIVATE cxx_std_17)
+target_include_directories(moonwarp_kiss SYSTEM PRIVATE "${KISSFFT_INCLUDE_DIR}")
+target_link_libraries(moonwarp_kiss PRIVATE moonwarp_internal)
+target_link_libraries(moonwarp PRIVATE moonwarp_kiss stdc++)
+set_target_properties(moonwarp PROPERTIES LINKER_LANGUAGE C)
+
 # The CPU kernels: cpu/ once for each instruction set, and cpu/real/ once more for each precision.
 file(GLOB kernels_any CONFIGURE_DEPENDS cpu/*.c)
 file(GLOB kernels_real CONFIGURE_DEPENDS cpu/real/*.c)

@@ -20,6 +20,7 @@ local MODULES = {
   "reduce",
   "statistics",
   "matmul",
+  "fft",
   "resample",
   "linalg",
   "filter",

@@ -8,6 +8,7 @@
 #include "binding/draw.h"
 #include "binding/files.h"
 #include "binding/geometry.h"
+#include "binding/grad.h"
 #include "binding/hdf5.h"
 #include "binding/itk.h"
 #include "binding/runtime.h"

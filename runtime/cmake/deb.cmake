@@ -30,7 +30,7 @@ set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "${same_release}")
 set(CPACK_DEBIAN_MPI_PACKAGE_RECOMMENDS mpi-default-bin)
 
 # NVIDIA's libraries often come from an installer or a container image that dpkg knows nothing of.
-set(CPACK_DEBIAN_CUDA_DESCRIPTION "The plug-in for NVIDIA cards. It needs the driver, cuBLAS and cuSOLVER.")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The plug-in for NVIDIA cards. It needs the driver, cuBLAS, cuFFT and cuSOLVER.")
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "${same_release}, libstdc++6")
 set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
 

@@ -57,6 +57,20 @@ mw_status mw_check_axis(const char *op, int64_t axis, int rank, int *out) {
   return MW_OK;
 }
 
+mw_status mw_check_axes(const char *op, const int64_t *axes, int32_t count, int rank, bool *is_chosen) {
+  if (count < 0)
+    return mw_fail(MW_ERR_ARGUMENT, "%s: the count of axes is %d", op, count);
+  for (int axis = 0; axis < rank; axis++)
+    is_chosen[axis] = !axes;
+  for (int i = 0, axis = 0; axes && i < count; i++) {
+    MW_TRY(mw_check_axis(op, axes[i], rank, &axis));
+    if (is_chosen[axis])
+      return mw_fail(MW_ERR_ARGUMENT, "%s: axis %d is named twice", op, axis);
+    is_chosen[axis] = true;
+  }
+  return MW_OK;
+}
+
 mw_status mw_broadcast_shape(const char *op, mw_shape *shape, const mw_shape *other) {
   mw_shape joint = {.rank = (int32_t)mw_max(shape->rank, other->rank)};
   for (int back = 1; back <= joint.rank; back++) {

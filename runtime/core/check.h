@@ -31,6 +31,9 @@ mw_status mw_check_rank(const char *op, const char *name, const mw_tensor *tenso
 /* Turns a possibly negative `axis` into 0 to rank - 1. */
 mw_status mw_check_axis(const char *op, int64_t axis, int rank, int *out);
 
+/* Marks in `is_chosen` [rank] the `count` axes that are named, or all if `axes` is NULL. None may be named twice. */
+mw_status mw_check_axes(const char *op, const int64_t *axes, int32_t count, int rank, bool *is_chosen);
+
 /* NumPy's broadcast of `*shape` with `other`, left in `*shape`. */
 mw_status mw_broadcast_shape(const char *op, mw_shape *shape, const mw_shape *other);
 

@@ -132,8 +132,13 @@ mw_status mw_from_dlpack_legacy(struct DLManagedTensor *managed, mw_tensor **out
  * thread may release it. */
 static mw_status begin_export(const mw_tensor *tensor, mw_tensor **alias) {
   MW_TRY(mw_check_inputs("to_dlpack", MW_TENSORS(tensor)));
+  if (mw_reach_of(tensor).before > 0) /* DLPack allows it, but PyTorch aborts */
+    return mw_fail(MW_ERR_ARGUMENT, "to_dlpack: other runtimes cannot take a view that runs backwards; clone it first");
   MW_TRY(mw_device_synchronize(tensor->device));
-  return mw_alias(tensor, alias);
+  MW_TRY(mw_alias(tensor, alias));
+  for (int axis = 0; axis < tensor->shape.rank; axis++)
+    (*alias)->stride[axis] = llabs(tensor->stride[axis]); /* those that no step uses */
+  return MW_OK;
 }
 
 static mw_dl_array describe(mw_tensor *alias) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 static _Thread_local bool recording = true;
+static _Atomic int64_t nodes_made;
 
 bool mw_set_recording(bool on) {
   bool before = recording;
@@ -33,6 +34,35 @@ bool mw_would_record(mw_tensors inputs) {
     if (mw_is_tracked(inputs.at[i]))
       return recording;
   return false;
+}
+
+static void widen(mw_node_range *range, mw_node_range other) {
+  if (other.last > 0)
+    *range = (mw_node_range){range->last > 0 ? mw_min(range->first, other.first) : other.first,
+                             mw_max(range->last, other.last)};
+}
+
+mw_node_range mw_gap_of(const mw_tensor *tensor) {
+  mw_node_range gap = tensor->gap;
+  if (tensor->base)
+    widen(&gap, tensor->base->gap);
+  return gap;
+}
+
+void mw_pass_on_gaps(mw_tensors inputs, mw_tensors outputs) {
+  mw_node_range gap = {0};
+  for (int64_t i = 0; i < inputs.count; i++)
+    if (inputs.at[i])
+      widen(&gap, mw_gap_of(inputs.at[i]));
+  for (int64_t i = 0; gap.last > 0 && recording && i < outputs.count; i++)
+    if (outputs.at[i] && !mw_is_exact(outputs.at[i]->dtype))
+      widen(&((mw_tensor *)outputs.at[i])->gap, gap);
+}
+
+void mw_add_gap(mw_tensor *result, const mw_tensor *source) {
+  mw_pass_on_gaps(MW_TENSORS(source), MW_TENSORS(result));
+  if (recording && source && source->node && !mw_is_exact(result->dtype))
+    widen(&result->gap, source->node->ancestors);
 }
 
 /* Chains can be millions long, so dead nodes are queued, not freed by recursion. */
@@ -83,8 +113,12 @@ static mw_status new_node(const mw_op *op, const mw_call *call, mw_node **out) {
   node->saved_versions = (int64_t *)(node->saved + saved);
   node->state = node->saved_versions + saved;
 
-  for (int64_t i = 0; i < node->input_count; i++)
+  node->ancestors.first = node->ancestors.last = ++nodes_made;
+  for (int64_t i = 0; i < node->input_count; i++) {
     node->inputs[i] = connect(call->inputs.at[i]);
+    if (node->inputs[i].node)
+      widen(&node->ancestors, node->inputs[i].node->ancestors);
+  }
   for (int64_t i = 0; i < node->output_count; i++)
     node->outputs[i] = describe(call->outputs.at[i]);
   if (call->state_bytes > 0)
@@ -111,7 +145,7 @@ mw_status mw_attach(const mw_op *op, const mw_call *call) {
   mw_status status = save_values(node, call->saved);
   for (int64_t i = 0; status == MW_OK && i < call->outputs.count; i++) {
     mw_tensor *result = (mw_tensor *)call->outputs.at[i];
-    if (result && mw_is_real(result->dtype)) {
+    if (result && !mw_is_exact(result->dtype)) {
       node->references++;
       result->node_version = op->is_view ? call->inputs.at[0]->node_version : result->storage->version;
       result->node_output = i;
@@ -126,11 +160,9 @@ mw_status mw_attach(const mw_op *op, const mw_call *call) {
 }
 
 mw_status mw_record(const mw_op *op, const mw_call *call) {
+  mw_pass_on_gaps(call->inputs, call->outputs);
   if (!mw_would_record(call->inputs))
     return MW_OK;
-  for (int64_t i = 0; i < call->outputs.count; i++)
-    if (call->outputs.at[i] && mw_is_complex(call->outputs.at[i]->dtype))
-      return mw_fail(MW_ERR_GRADIENT, "%s: a complex result has no gradient; detach the tracked input first", op->name);
   for (int64_t i = 0; i < call->inputs.count; i++)
     MW_TRY(mw_renew(call->inputs.at[i]));
   return mw_attach(op, call);
@@ -144,6 +176,7 @@ mw_status mw_requires_grad(mw_tensor *tensor) {
     return MW_OK;
   MW_TRY(new_node(NULL, &(mw_call){.outputs = MW_TENSORS(tensor)}, &tensor->node));
   tensor->node_version = MW_ANY_VERSION;
+  tensor->gap = (mw_node_range){0};
   mw_drop(&tensor->base);
   return MW_OK;
 }

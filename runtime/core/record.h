@@ -57,7 +57,7 @@ typedef struct mw_call {
 /* Whether an op on these inputs would be recorded: for ops that must compute something extra to save. */
 bool mw_would_record(mw_tensors inputs);
 
-/* Attaches a node to the real results of `call` if it would be recorded:
+/* Attaches a node to the real and complex results of `call` if it would be recorded:
  *
  *     MW_TRY(mw_record(&op, &(mw_call){MW_TENSORS(a, b), MW_TENSORS(result), MW_TENSORS(a), MW_STATE(options)}));
  */
@@ -69,9 +69,20 @@ mw_status mw_attach(const mw_op *op, const mw_call *call);
 /* Brings `tensor->node` up to date after a recorded write to its base. mw_record does so for its inputs. */
 mw_status mw_renew(const mw_tensor *tensor);
 
+/* A value that depends on tracked ones through a step without a record has a gap, so that asking for its gradient is an
+ * error and not 0. Gaps hold no memory, unlike nodes: a loop may pile gradients into a momentum for ever. */
+mw_node_range mw_gap_of(const mw_tensor *tensor);
+
+/* While recording, gives `outputs` the gaps of `inputs`. mw_record does so for its call. */
+void mw_pass_on_gaps(mw_tensors inputs, mw_tensors outputs);
+
+/* While recording, notes that `result` came from `source`, which may be NULL, in a way that is not recorded. */
+void mw_add_gap(mw_tensor *result, const mw_tensor *source);
+
 typedef struct mw_node {
   _Atomic int64_t references;
-  const mw_op *op; /* NULL for a marked tensor */
+  const mw_op *op;         /* NULL for a marked tensor */
+  mw_node_range ancestors; /* `last` is its own number */
   int64_t input_count, output_count, saved_count;
   mw_port *inputs, *outputs;
   mw_tensor **saved;

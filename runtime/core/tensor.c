@@ -39,12 +39,12 @@ const int64_t *mw_tensor_strides(const mw_tensor *tensor) {
 }
 
 bool mw_tensor_is_writable(const mw_tensor *tensor) {
-  if (!tensor)
-    return false;
+  return tensor && !tensor->is_broadcast && !tensor->storage->loan.is_read_only;
+}
+
+void mw_note_broadcast(mw_tensor *tensor) {
   for (int axis = 0; axis < tensor->shape.rank; axis++)
-    if (tensor->shape.size[axis] > 1 && tensor->stride[axis] == 0)
-      return false;
-  return !tensor->storage->loan.is_read_only;
+    tensor->is_broadcast |= tensor->shape.size[axis] > 1 && tensor->stride[axis] == 0;
 }
 
 bool mw_same_shape(const mw_shape *a, const mw_shape *b) {
@@ -123,10 +123,12 @@ static mw_status new_tensor(mw_storage *storage, void *data, mw_dtype dtype, mw_
   tensor->device = device;
   tensor->storage = storage;
   atomic_init(&tensor->references, 1);
+  tensor->is_broadcast = false;
   tensor->base = NULL;
   tensor->node = NULL;
   tensor->node_output = 0;
   tensor->node_version = MW_ANY_VERSION;
+  tensor->gap = (mw_node_range){0};
   *out = tensor;
   return MW_OK;
 }
@@ -148,6 +150,7 @@ mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out) {
   MW_TRY(new_tensor(tensor->storage, tensor->data, tensor->dtype, tensor->device, out));
   (*out)->shape = tensor->shape;
   memcpy((*out)->stride, tensor->stride, sizeof tensor->stride);
+  (*out)->is_broadcast = tensor->is_broadcast;
   return MW_OK;
 }
 
@@ -178,6 +181,7 @@ mw_status mw_borrow(const mw_tensor *layout, mw_loan loan, mw_tensor **out) {
   MW_TRY(new_tensor(storage, layout->data ? layout->data : storage->block, layout->dtype, layout->device, out));
   (*out)->shape = layout->shape;
   memcpy((*out)->stride, layout->stride, sizeof layout->stride);
+  mw_note_broadcast(*out);
   storage->loan = loan;
   extent held = extent_of(*out);
   mw_count_borrowed((int64_t)(held.end - held.first));

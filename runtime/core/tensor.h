@@ -21,6 +21,11 @@ typedef struct mw_storage {
   mw_loan loan;
 } mw_storage;
 
+/* Nodes of the gradient graph are numbered from 1 as they are made. These two and some between them are meant. */
+typedef struct mw_node_range {
+  int64_t first, last; /* both 0 for none */
+} mw_node_range;
+
 struct mw_tensor {
   void *data;
   mw_dtype dtype;
@@ -29,11 +34,13 @@ struct mw_tensor {
   int64_t stride[MW_MAX_RANK]; /* in elements; 0 along a broadcast axis, negative along a reversed one */
   mw_storage *storage;
   _Atomic int64_t references;
-  mw_tensor *base; /* for a view: the tensor, itself no view, whose history a write to either changes */
+  bool is_broadcast; /* or a part of such a view: a write to one element would change others */
+  mw_tensor *base;   /* for a view: the tensor, itself no view, whose history a write to either changes */
 
   struct mw_node *node; /* NULL unless tracked; see record.h */
   int64_t node_output;  /* which of the node's results this is */
   int64_t node_version; /* the storage's version when it was computed, or MW_ANY_VERSION */
+  mw_node_range gap;    /* what it depends on in ways that were not recorded, such as through a gradient */
 };
 
 /* A marked tensor and its views may be changed in place between two uses. */
@@ -99,6 +106,9 @@ mw_status mw_check_shape(const mw_shape *shape);
 
 /* Gives `tensor` a shape with row-major strides. */
 void mw_set_shape(mw_tensor *tensor, const mw_shape *shape);
+
+/* Call after giving a tensor strides that may be 0. */
+void mw_note_broadcast(mw_tensor *tensor);
 
 /* An untracked tensor on the same storage, whose data, shape and strides the caller may then change. */
 mw_status mw_alias(const mw_tensor *tensor, mw_tensor **out);

@@ -94,11 +94,17 @@ bool mw_write_is_recorded(const mw_tensor *target, const mw_tensor *source) {
   return !mw_is_exact(target->dtype) && mw_would_record(MW_TENSORS(is_marked(base) ? NULL : base, source));
 }
 
+void mw_count_write(const mw_tensor *target, const mw_tensor *source) {
+  target->storage->version++;
+  if (!is_marked(base_of(target)))
+    mw_pass_on_gaps(MW_TENSORS(source), MW_TENSORS(base_of(target)));
+}
+
 static mw_status check_writable(const mw_tensor *target) {
   if (mw_tensor_is_writable(target))
     return MW_OK;
   return mw_fail(MW_ERR_ARGUMENT, "assign: the target is %s; clone it first",
-                 target->storage->loan.is_read_only ? "read-only" : "a broadcast view");
+                 target->storage->loan.is_read_only ? "read-only" : "a broadcast view, or part of one");
 }
 
 static mw_status record_write(const mw_tensor *target, const mw_tensor *source) {
@@ -125,6 +131,6 @@ mw_status mw_assign(mw_tensor *target, const mw_tensor *source) {
   }
   if (mw_write_is_recorded(target, source))
     MW_TRY(record_write(target, source));
-  target->storage->version++;
+  mw_count_write(target, source);
   return mw_copy_into(target, separate ? separate : source);
 }

@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/device.h"
 #include "moonwarp/grad.h"
+#include "ops/elementwise_complex.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -159,8 +160,10 @@ mw_status mw_elementwise(int32_t function, const mw_tensor *a, const mw_tensor *
   MW_TRY(mw_empty(&shape, dtype, a->device, &result));
   fill_operands(&plan, operands, result);
   MW_TRY(launch(a->device, &plan));
-  if (!functions[function].is_test && mw_would_record(inputs))
-    MW_TRY(record(function, inputs, result));
+  if (functions[function].is_test || !mw_would_record(inputs))
+    mw_pass_on_gaps(inputs, MW_TENSORS(result));
+  else
+    MW_TRY((mw_is_complex(plan.compute) ? mw_record_complex : record)(function, inputs, result));
   *out = mw_take(&result);
   return MW_OK;
 }

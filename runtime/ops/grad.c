@@ -145,7 +145,7 @@ static mw_status call_backward(visit *place, const bool *wanted, mw_tensor **gra
   MW_TRY(check_unchanged(node, wanted));
   for (int64_t i = 0; i < node->output_count; i++) {
     const mw_port *port = &node->outputs[i];
-    if (!place->grads[i] && mw_is_real(port->dtype))
+    if (!place->grads[i] && !mw_is_exact(port->dtype))
       MW_TRY(mw_full(&port->shape, 0, port->dtype, port->device, &place->grads[i]));
   }
   mw_backward step = {node->state,        node->saved,  node->inputs, node->input_count,
@@ -189,6 +189,8 @@ static mw_status seed(const walk *graph, const mw_tensor *output, const mw_tenso
   }
   if (!output->node)
     return MW_OK;
+  if (!upstream && mw_is_complex(output->dtype))
+    return mw_fail(MW_ERR_GRADIENT, "grad: an output is complex; take its real part or abs, or give an upstream");
   if (output->node_version != MW_ANY_VERSION && output->node_version != output->storage->version)
     return mw_fail(MW_ERR_GRADIENT, "grad: an output of %s was changed in place", output->node->op->name);
   MW_OWNED mw_tensor *given = NULL;
@@ -212,6 +214,19 @@ static mw_status ask_for(const walk *graph, const mw_tensor *input, int64_t numb
   return MW_OK;
 }
 
+static mw_status check_gaps(mw_tensors outputs, const mw_tensor *input, int64_t number) {
+  for (int64_t i = 0; input->node && i < outputs.count; i++) {
+    mw_node_range gap = mw_gap_of(outputs.at[i]);
+    if (gap.first <= input->node->ancestors.last && input->node->ancestors.last <= gap.last)
+      return mw_fail(MW_ERR_GRADIENT,
+                     "grad: an output depends on input %" PRId64 " through a step without a gradient: another gradient "
+                     "(there are no second derivatives), normals or a registration; to hold its result constant, "
+                     "detach that",
+                     number);
+  }
+  return MW_OK;
+}
+
 static mw_status run(walk *graph, mw_tensors outputs, const mw_tensor *const *upstreams, mw_tensors inputs) {
   for (int64_t i = 0; i < outputs.count; i++) {
     MW_TRY(mw_check_inputs("grad", MW_TENSORS(outputs.at[i])));
@@ -219,8 +234,10 @@ static mw_status run(walk *graph, mw_tensors outputs, const mw_tensor *const *up
     MW_TRY(explore(graph, outputs.at[i]->node));
     MW_TRY(seed(graph, outputs.at[i], upstreams ? upstreams[i] : NULL));
   }
-  for (int64_t i = 0; i < inputs.count; i++)
+  for (int64_t i = 0; i < inputs.count; i++) {
     MW_TRY(ask_for(graph, inputs.at[i], i + 1));
+    MW_TRY(check_gaps(outputs, inputs.at[i], i + 1));
+  }
   MW_TRY(mark_paths(graph));
   for (visit *place = graph->last; place; place = place->earlier) {
     MW_TRY(mw_check_interrupt());
@@ -234,9 +251,9 @@ static mw_status hand_over(const walk *graph, const mw_tensor *input, mw_tensor 
   const visit *place = find(graph, input->node);
   mw_tensor *grad = place ? place->grads[input->node_output] : NULL;
   if (!grad)
-    return mw_is_real(input->dtype) ? mw_full(&input->shape, 0, input->dtype, input->device, out) : MW_OK;
+    return mw_is_tracked(input) ? mw_full(&input->shape, 0, input->dtype, input->device, out) : MW_OK;
   mw_drop(&grad->base);
-  bool is_shared = grad->references > 1 || grad->storage->references > 1;
+  bool is_shared = grad->is_broadcast || grad->references > 1 || grad->storage->references > 1;
   return is_shared ? mw_clone(grad, out) : mw_contiguous(grad, out);
 }
 
@@ -257,7 +274,14 @@ mw_status mw_grad(const mw_tensor *const *outputs, const mw_tensor *const *upstr
   mw_set_recording(was_recording);
   free_walk(&graph);
 
+  mw_tensor unrecorded = {.dtype = MW_FLOAT64};
+  for (int64_t i = 0; status == MW_OK && i < output_count; i++) {
+    mw_add_gap(&unrecorded, outputs[i]);
+    mw_add_gap(&unrecorded, upstreams ? upstreams[i] : NULL);
+  }
   for (int64_t i = 0; i < input_count; i++) {
+    if (results[i])
+      results[i]->gap = unrecorded.gap;
     if (status == MW_OK)
       grads[i] = results[i];
     else

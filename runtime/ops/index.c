@@ -185,7 +185,7 @@ static mw_status put(const char *op, selection picked, mw_tensor *target, const 
 
   bool overlaps = mw_may_overlap(target, values) || mw_may_overlap(target, checked);
   if (mw_is_contiguous(target) && mw_tensor_is_writable(target) && !overlaps && !mw_write_is_recorded(target, values)) {
-    target->storage->version++;
+    mw_count_write(target, values);
     return write_part(&picked, target, checked, values);
   }
 
@@ -197,6 +197,7 @@ static mw_status put(const char *op, selection picked, mw_tensor *target, const 
   if (mw_write_is_recorded(target, values))
     MW_TRY(mw_record(
         &put_op, &(mw_call){MW_TENSORS(target, values), MW_TENSORS(changed), MW_TENSORS(checked), MW_STATE(picked)}));
+  mw_pass_on_gaps(MW_TENSORS(values), MW_TENSORS(changed));
   return mw_assign(target, changed);
 }
 

@@ -19,19 +19,12 @@ typedef struct request {
 
 static mw_status read_request(const mw_tensor *tensor, const int64_t *axes, int32_t count, request *job) {
   const char *name = names[job->reduction];
-  if (count < 0)
-    return mw_fail(MW_ERR_ARGUMENT, "%s: the count of axes is %d", name, count);
   bool chosen[MW_MAX_RANK] = {false};
-  for (int i = 0, axis; axes && i < count; i++) {
-    MW_TRY(mw_check_axis(name, axes[i], tensor->shape.rank, &axis));
-    if (chosen[axis])
-      return mw_fail(MW_ERR_ARGUMENT, "%s: axis %d is named twice", name, axis);
-    chosen[axis] = true;
-  }
+  MW_TRY(mw_check_axes(name, axes, count, tensor->shape.rank, chosen));
   job->kept = tensor->shape;
   job->length = 1;
   for (int axis = 0; axis < tensor->shape.rank; axis++) {
-    if (!axes || chosen[axis]) {
+    if (chosen[axis]) {
       job->axes[job->count++] = axis;
       job->length *= tensor->shape.size[axis];
       job->kept.size[axis] = 1;

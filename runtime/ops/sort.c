@@ -53,8 +53,11 @@ mw_status mw_argsort(const mw_tensor *tensor, int64_t axis, bool descending, mw_
 
 mw_status mw_sort(const mw_tensor *tensor, int64_t axis, bool descending, mw_tensor **out) {
   MW_REQUIRE(out);
-  if (!mw_would_record(MW_TENSORS(tensor)))
-    return sort("sort", tensor, axis, descending, false, out);
+  if (!mw_would_record(MW_TENSORS(tensor))) {
+    MW_TRY(sort("sort", tensor, axis, descending, false, out));
+    mw_pass_on_gaps(MW_TENSORS(tensor), MW_TENSORS(*out));
+    return MW_OK;
+  }
   MW_OWNED mw_tensor *order = NULL;
   MW_TRY(sort("sort", tensor, axis, descending, true, &order));
   return mw_gather_along(tensor, order, axis, out);

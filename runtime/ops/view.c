@@ -117,6 +117,7 @@ mw_status mw_broadcast_to(const mw_tensor *tensor, const mw_shape *shape, mw_ten
   view->shape = *shape;
   for (int axis = 0, own = tensor->shape.rank - shape->rank; axis < shape->rank; axis++, own++)
     view->stride[axis] = own >= 0 && tensor->shape.size[own] == shape->size[axis] ? tensor->stride[own] : 0;
+  mw_note_broadcast(view);
   return finish(&broadcast_op, tensor, &view, NULL, 0, out);
 }
 

@@ -63,6 +63,7 @@ local CALLS = {
   ["tensor:requires_grad tensor:totable"] = { "x" },
   ["mw.sum mw.prod mw.mean mw.min mw.max mw.argmin mw.argmax mw.any mw.all"] = { "x, { 0 }, {}", "x, {}" },
   ["mw.norm mw.var mw.std mw.median"] = { "x, { 0 }, {}", "x, {}" },
+  ["mw.fft mw.ifft"] = { "x, { 0 }" },
   ["mw.quantile"] = { "x, { 0.5 }, 0, {}" },
   ["mw.sort mw.argsort"] = { "x, 0, {}", "x, {}" },
   ["mw.cumsum mw.unsqueeze tensor:size"] = { "x, 0" },

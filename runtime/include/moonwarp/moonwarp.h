@@ -10,6 +10,7 @@
 
 #include "moonwarp/archive.h"
 #include "moonwarp/dlpack.h"
+#include "moonwarp/fft.h"
 #include "moonwarp/field.h"
 #include "moonwarp/glimpse.h"
 #include "moonwarp/grad.h"

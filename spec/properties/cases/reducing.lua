@@ -154,6 +154,30 @@ function cases.cumsum()
   }
 end
 
+for name, sign in pairs({ fft = -1, ifft = 1 }) do
+  cases[name] = function()
+    local x = draw.array(draw.any_shape(1), draw.chance(0.5) and "float32" or "float64")
+    local axis, argument = draw.axis(#x.shape)
+    local function part(wave)
+      return by_lines(x, axis, x.dtype, function(line)
+        return draw.list(#line, function(k)
+          local sum = 0
+          for i, value in ipairs(line) do
+            sum = sum + value * wave(sign * 2 * math.pi * ((i - 1) * (k - 1) % #line) / #line)
+          end
+          return sign > 0 and sum / #line or sum
+        end)
+      end)
+    end
+    local function run(t)
+      local spectrum = mw[name](t, argument)
+      return { spectrum:real(), spectrum:imag() }
+    end
+    local want = { part(math.cos), part(math.sin) }
+    return { inputs = { x }, run = run, want = want, slack = 16 * x.shape[axis], note = "along " .. argument }
+  end
+end
+
 for name, result in pairs({ argsort = 1, sort = 2 }) do
   cases[name] = function()
     local x, descending = draw.array(draw.any_shape(1), draw.type({ "bool", unpack(types.ordered) })), draw.chance(0.5)

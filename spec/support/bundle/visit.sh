@@ -63,8 +63,8 @@ make_plugin_load() {
   command -v nvcc >/dev/null || return
   say "The plug-in does not load, so this host's nvcc builds it again."
   within 150 nvcc -std=c++17 -O3 -arch=native -shared -Xcompiler=-fPIC,-fvisibility=hidden -Iruntime -Iruntime/include \
-    -DMW_VERSION="\"$(build/moonwarp -e 'print(require("moonwarp").version)')\"" cuda/*.cu -lcublas -lcusolver \
-    -o build/lua/moonwarp/libmoonwarp_cuda.so >"$results/nvcc.txt" 2>&1
+    -DMW_VERSION="\"$(build/moonwarp -e 'print(require("moonwarp").version)')\"" cuda/*.cu \
+    -lcublas -lcufft -lcusolver -o build/lua/moonwarp/libmoonwarp_cuda.so >"$results/nvcc.txt" 2>&1
 }
 
 describe_machine() {

@@ -1,4 +1,4 @@
-# The test emulator: a stand-in for the CUDA runtime, cuBLAS and cuSOLVER that runs .cu files on the CPU.
+# The test emulator: a stand-in for the CUDA runtime, cuBLAS, cuFFT and cuSOLVER that runs .cu files on the CPU.
 # It needs the toolkit's headers and none of its libraries. It is never installed.
 find_library(EMULATOR_OPENBLAS openblas)
 find_library(EMULATOR_LAPACKE lapacke)

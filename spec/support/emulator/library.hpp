@@ -1,4 +1,4 @@
-// What the cuBLAS and cuSOLVER calls share: handles, and checks on column-major operands in device memory.
+// What the libraries' calls share: handles, and checks on column-major operands in device memory.
 #pragma once
 
 #include <cublas_v2.h>
