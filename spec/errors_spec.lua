@@ -66,7 +66,7 @@ describe("errors", function()
     assert.raises("iterations must be a whole number from 1 to 10000", mw.image.stages.rigid, { iterations = 1e9 })
   end)
 
-  it("refuse a surplus argument, but not the second result of a call", function()
+  it("refuse a surplus argument, but not the rows that points.read gives too", function()
     local x = mw.zeros(6)
     assert.raises(
       "reshape: takes 1 argument, but also got 3; a shape or several axes go in braces",
@@ -77,7 +77,11 @@ describe("errors", function()
     )
     assert.raises("round: takes 1 argument, but also got 2", mw.round, 1.234, 2)
     assert.raises('to: takes 1 argument, but also got "float64"', x.to, x, "cpu", "float64")
-    assert.close({ 1, 3 }, mw.abs(mw.eigh({ { -1, 0 }, { 0, 3 } })), 1e-6)
+    local path = os.tmpname()
+    mw.points.write(path .. ".npy", { { -1, 3 } })
+    assert.close({ { 1, 3 } }, mw.abs(mw.points.read(path .. ".npy")))
+    os.remove(path .. ".npy")
+    os.remove(path)
   end)
 
   it("refuse every method of a tensor that is called with a dot", function()

@@ -138,6 +138,16 @@ function args.boolean(fn, name, value)
   return value
 end
 
+---Lua's `x == 0` is false whatever a tensor holds, and must not pass for a mask.
+---@param fn string
+---@param name string
+---@param value any
+function args.not_comparison(fn, name, value)
+  if type(value) == "boolean" then
+    errors.raise("%s: %s is Lua's %s, not a mask; compare with a:eq(b) or a:ne(b), not == or ~=", fn, name, value)
+  end
+end
+
 ---A string that C will see whole.
 ---@param fn string
 ---@param name string
@@ -187,7 +197,13 @@ function args.list(fn, name, value, length)
   for _ in each(type(value) == "table" and value or {}) do
     keys = keys + 1
   end
-  if type(value) ~= "table" or keys ~= #value or (length and keys ~= length) then
+  if type(value) == "table" and keys < table.maxn(value) then
+    local hole = 1
+    while value[hole] ~= nil do
+      hole = hole + 1
+    end
+    errors.raise("%s: %s must be a list without holes, but its entry %d is nil", fn, name, hole)
+  elseif type(value) ~= "table" or keys ~= #value or (length and keys ~= length) then
     args.refuse(fn, name, length and ("a list of %d"):format(length) or "a list", value)
   end
   return value

@@ -183,10 +183,10 @@ local function add_nested(fn, name, literal, value, depth)
   local size = literal.shape[depth]
   if not size then
     return add_element(fn, name, literal, value)
-  elseif not is_list(value) or #value ~= size then
-    errors.raise("%s: %s is ragged: it holds %s where a list of %d should be", fn, name, errors.describe(value), size)
-  elseif size == 0 and next(value) ~= nil then
+  elseif is_list(value) and next(value) ~= nil and table.maxn(value) == 0 then
     args.refuse(fn, name, "a tensor, a number or a nested list of numbers", value)
+  elseif not is_list(value) or #args.list(fn, name, value) ~= size then
+    errors.raise("%s: %s is ragged: it holds %s where a list of %d should be", fn, name, errors.describe(value), size)
   end
   for i = 1, size do
     add_nested(fn, name, literal, value[i], depth + 1)
@@ -299,6 +299,9 @@ end
 ---@return mw.Tensor
 function convert.tensor(fn, name, value, dtype, device)
   if not handle.is_tensor(value) then
+    if not dtype then
+      args.not_comparison(fn, name, value)
+    end
     return convert.from_literal(fn, name, convert.literal(fn, name, value), dtype, device)
   elseif value._pointer == nil then
     errors.raise("%s: %s was freed", fn, name)

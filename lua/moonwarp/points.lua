@@ -1,5 +1,6 @@
 -- mw.points: everything that works on a cloud [n, d].
 local each = require("moonwarp.each")
+local strict = require("moonwarp.strict")
 
 ---Point clouds [n, d]: their files, thinning and neighbours.
 ---@class mw.points
@@ -10,5 +11,7 @@ for _, module in ipairs({ "downsample", "files", "neighbours" }) do
     points[name] = value
   end
 end
+
+points.read = strict.with_by_product("read", points.read)
 
 return points

@@ -1,5 +1,4 @@
 -- Public functions refuse a surplus argument, which Lua would drop: `t:reshape(-1, 3)` must not mean `t:reshape(-1)`.
--- A surplus tensor is let through, so that a call with two results can stand last, as in `f:apply(mw.points.read(p))`.
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 
@@ -18,8 +17,24 @@ local function refuse(name, most, surplus)
   errors.raise("%s: takes %s, but also got %s%s", name, allowed, errors.describe(surplus), hint)
 end
 
+---The tensors that `strict.with_by_product` has seen as second results.
+---@type table<any, true>
+local by_products = setmetatable({}, { __mode = "k" })
+
+---@param first any
+---@param second any
+---@param ... any
+---@return any ...
+local function note_by_product(first, second, ...)
+  if type(second) == "cdata" then
+    by_products[second] = true
+  end
+  return first, second, ...
+end
+
 ---@class mw.StrictRule
 ---@field is_method? boolean the first argument is the object, which messages do not count
+---@field has_by_product? boolean
 ---@field is_object? fun(value: any): boolean for methods that do not check that themselves
 
 ---The public form of a function. Any other value stays as it is.
@@ -37,14 +52,26 @@ local function public(name, fn, rule)
     if is_object and not is_object((...)) then
       errors.raise("%s: a method takes a colon: x:%s(...)", name, name)
     end
-    local surplus = count and type((select(count + 1, ...)))
-    if count and surplus ~= "nil" and surplus ~= "cdata" then
-      refuse(name, rule.is_method and count - 1 or count, (select(count + 1, ...)))
+    local surplus = select(count and count + 1 or select("#", ...) + 1, ...)
+    if count and type(surplus) ~= "nil" and not by_products[surplus] then
+      refuse(name, rule.is_method and count - 1 or count, surplus)
+    elseif rule.has_by_product then
+      return note_by_product(fn(...))
     end
     return fn(...)
   end
   originals[checked] = fn
   return checked
+end
+
+---The public form of a function whose second result is of minor use. A call of it may stand as a last argument, as in
+---`f:apply(mw.points.read(path))`.
+---@generic T: function
+---@param name string
+---@param fn T
+---@return T
+function strict.with_by_product(name, fn)
+  return public(name, fn, { has_by_product = true })
 end
 
 ---Makes the functions of a table public, and those of the tables within it.

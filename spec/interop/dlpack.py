@@ -81,6 +81,9 @@ def check_every_type_and_layout(_):
                 tensor = take(array, legacy)
                 assert mw.mw_dtype_name(mw.mw_tensor_dtype(tensor)).decode() == dtype
                 np.testing.assert_array_equal(give(call("mw_clone", tensor), legacy), array, strict=True)
+                if min(array.strides, default=0) < 0:  # PyTorch would abort on it, so it is not given out
+                    np.testing.assert_raises_regex(ValueError, "backwards", give, tensor, legacy)
+                    continue
                 back = give(tensor, legacy)
                 np.testing.assert_array_equal(back, array, strict=True)
                 assert array.size == 0 or back.ctypes.data == array.ctypes.data

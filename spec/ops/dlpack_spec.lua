@@ -69,13 +69,14 @@ describe("DLPack #device", function()
 
   it("describes a view as it lies", function()
     local whole = counting(24):reshape({ 4, 6 })
-    local managed = inside(whole["1:, ::-2"]:to_dlpack())
+    local managed = inside(whole["1:, 1::2"]:to_dlpack())
     local t = managed.tensor
     assert.same({ 1, 0, ON_CPU and 1 or 2, 0 }, { managed.major, tonumber(managed.flags), t.device_type, t.device_id })
     assert.same({ 2, 2, 32, 1 }, { t.ndim, t.code, t.bits, t.lanes })
-    assert.is_true(t.shape[0] == 3 and t.shape[1] == 3 and t.strides[0] == 6 and t.strides[1] == -2)
-    assert.is_true(t.data + t.byte_offset == ffi.cast("char *", C.mw_tensor_data(whole._pointer)) + 4 * 11)
+    assert.is_true(t.shape[0] == 3 and t.shape[1] == 3 and t.strides[0] == 6 and t.strides[1] == 2)
+    assert.is_true(t.data + t.byte_offset == ffi.cast("char *", C.mw_tensor_data(whole._pointer)) + 4 * 7)
     managed.deleter(managed)
+    assert.raises("runs backwards", whole.to_dlpack, whole:flip(1))
   end)
 
   it("shares every type both ways, in either struct", function()

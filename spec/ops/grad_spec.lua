@@ -62,8 +62,50 @@ describe("mw.grad #device", function()
     assert.raises("input 2 is not tracked", mw.grad, x * plain, { x, plain })
     assert.raises("an upstream has shape [], but its output has [2]", mw.grad, x, x, plain[0])
     assert.raises("must be float32 or float64, got int32", x.requires_grad, plain:astype("int32"))
-    assert.raises("a complex result has no gradient", x.astype, x, "complex64")
-    assert.raises("a complex result has no gradient", mw.mul, x, { re = 0, im = 1 })
+    assert.raises("an output is complex", mw.grad, x:astype("complex64"), x)
+  end)
+
+  it("passes through complex numbers", function()
+    local ids, i = target.tensor({ 2, 0, 2 }, "int64"), target.tensor({ re = 0, im = 1 }, "complex128")
+    assert(mw.gradcheck(function(a, b)
+      local z, w = a + b * i, (b - 2 * i):flip(0)
+      local written = z:clone()
+      written[1] = w[0]
+      local results = {
+        z * w - z / w + a / z,
+        -mw.where(ids:eq(2), z, w):conj(),
+        mw.concatenate({ z:gather(ids), written:put(ids, w, { accumulate = true }), z:cumsum(), mw.pad(w, 2) }),
+        mw.stack({ z:sum(), w:mean() }) * z:unsqueeze(1),
+        mw.dynamic_stitch({ ids }, { z }) * mw.dynamic_partition(w, ids, 3)[3][0],
+      }
+      for n, result in ipairs(results) do
+        results[n] = result:real() + 2 * result:imag() + result:abs()
+      end
+      return results
+    end, { target.uniform({ 3 }, 1, 2), target.uniform({ 3 }, 1, 2) }))
+  end)
+
+  it("refuses a second derivative, by whatever way the first was used", function()
+    local x = marked({ 2, 1 })
+    local slope = mw.grad((x ^ 3):sum(), x)[1]
+    local written, put = mw.zeros({ 2, 2 }, target.options()), mw.zeros(2, target.options())
+    local older_view = written[0]
+    written[0] = slope
+    put:put(target.tensor({ 1, 0 }, "int64"), slope)
+    for _, output in ipairs({ slope, slope:norm() + x:sum(), slope:sort(), slope[0] * 2, older_view, put }) do
+      assert.raises("no second derivatives", mw.grad, output, x)
+    end
+    assert.close({ 12, 3 }, mw.grad(slope:detach() * x, x)[1])
+  end)
+
+  it("lets a loop keep its gradients in a momentum", function()
+    local x, momentum = marked(1), 0
+    for _ = 1, 2 do
+      momentum = 0.5 * momentum + mw.grad(x * x, x)[1]
+      x:assign(x:detach() - 0.25 * momentum)
+    end
+    assert.close(0, x)
+    assert.is_false(momentum:is_tracked())
   end)
 end)
 
@@ -106,6 +148,62 @@ describe("value_and_grad", function()
       return parts.x * parts.self.x
     end)(model)
     assert.close(6, grads[1].x)
+  end)
+
+  it("follows an object, which keeps its methods and its state", function()
+    local Layer = {}
+    Layer.__index = Layer
+    function Layer:run(x)
+      self.calls = self.calls + 1
+      return self.weight * x
+    end
+    local weight = mw.tensor(2)
+    local layer = setmetatable({ weight = weight, calls = 0 }, Layer)
+    local _, grads = mw.value_and_grad(Layer.run)(layer, 3)
+    assert.close(3, grads[1].weight)
+    assert.equal(1, layer.calls)
+    assert.is_false((pcall(mw.value_and_grad(Layer.run), layer, "no number")))
+    assert.is_true(rawequal(weight, layer.weight))
+
+    mw.optim.sgd({ layer }, { rate = 0.1 }):step(function(layers)
+      return layers[1]:run(3)
+    end)
+    assert.near(1.7, weight:item(), 1e-6)
+  end)
+
+  it("takes tables of any depth", function()
+    local model = mw.tensor(1)
+    for _ = 1, 1e5 do
+      model = { model }
+    end
+    local function innermost(value)
+      while not mw.is_tensor(value) do
+        value = value[1]
+      end
+      return value
+    end
+    assert.close(1, innermost(select(2, mw.value_and_grad(innermost)(model))))
+  end)
+
+  it("nests: the inner value has a gradient, and the inner gradient refuses one", function()
+    local function outer(fn)
+      return select(2, mw.value_and_grad(fn)(mw.tensor(2)))[1]
+    end
+    local cube = mw.value_and_grad(function(x)
+      return x ^ 3
+    end)
+    assert.close(12, outer(cube))
+    assert.close(
+      5,
+      outer(function(w)
+        return mw.value_and_grad(function(x)
+          return w * x
+        end)(mw.tensor(5))
+      end)
+    )
+    assert.raises("no second derivatives", outer, function(w)
+      return cube(select(2, cube(w))[1])
+    end)
   end)
 
   it("wants a tensor back", function()

@@ -68,7 +68,7 @@ describe("t[key] #device", function()
       ['got ":::"'] = ":::",
       ["the step cannot be 0"] = "::0",
       ["give a list of indices as a tensor"] = { { 0, 1, 0, 1 } },
-      ["got true"] = true,
+      ["is Lua's true"] = true,
       ["index 4 is outside an axis of size 4"] = { 0, ids({ 0 }), ids({ 4 }) },
       ["a mask of shape [3] does not match the axes [2]"] = x["0, :, 0"]:gt(0),
       ['did you mean "sum"'] = "summ",

@@ -23,7 +23,8 @@ local M = {}
 ---@return mw.Tensor
 function M.tensor(values, opts)
   local options = args.options("tensor", opts, { dtype = args.NONE, device = args.NONE })
-  local tensor = convert.tensor("tensor", "values", values, options.dtype, options.device)
+  local dtype = options.dtype or type(values) == "boolean" and "bool" or nil
+  local tensor = convert.tensor("tensor", "values", values, dtype, options.device)
   if handle.is_tensor(values) then
     return tensor:astype(options.dtype or tensor.dtype):to(options.device or tensor.device):clone()
   end

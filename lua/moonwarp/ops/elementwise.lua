@@ -1,6 +1,7 @@
 -- The element-wise functions and the operators. The functions come from the C library's table; the annotations below
 -- only describe them.
 local C = require("moonwarp.c")
+local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
 local dtypes = require("moonwarp.dtypes")
 local errors = require("moonwarp.errors")
@@ -25,7 +26,7 @@ local call, is_tensor, operators = handle.call, handle.is_tensor, handle.operato
 ---@field maximum mw.Binary The greater of `a` and `b`; NaN if either is.
 ---@field atan2 mw.Binary The angle of the point (b, a), in radians.
 ---@field hypot mw.Binary The length of the vector (a, b).
----@field where fun(condition: mw.TensorLike, a: mw.TensorLike, b: mw.TensorLike): mw.Tensor `a` where `condition` is not 0, and `b` elsewhere.
+---@field where fun(condition: mw.TensorLike, a: mw.TensorLike, b: mw.TensorLike): mw.Tensor `a` where the bool `condition` is true, and `b` elsewhere.
 ---@field clip fun(a: mw.TensorLike, low: mw.TensorLike, high: mw.TensorLike): mw.Tensor `a`, held between `low` and `high`.
 ---@field neg mw.Unary The negative `-a`.
 ---@field abs mw.Unary The absolute value, or the magnitude of a complex number.
@@ -71,6 +72,18 @@ local M = {}
 
 local ARGUMENT_NAMES = { "the first argument", "the second argument", "the third argument" }
 
+-- Lua cannot tell 128.0 from 128. So that a picture's values do not wrap under either, a whole number counts as this.
+local BESIDE_SMALL_INTEGERS = { add = "int64", sub = "int64", mul = "int64", pow = "float64" }
+
+---@param name string
+---@param literal mw.Literal
+---@param beside mw.Dtype
+---@return mw.Dtype
+local function type_of_literal(name, literal, beside)
+  local facts = dtypes.by_name[convert.weak_dtype(literal, beside)]
+  return facts.limit and facts.bytes <= 2 and BESIDE_SMALL_INTEGERS[name] or facts.name
+end
+
 ---Turns the numbers and lists among `values` into tensors that do not widen the others.
 ---@param name string
 ---@param values any[]
@@ -87,8 +100,11 @@ local function make_tensors(name, values, arity)
   end
   for i = 1, arity do
     if not is_tensor(values[i]) then
+      if name ~= "eq" and name ~= "ne" and (name ~= "where" or i == 1) then
+        args.not_comparison(name, ARGUMENT_NAMES[i], values[i])
+      end
       local literal = convert.literal(name, ARGUMENT_NAMES[i], values[i])
-      local own = dtype and i >= first_value and convert.weak_dtype(literal, dtype) or nil
+      local own = dtype and i >= first_value and type_of_literal(name, literal, dtype) or nil
       local too_large = own and convert.first_overflow(literal, own)
       if too_large then
         overflow = ("%s: %s does not fit %s; convert the tensor with astype first"):format(name, too_large, own)
@@ -158,7 +174,7 @@ operators.add, operators.sub, operators.mul, operators.div = M.add, M.sub, M.mul
 operators.mod, operators.unm = M.mod, M.neg
 
 function operators.pow(a, b)
-  return rawequal(b, 2) and M.square(a) or M.pow(a, b)
+  return rawequal(b, 2) and not a.dtype:find("int") and M.square(a) or M.pow(a, b)
 end
 
 function operators.lt()

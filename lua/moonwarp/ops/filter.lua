@@ -23,6 +23,9 @@ local Sides = ffi.typeof("mw_boundary[$][2]", C.MW_MAX_RANK)
 local Sigmas = ffi.typeof("double[$]", C.MW_MAX_RANK)
 local Sizes = ffi.typeof("int64_t[$]", C.MW_MAX_RANK)
 
+-- Colours and vectors. A longer last axis could as well be the x of an array without channels.
+local MOST_PLAIN_CHANNELS = 4
+
 ---The `count` axes before the channels; all of them if there are no more than that.
 ---@param fn string
 ---@param name string
@@ -60,12 +63,16 @@ end
 ---@param fn string
 ---@param name string of the width
 ---@param width any a number or a list
----@param rank integer
+---@param data mw.Tensor
 ---@param options table
 ---@return table<integer, any> widths by axis, for the filtered ones
 ---@return any options for C
-local function read_axes(fn, name, width, rank, options)
-  local list = type(width) == "table" and args.list(fn, name, width)
+local function read_axes(fn, name, width, data, options)
+  local list, rank = type(width) == "table" and args.list(fn, name, width), data.rank
+  if type(width) == "number" and options.axes == nil and rank > 1 and data:size(-1) > MOST_PLAIN_CHANNELS then
+    local problem = "%s: the last axis of [%s] may or may not hold channels; give a list as %s, or the option axes"
+    errors.raise(problem, fn, table.concat(data.shape, ","), name)
+  end
   local axes = options.axes ~= nil and chosen_axes(fn, options.axes, rank)
     or spatial_axes(fn, name, list and #list or math.max(rank - 1, 1), rank)
   if type(width) ~= "number" and not (list and #list == #axes) then
@@ -83,8 +90,8 @@ local function read_axes(fn, name, width, rank, options)
   return widths, c_options
 end
 
----Smooths with a Gaussian. One sigma serves every axis but the last, which holds the channels. A list of sigmas serves
----that many axes before the channels, so whatever comes before those is a batch.
+---Smooths with a Gaussian. One sigma serves every axis but the last, which holds up to 4 channels. A list of sigmas
+---serves that many axes before the channels, so whatever comes before those is a batch.
 ---
 ---    local volumes = mw.rand({ 2, 8, 8, 8, 3 })
 ---    mw.gaussian_filter(volumes[0], 1.5)
@@ -97,7 +104,7 @@ function M.gaussian_filter(data, sigma, opts)
   local fn = "gaussian_filter"
   local options = args.options(fn, opts, { axes = args.NONE, boundary = "symmetric", truncate = 4 })
   local tensor, sigmas = convert.tensor(fn, "data", data), Sigmas()
-  local widths, c_options = read_axes(fn, "sigma", sigma, tensor.rank, options)
+  local widths, c_options = read_axes(fn, "sigma", sigma, tensor, options)
   for axis, width in each(widths) do
     sigmas[axis] = args.number(fn, "sigma", width, 0)
   end
@@ -116,7 +123,7 @@ function M.box_filter(data, size, opts)
   local fn = "box_filter"
   local options = args.options(fn, opts, { axes = args.NONE, boundary = "symmetric" })
   local tensor, sizes = convert.tensor(fn, "data", data), Sizes(1)
-  local widths, c_options = read_axes(fn, "size", size, tensor.rank, options)
+  local widths, c_options = read_axes(fn, "size", size, tensor, options)
   for axis, width in each(widths) do
     sizes[axis] = args.integer(fn, "size", width, 1)
   end

@@ -2,9 +2,9 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local nested = require("moonwarp.nested")
 
 ---@class mw
 local M = {}
@@ -110,25 +110,8 @@ function M.no_grad(fn, ...)
   return restore(C.mw_set_recording(false), pcall(fn, ...))
 end
 
----A copy of nested plain tables with `fn` applied to everything else in them.
----@param value any
----@param fn fun(leaf: any): any
----@param copies table<table, table> those made so far, so that a table may hold itself
----@return any
-local function map_leaves(value, fn, copies)
-  if type(value) ~= "table" or getmetatable(value) then
-    return fn(value)
-  elseif not copies[value] then
-    copies[value] = {}
-    for key, item in each(value) do
-      copies[value][key] = map_leaves(item, fn, copies)
-    end
-  end
-  return copies[value]
-end
-
 ---Turns `fn`, which returns a tensor, into a function that returns that value and a list with the gradient for each
----argument. An argument may be a table of tensors; its gradient is then a table with the same keys.
+---argument. An argument may be a table or an object that holds tensors; its gradient is then a table with the same keys.
 ---
 ---    local value, grads = mw.value_and_grad(function(x)
 ---      return (x * x):sum()
@@ -138,25 +121,22 @@ end
 function M.value_and_grad(fn)
   args.callable("value_and_grad", "fn", fn)
   return function(...)
-    local marked, count = {}, select("#", ...)
-    local arguments = map_leaves({ ... }, function(leaf)
-      if not (handle.is_tensor(leaf) and leaf.dtype:find("^float")) then
-        return leaf
-      end
-      marked[#marked + 1] = leaf:detach():requires_grad()
-      return marked[#marked]
-    end, {})
-    local value = restore(C.mw_set_recording(true), pcall(fn, unpack(arguments, 1, count)))
+    local arguments, count, marked = { ... }, select("#", ...), {}
+    local slots, holders = nested.search(arguments)
+    local outlines = nested.outlines(holders)
+    for i, slot in ipairs(slots) do
+      marked[i] = handle.call(C.mw_enter_gradient, slot.tensor)
+    end
+    local value = nested.standing_in(slots, marked, function()
+      return restore(C.mw_set_recording(true), pcall(fn, unpack(arguments, 1, count)))
+    end)
     if not handle.is_tensor(value) then
       errors.raise("value_and_grad: fn must return a tensor, got %s", errors.describe(value))
     end
-    local grads = {}
     for i, grad in ipairs(M.grad(value, marked)) do
-      grads[marked[i]] = grad
+      outlines[slots[i].holder][slots[i].key] = grad
     end
-    return value:detach(), map_leaves(arguments, function(leaf)
-      return grads[leaf] or false
-    end, {})
+    return marked[1] and handle.call(C.mw_leave_gradient, value, marked[1]) or value, outlines[arguments]
   end
 end
 

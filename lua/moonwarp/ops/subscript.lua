@@ -40,7 +40,10 @@ end
 ---@return any[]
 local function entries_of(key)
   local entries = {}
-  for _, entry in ipairs(type(key) == "table" and args.list("index", "the key", key) or { key or false }) do
+  local list = type(key) == "table" and args.list("index", "the key", key) or { key }
+  for i = 1, type(key) == "table" and #list or 1 do
+    local entry = list[i]
+    args.not_comparison("index", "an index", entry)
     if type(entry) == "string" then
       add_text(entry, entries)
     elseif type(entry) == "table" or type(entry) == "number" or is_tensor(entry) then

@@ -1,15 +1,15 @@
 -- What all optimisers share: their parameters, the evaluation of a loss, and the loop.
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
-local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local nested = require("moonwarp.nested")
 local ops = require("moonwarp.ops")
 local strict = require("moonwarp.strict")
 
 local base = {}
 
----A float tensor, or tables of them nested to any depth. Anything else in a table is a constant.
+---A float tensor, or tables and objects that hold them, nested to any depth. Anything else in a table is a constant.
 ---@alias mw.Parameters mw.Tensor|table
 
 ---Gets the parameters, in the form that the optimiser was given them, and returns a tensor of one element.
@@ -24,64 +24,24 @@ local base = {}
 ---@class mw.Optimiser
 ---@field parameters mw.Parameters as they were given
 ---@field _name string
----@field _tensors mw.Tensor[] the float tensors among the parameters
+---@field _tensors mw.Tensor[] the float tensors among the parameters, each once
+---@field _places table<mw.Tensor, integer> in that list
 ---@field _advance fun(self: any, loss: mw.Loss, at: mw.optim.Point): mw.optim.Point? one step, and where it led if known
 local Optimiser = strict.methods()
 
 local metatable = { __name = "an optimiser", __index = Optimiser }
-
----@param value any
----@return boolean
-local function is_plain_table(value)
-  return type(value) == "table" and not getmetatable(value)
-end
-
----The float tensors of `value`, in an order that is the same on every run.
----@param value any
----@param found mw.Tensor[]
----@param seen table<any, true>
----@return mw.Tensor[]
-local function find_tensors(value, found, seen)
-  if handle.is_tensor(value) and value.dtype:find("^float") and not seen[value] then
-    seen[value], found[#found + 1] = true, value
-  elseif is_plain_table(value) and not seen[value] then
-    seen[value] = true
-    local keys = {}
-    for key in each(value) do
-      keys[#keys + 1] = key
-    end
-    table.sort(keys, function(a, b)
-      return tostring(a) < tostring(b)
-    end)
-    for _, key in ipairs(keys) do
-      find_tensors(value[key], found, seen)
-    end
-  end
-  return found
-end
-
----A copy of `value` in which whatever is a key of `replacements` is replaced.
----@param value any
----@param replacements table
----@return any
-local function substitute(value, replacements)
-  if replacements[value] or not is_plain_table(value) then
-    return replacements[value] or value
-  end
-  local copy = {}
-  replacements[value] = copy
-  for key, item in each(value) do
-    copy[key] = substitute(item, replacements)
-  end
-  return copy
-end
 
 ---@param name string
 ---@param parameters any
 ---@param fields table the method's own
 ---@return any
 function base.new(name, parameters, fields)
-  fields._name, fields.parameters, fields._tensors = name, parameters, find_tensors(parameters, {}, {})
+  local tensors, places = {}, {}
+  for _, slot in ipairs((nested.search({ parameters }))) do
+    places[slot.tensor] = places[slot.tensor] or #tensors + 1
+    tensors[places[slot.tensor]] = slot.tensor
+  end
+  fields._name, fields.parameters, fields._tensors, fields._places = name, parameters, tensors, places
   if #fields._tensors == 0 then
     args.refuse(name, "the parameters", "a float tensor or a table that holds some", parameters)
   end
@@ -95,11 +55,14 @@ end
 ---@return mw.optim.Point
 function base.evaluate(optimiser, loss, values)
   local value, grads = ops.value_and_grad(function(marked)
-    local replacements = {}
-    for i, tensor in ipairs(optimiser._tensors) do
-      replacements[tensor] = marked[i]
+    local root, stand_ins = { optimiser.parameters }, {}
+    local slots = nested.search(root)
+    for i, slot in ipairs(slots) do
+      stand_ins[i] = marked[optimiser._places[slot.tensor]] or slot.tensor
     end
-    local result = loss(substitute(optimiser.parameters, replacements))
+    local result = nested.standing_in(slots, stand_ins, function()
+      return loss(root[1])
+    end)
     if not handle.is_tensor(result) or result:size() ~= 1 then
       args.refuse(optimiser._name, "the loss", "a tensor of one element", result)
     elseif not result:is_tracked() then

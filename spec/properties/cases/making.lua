@@ -157,7 +157,7 @@ local COPIES = {
     return t:to("cpu"):to(target.device)
   end,
   to_dlpack = function(t)
-    return mw.from_dlpack(t:to_dlpack())
+    return mw.from_dlpack(t:clone():to_dlpack())
   end,
   detach = function(t)
     return t:detach()

@@ -93,7 +93,7 @@ local function self_similarity(data)
       distances[#distances + 1] = j % d ~= i % d and (shifted - neighbours[j]):square() or nil
     end
   end
-  local excess = ops.box_filter(ops.concatenate(distances, -1), 3)
+  local excess = ops.box_filter(ops.concatenate(distances, -1), { unpack({ 3, 3, 3 }, 1, distances[1].rank - 1) })
   excess = excess - excess:min(-1, { keepdims = true })
   local scale = excess:mean(-1, { keepdims = true })
   return (-excess / (scale + FLAT_SHARE * scale:mean() + 1e-12)):exp()
