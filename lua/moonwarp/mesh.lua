@@ -4,6 +4,7 @@ local base = require("moonwarp.mesh.base")
 local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local geometry = require("moonwarp.io.geometry")
+local io_parts = require("moonwarp.io.parts")
 
 ---Surfaces, and clouds that carry colours or normals.
 ---@class mw.mesh
@@ -52,7 +53,7 @@ function M.new(vertices, faces, opts)
   if opts.normals then
     add("normals", convert.tensor(fn, "normals", opts.normals, "float64"))
   end
-  geometry.check(parts)
+  io_parts.checked(parts)
   return base.from_parts(parts)
 end
 
@@ -77,7 +78,7 @@ end
 ---@param opts? { format?: mw.PointFormat }
 ---@return mw.Mesh
 function M.read(path, opts)
-  return base.from_parts(geometry.read(path, choose_format("mesh.read", path, opts), {}))
+  return base.from_parts(geometry.open(path, choose_format("mesh.read", path, opts), {}):parts())
 end
 
 ---Writes a mesh in the format of the extension, and warns of whatever that format cannot hold.

@@ -2,6 +2,8 @@
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
+local geometry = require("moonwarp.io.geometry")
+local landmarks = require("moonwarp.request.landmarks")
 local matches = require("moonwarp.register.clouds.matches")
 local mw = require("moonwarp")
 local progress = require("moonwarp.progress")
@@ -36,9 +38,17 @@ request.OPTIONS = {
     takes = "file",
     help = "Where to start: an earlier result's folder, or a transform from fixed points to moving ones.",
   },
-  { name = "fixed_landmarks", takes = "file", help = "A point file, paired row by row with --moving-landmarks." },
+  {
+    name = "fixed_landmarks",
+    takes = "file",
+    help = "A point file, paired with --moving-landmarks by label, or else by row.",
+  },
   { name = "moving_landmarks", takes = "file", help = "The same points in the moving space." },
-  { name = "landmark_weights", takes = "file", help = "An .npy file with a weight for each row of those." },
+  {
+    name = "landmark_weights",
+    takes = "file",
+    help = "An .npy file with a weight for each row of the fixed landmarks.",
+  },
   {
     name = "metric",
     takes = METRICS,
@@ -121,10 +131,11 @@ end
 
 ---The weights of those rows of a point file that are in use.
 ---@param path? string
----@param rows mw.Tensor rising
+---@param rows mw.Tensor
+---@param file mw.PointFile
 ---@param device string
 ---@return mw.Tensor?
-local function read_weights(path, rows, device)
+local function read_weights(path, rows, file, device)
   if not path then
     return nil
   end
@@ -132,36 +143,17 @@ local function read_weights(path, rows, device)
   if not weights or weights.rank ~= 1 then
     errors.raise("%s must be an .npy file with one vector of weights", name)
   end
-
-  -- Rows that were dropped from the file's end cannot be seen in `rows`.
-  local needed = #rows > 0 and rows[-1]:item() + 1 or 0
-  if #weights < needed then
-    errors.raise("%s holds %d weights, but its points have %d rows", name, #weights, needed)
-  elseif #weights > needed then
-    errors.warn("%s holds %d weights; those after the first %d have no point", name, #weights, needed)
+  if #weights < #file.points or #weights > #file.points + file.spare then
+    errors.raise("%s holds %d weights, but its points have %d rows", name, #weights, #file.points)
   end
   return weights:gather(rows):to(device)
 end
 
----Pairs two landmark files by row. A pair is left out if either file lacks its point.
----@param fixed_path string
----@param moving_path string
----@return mw.Tensor fixed, mw.Tensor moving, mw.Tensor rows
-local function read_landmarks(fixed_path, moving_path)
-  local fixed, fixed_rows = mw.points.read(fixed_path)
-  local moving, moving_rows = mw.points.read(moving_path)
-  local same = fixed_rows:unsqueeze(1):eq(moving_rows)
-  local paired = same:sum():item()
-  if paired < math.max(#fixed, #moving) then
-    errors.warn("the landmark files hold %d and %d points; only %d pairs are used", #fixed, #moving, paired)
-  end
-  return fixed[same:any(1)], moving[same:any(0)], fixed_rows[same:any(1)]
-end
-
 ---@param flags table
 ---@param space string
+---@param places { fixed: mw.TableOptions, moving: mw.TableOptions } where the landmarks lie
 ---@return table # the options of mw.register
-local function read_options(flags, space)
+local function read_options(flags, space, places)
   local device = flags.device
   local options = { transform = flags.transform, metric = flags.metric, method = flags.method }
   if flags.initial and files.is_folder(flags.initial) then
@@ -172,9 +164,10 @@ local function read_options(flags, space)
   options.fixed_mask = flags.fixed_mask and mw.image.read(flags.fixed_mask):to(device)
   options.moving_mask = flags.moving_mask and mw.image.read(flags.moving_mask):to(device)
   if flags.fixed_landmarks and flags.moving_landmarks then
-    local fixed, moving, rows = read_landmarks(flags.fixed_landmarks, flags.moving_landmarks)
+    local fixed, moving, rows, file =
+      landmarks.read({ fixed = flags.fixed_landmarks, moving = flags.moving_landmarks }, places)
     options.fixed_landmarks, options.moving_landmarks = fixed:to(device), moving:to(device)
-    options.landmark_weights = read_weights(flags.landmark_weights, rows, device)
+    options.landmark_weights = read_weights(flags.landmark_weights, rows, file, device)
   end
   return options
 end
@@ -213,7 +206,11 @@ end
 local function register_images(flags)
   check_output(flags, request.IMAGE_FILES)
   local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
-  local registration = mw.register(fixed, moving, read_options(flags, fixed.space))
+  local places = {
+    fixed = { image = fixed, dimensions = fixed.dimensions },
+    moving = { image = moving, dimensions = moving.dimensions },
+  }
+  local registration = mw.register(fixed, moving, read_options(flags, fixed.space, places))
   return registration, request.image_writers(registration, moving)
 end
 
@@ -222,19 +219,21 @@ end
 local function register_clouds(flags)
   local warped_name, picture_name = "warped" .. things.ending(flags.moving), request.PICTURES.clouds
   check_output(flags, { warped_name, picture_name })
-  local fixed, fixed_rows = mw.points.read(flags.fixed)
-  local moving, moving_rows = mw.points.read(flags.moving)
-  local options = read_options(flags, "ras")
-  options.fixed_weights = read_weights(flags.fixed_weights, fixed_rows, flags.device)
-  options.moving_weights = read_weights(flags.moving_weights, moving_rows, flags.device)
+  local fixed_file = things.open(flags.fixed, { points_only = true })
+  local moving_file = things.open(flags.moving, { points_only = true })
+  local fixed, fixed_rows = geometry.present(flags.fixed, fixed_file)
+  local moving, moving_rows = geometry.present(flags.moving, moving_file)
+  local place = { dimensions = fixed:size(1) }
+  local options = read_options(flags, "ras", { fixed = place, moving = place })
+  options.fixed_weights = read_weights(flags.fixed_weights, fixed_rows, fixed_file, flags.device)
+  options.moving_weights = read_weights(flags.moving_weights, moving_rows, moving_file, flags.device)
   local registration = mw.register(fixed:to(flags.device), moving:to(flags.device), options)
   local report = registration.report
-  report.matches = matches.in_rows(report.matches:to("cpu"), fixed_rows, moving_rows, moving_rows[-1]:item() + 1)
+  report.matches = matches.in_rows(report.matches:to("cpu"), fixed_rows, moving_rows, #moving_file.points)
   return registration,
     {
       [warped_name] = function(path)
-        local thing, labels = things.read(flags.moving)
-        things.write(path, registration:to("cpu"):to_fixed(thing), labels)
+        things.carry(flags.moving, path, registration, "fixed")
       end,
       [picture_name] = function(path)
         mw.show(registration, path)

@@ -12,5 +12,6 @@
 #include "binding/hdf5.h"
 #include "binding/itk.h"
 #include "binding/runtime.h"
+#include "binding/table.h"
 
 #endif

@@ -9,13 +9,8 @@ MW_BEGIN_API
 /* The most entries of an .npz or HDF5 file, and the longest name of one. Writers keep to them too. */
 enum { MW_MOST_ENTRIES = 1 << 21, MW_MOST_ENTRY_NAME_BYTES = 1024 };
 
-/** A whole text file in UTF-8, as uint8 [bytes]. It may be stored as UTF-8, UTF-16 with its mark, or Windows-1252. */
+/** A whole text file without its byte order mark, as uint8 [bytes]. UTF-16 with that mark becomes UTF-8. */
 mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **out);
-
-/** A table of text from its header on, as uint8 [bytes]. The header is the early row with the most of `names`, which
- * are in lower case and divided by spaces. Each row is a run of strings that end in NUL: its line number, with "#"
- * after it if the row begins so; the count of its cells; and those cells. Empty rows are left out. */
-mw_status mw_file_read_cells(const char *path, const char *names, mw_tensor **out);
 
 /** The format that mw_image_read would take a path for, such as "NIfTI", or "DICOM" for a folder. NULL if there is
  * none. */

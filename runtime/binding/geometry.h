@@ -1,4 +1,4 @@
-/* Files of points and meshes: PLY, PCD, OBJ, STL, npy, Slicer's .fcsv, elastix point files and tables. */
+/* Files of points and meshes: PLY, PCD, OBJ, STL and KITTI's sweeps. */
 #ifndef MW_BINDING_GEOMETRY_H
 #define MW_BINDING_GEOMETRY_H
 
@@ -12,8 +12,8 @@ MW_BEGIN_API
  *     vertices         [n, 2 or 3]
  *     faces            a list of vertex numbers for each face
  *     normals          [n, 3]; likewise face_normals, and corner_normals with a row for each entry of `faces`
- *     kept             [n], the file's row numbers, when only points were asked for
- *     labels           uint8: a zero-terminated text for each row of the file
+ *     labels           uint8: a zero-terminated text for each vertex
+ *     grid             float64: the width and height of an organised cloud
  *     FORMAT_*         uint8: whatever else that format stores, for its writer
  */
 typedef struct mw_geometry mw_geometry;
@@ -30,7 +30,7 @@ int64_t mw_geometry_part_count(const mw_geometry *geometry);
 mw_status mw_geometry_part(const mw_geometry *geometry, int64_t index, const char **element, const char **name,
                            mw_tensor **out);
 
-/** Refuses parts that do not fit together. The next two calls, and writing, begin with it. */
+/** Refuses parts that do not fit together. The next three calls, and writing, begin with it. */
 mw_status mw_geometry_check(mw_geometry *geometry);
 
 /** The faces cut into triangles, as int64 [t, 3]. */
@@ -39,17 +39,21 @@ mw_status mw_geometry_triangles(mw_geometry *geometry, mw_tensor **out);
 /** Computes whichever normals it has anew from the faces, weighted by area. */
 mw_status mw_geometry_renew_normals(mw_geometry *geometry);
 
+/** Reverses the corners of each face, with their normals and textures, so that it faces the other way. */
+mw_status mw_geometry_reverse_faces(mw_geometry *geometry);
+
+/** `points` [n, d] on the host: as float32 if that holds them to a hundred-thousandth of their extent. */
+mw_status mw_geometry_narrow(const mw_tensor *points, mw_tensor **out);
+
 typedef struct mw_geometry_opts {
   size_t size;
-  bool points_only;       /* gives `vertices` without those that are not finite, and `kept` */
-  bool labels;            /* gives `labels`, if the file has any */
-  const char *columns[3]; /* tables: the header names of x, y and z, or their numbers from 0; NULL to find them */
+  bool points_only; /* may leave out all but `vertices` and the file's header */
 } mw_geometry_opts;
 
-/** `format` is "ply", "pcd", "obj", "stl", "npy", "fcsv", "elastix", or for a table "csv", "tsv", "txt" or "xyz".
- * mw_last_warnings then says what was left out or assumed. */
+/** `format` is "ply", "pcd", "obj", "stl" or "kitti". A writer leaves out the parts that its format cannot hold. */
 mw_status mw_geometry_read(const char *path, const char *format, const mw_geometry_opts *opts, mw_geometry **out);
-mw_status mw_geometry_write(const char *path, const char *format, const mw_geometry *geometry);
+mw_status mw_geometry_write(const char *path, const char *format, mw_geometry *geometry);
+bool mw_geometry_was_written(const mw_geometry *geometry, int64_t index);
 
 MW_END_API
 

@@ -30,7 +30,7 @@ describe("a table of jobs", function()
   local PLAIN = "name,fixed,moving,transform,jacobian\nZoë 1,f.nii,m.nii,affine,yes\n"
   local FORMS = {
     ["a byte order mark and CRLF"] = "\239\187\191" .. PLAIN:gsub("\n", "\r\n"),
-    ["Windows-1252 and CR"] = PLAIN:gsub("ë", "\235"):gsub("\n", "\r"),
+    ["CR"] = PLAIN:gsub("\n", "\r"),
     ["UTF-16 with tabs"] = "\255\254" .. PLAIN:gsub("ë", "\235"):gsub(",", "\t"):gsub(".", "%0\0"),
     ["semicolons that are announced"] = "sep=;\n" .. PLAIN:gsub(",", ";"),
     ["a title, empty rows and comments"] = "The fixed and moving scans,,\n,,\n" .. PLAIN .. "\n,,,,\n# done, at last\n",

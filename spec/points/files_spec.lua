@@ -54,6 +54,17 @@ describe("point files", function()
     assert.raises("holds float32 [3,10]", mw.points.read, bench.path("a.npy"))
   end)
 
+  it("from a LiDAR have an intensity after x, y and z", function()
+    local sweep = pack("float", 1, 2, 3, 0.5, 4, 5, 6, 0.25)
+    assert.close({ { 1, 2, 3 }, { 4, 5, 6 } }, (read("a.bin", sweep)))
+    assert.close({ 0.5, 0.25 }, mw.mesh.read(bench.path("a.bin")).properties.vertex.intensity)
+    assert.close({ { 1, 2, 3 } }, (read("a.pcd.bin", sweep:sub(1, 20))))
+    assert.same({ 2, 3 }, read("a.bin", "\255\254" .. sweep:sub(3)).shape)
+    assert.raises("a.bin is cut short", read, "a.bin", sweep:sub(1, -5))
+    mw.save(bench.path("a.npy"), { { 1, 2, 3, 0.5 } })
+    assert.close({ { 1, 2, 3 } }, (mw.points.read(bench.path("a.npy"))))
+  end)
+
   describe("from Slicer", function()
     local ROWS = '1,1,2,3,0,0,0,1,1,1,0,"a, b",,,2,0\n2,0,0,0,0,0,0,1,1,1,0,c,,,0,0\n'
 
@@ -86,8 +97,9 @@ describe("point files", function()
 
   it("from elastix are LPS, unless they are indices", function()
     assert.close({ { -1, -2 }, { 3, 4 } }, (read("a.txt", "point\n2\n1 2\n-3 -4\n")))
-    assert.close({ { 1, 2, 3 } }, (read("a.txt", "index\n1\n1 2 3\n")))
-    assert.matches("voxel indices", bench.warnings)
+    local scan = mw.image.new(mw.zeros({ 4, 4, 4, 1 }), { spacing = 2, origin = { 10, 0, 0 } })
+    assert.close({ { 12, 4, 6 } }, (read("a.txt", "index\n1\n1 2 3\n", { image = scan })))
+    assert.raises("holds voxel indices", read, "a.txt", "index\n1\n1 2 3\n")
     local row = "Point\t0\t; InputPoint = [ 1 2 3 ]\t; OutputPoint = [ 4.5 5 6 ]\t; Deformation = [ 3.5 3 3 ]\n"
     assert.close({ { -4.5, -5, 6 } }, (read("outputpoints.txt", row)))
     assert.raises("promises 3 points, but it holds 1", read, "a.txt", "point\n3\n1 2 3\n")

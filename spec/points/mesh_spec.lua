@@ -181,6 +181,57 @@ describe("a mesh", function()
     assert.close({ { -1, -2, 3 } }, (mw.points.read(bench.path("in.obj"))))
   end)
 
+  it("keeps Slicer's note of its space in every other format", function()
+    for space, sign in pairs({ LPS = -1, RAS = 1 }) do
+      local mesh = read("in.obj", "# SPACE=" .. space .. "\nv 1 2 3\nv 0 0 0\nv 0 1 0\nf 1 2 3\n")
+      for _, name in ipairs({ "out.stl", "out.ply", "out.pcd", "out.obj" }) do
+        mesh = rewrite(name, mesh)
+        assert.close({ sign, 2 * sign, 3 }, mesh.vertices[0])
+        assert.matches("SPACE=" .. space, shell.read(bench.path(name)))
+      end
+      assert.matches("\nv 1 2 3\n", shell.read(bench.path("out.obj")))
+    end
+  end)
+
+  it("keeps its colours between PLY and PCD", function()
+    local colours = { red = { 1, 0 }, green = { 0.2, 0 }, blue = { 0, 1 } }
+    local packed =
+      rewrite("out.pcd", mw.mesh.new({ { 0, 0, 0 }, { 1, 1, 1 } }, nil, { properties = { vertex = colours } }))
+    assert.matches("FIELDS x y z rgb\nSIZE 8 8 8 4\nTYPE F F F F", shell.read(bench.path("out.pcd")))
+    assert.equal("\0\51\255\0" .. pack("double", 1, 1, 1) .. "\255\0\0\0", shell.read(bench.path("out.pcd")):sub(-32))
+    local back = rewrite("out.ply", packed).properties.vertex
+    assert.close({ { 255, 0 }, { 51, 0 }, { 0, 255 } }, mw.stack({ back.red, back.green, back.blue }))
+    assert.equal("", bench.warnings)
+  end)
+
+  it("keeps 64-bit integers through PLY", function()
+    local header = "ply\nformat binary_little_endian 1.0\nelement vertex 1\nproperty float x\nproperty float y\n"
+    local bytes = header
+      .. "property float z\nproperty int64 id\nend_header\n"
+      .. pack("float", 1, 2, 3)
+      .. ("\123"):rep(8)
+    rewrite("out.ply", read("in.ply", bytes))
+    assert.equal(bytes, shell.read(bench.path("out.ply")))
+  end)
+
+  it("faces outwards after a mirror, with the textures and normals of its corners", function()
+    local mirror = linear({ { -1, 0, 0 }, { 0, 1, 0 }, { 0, 0, 1 } })
+    local roof = read("in.obj", (OBJ:gsub("1/1/1 2/%-1/1", "1/12/2 2/-1/1")))
+    mw.mesh.write(bench.path("out.obj"), roof:warp(mirror))
+    assert.matches("vn 0 0 1\nvn -1 0 0\n", shell.read(bench.path("out.obj")), 1, true)
+    assert.matches("f 3/1/1 2/-1/1 1/12/2\ng wall\nf 4//2 3//2 1//2\n", shell.read(bench.path("out.obj")), 1, true)
+    assert.close({ 0, 1, 2 }, roof.faces[0])
+    local textures = { face = { texcoord = { { 1, 2, 3, 4, 5, 6 } } } }
+    local sheet = mw.mesh.new(VERTICES, { { 0, 1, 2 } }, { properties = textures }):warp(mirror)
+    assert.close({ { 5, 6, 3, 4, 1, 2 } }, sheet.properties.face.texcoord)
+  end)
+
+  it("leaves float32 where that is too coarse for its new place", function()
+    local far =
+      read("in.ply", PLY):warp(mw.transform.linear({ { 1, 0, 0, 5400000.123 }, { 0, 1, 0, 0 }, { 0, 0, 1, 0 } }))
+    assert.close({ 5400001.123, 0, 0 }, far.vertices[1], 1e-9)
+  end)
+
   it("is cut into triangles that stay inside a concave polygon", function()
     local dart = mw.mesh.new({ { 0, 0 }, { 2, 1 }, { 4, 0 }, { 2, 3 } }, { { 0, 1, 2, 3 }, { 0, 1, 3 } })
     assert.close({ { 1, 2, 3 }, { 0, 1, 3 }, { 0, 1, 3 } }, dart:triangles())
@@ -207,6 +258,7 @@ describe("a mesh", function()
     assert.raises("in.ply: face 1 uses vertex 5, but there are 5", read, "in.ply", (PLY:gsub("3 1 4 2", "3 1 5 2")))
     assert.raises('line 22: "300" is not a number that fits red', read, "in.ply", (PLY:gsub("\n10 ", "\n300 ")))
     assert.raises("promises 1 edge rows, but it holds 0", read, "in.ply", PLY:sub(1, -5) .. "    ")
+    assert.raises("in.ply holds more than its header promises", read, "in.ply", PLY .. "1 2\n")
     assert.raises("in.ply: its points have no x and y", read, "in.ply", (PLY:gsub("float x", "float u")))
     assert.raises("a face uses vertex 9", read, "in.obj", OBJ .. "f 1 2 9")
     assert.raises("line 16: the face", read, "in.obj", OBJ .. "f 1 2")

@@ -26,7 +26,7 @@ describe("a table of points", function()
     ["quoted decimal commas"] = BARE:gsub("[%d.-]+", '"%0"'):gsub("%.", ","),
     ["a named separator"] = "sep=|\n" .. CLEAN:gsub(",", "|"),
     ["blanks round the commas"] = CLEAN:gsub(",", " , "),
-    ["empty rows and trailing separators"] = "\n,,,\n" .. CLEAN:gsub("\n", ",\n,,,\n\n"),
+    ["empty rows and trailing separators"] = "\n,,,\n" .. CLEAN:gsub("\n", ",\n\n") .. ",,,\n",
     ["titles"] = "Skull, specimen 12\nDate,2024,03\nAxes: x, y, z\n\n" .. CLEAN,
     ["titles and no header"] = "Specimen 12 of 30\nCount,3\n" .. BARE,
     ["comments"] = "# picked\n% twice\n" .. BARE:gsub("30", "30 # the tip\n// checked"),
@@ -49,6 +49,16 @@ describe("a table of points", function()
     ["stray quotes"] = 'name,x,y,z\n"a,1.5,-2,30\n"b,4,5.25,-6\n"c,0.5,8,9\n',
     ["numbers in labels"] = "Point 1\t1.5\t-2\t30\nPoint 2\t4\t5.25\t-6\nPoint 3\t0.5\t8\t9\n",
     ["other spellings"] = "+1.5,\226\136\1462,3e1\n4.,525D-2,'-6\n.5,08,9\194\160\n",
+    ["labels that begin with #"] = "label,x,y,z\n#1,1.5,-2,30\n# 7,0,0,0\n#note,,,\n#ff0000,4,5.25,-6\ntip,0.5,8,9\n",
+    ["only such labels"] = "#1;1,5;-2;30\n#2;4;5,25;-6\n#3;0,5;8;9\n",
+    ["a point that is commented out"] = "#7,7,7\n" .. BARE:gsub("\n", "\n#7,7,7\n", 1),
+    ["times before other names"] = "Time (s),a,b,c\n0,1.5,-2,30\n0.1,4,5.25,-6\n0.2,0.5,8,9\n",
+    ["a surveyor's names"] = "frame,Northing,Easting,Height\n0,-2,1.5,30\n0,5.25,4,-6\n1,8,0.5,9\n",
+    ["an elevation"] = "x,y,Elevation (m)\n" .. BARE,
+    ["rows and columns"] = "plane,row,col\n30,-2,1.5\n-6,5.25,4\n9,8,0.5\n",
+    ["napari's axes"] = "index,axis-0,axis-1,axis-2\n0,30,-2,1.5\n1,-6,5.25,4\n2,9,8,0.5\n",
+    ["the poses of ROS"] = "position.x,position.y,position.z,orientation.x,orientation.y,orientation.z,orientation.w\n"
+      .. BARE:gsub("\n", ",0,0,0,1\n"),
     ["Slicer's l, p, s"] = "label,l,p,s\na,-1.5,2,30\nb,-4,-5.25,-6\nc,-0.5,-8,9\n",
   }) do
     it("is the same with " .. name, function()
@@ -75,12 +85,20 @@ describe("a table of points", function()
     ["1,5;2\n1.234;3\n"] = "line 1 has a decimal comma and line 2 a decimal point",
     ['"1,234",5\n6,7\n'] = "line 1: a comma before three digits may be a decimal mark or group thousands",
     ["1,2\nx,y\n3,4\n"] = "line 1: this looks like a point, but the header comes later, on line 2",
+    ["1,0.5,2\n2,0.7,3\n3,0.1,4\n4,0.2,5\n"] = "line 1: the first column counts the rows, so it may hold ids or x",
+    ["0 1\n" .. ("0.5 0.7\n"):rep(5)] = "line 1: this row may number the columns or be a point",
+    ["x,y,z-score\n1,2,3\n"] = 'the column "z-score" may be z or something else',
+    ['"x" "y" "height"\n"1" 1 2 3\n'] = 'the column "height" may be z or something else',
+    ["X,Y,Slice\n1,2,3\n1,2,4\n"] = 'the column "Slice" may be z or something else',
+    ["time,a\n0.1,2\n0.2,3\n"] = "no header says which are the coordinates",
+    ["a,1,2\nb,3,4\nMean,30,4\n"] = 'the row "Mean" is labelled like a sum or a mean, but is not that',
+    ["name,x,y\na,1,2\n#2,3,4,5\n"] = 'line 3: "#2,3,4,5" has more than',
     [""] = "holds no points",
     ["x,y,z\n"] = "holds no points",
     ["nan,nan\n"] = "all 1 are missing",
     ["Dear all,\nsee below\n"] = "no two columns hold numbers",
     ["PK\3\4\0\0"] = "is not text",
-    ["\255\2541\0,\0002"] = "is not valid UTF-16LE",
+    ["\255\2541\0,\0002"] = "is not valid UTF-16",
   }) do
     it("is refused with " .. message, function()
       assert.raises(message, read, text)
@@ -104,31 +122,46 @@ describe("a table of points", function()
     assert.close({ 1 }, (select(2, read("label,r,a,s,defined\na,0,0,0,0\nb,1,2,3,1\n"))))
   end)
 
-  it("warns where a point may be something else", function()
-    assert.same({ 4, 3 }, read("1,0.5,2\n2,0.7,3\n3,0.1,4\n4,0.2,5\n").shape)
-    assert.matches("counts the rows, but is taken for x", bench.warnings)
-    assert.same({ 3, 2 }, read("0,1\n0.5,0.7\n3,0.2\n").shape)
-    assert.matches("line 1 numbers the columns", bench.warnings)
-    assert.same({ 1, 3 }, read("x,y,z-score\n1,2,3\n").shape)
-    assert.matches("column 2 %(from 0%) is taken for z", bench.warnings)
+  it("counts a row of separators between its points, but does not warn of it", function()
+    local points, kept = read("x,y\n1,2\n,\n\n3,4\n,\n")
+    assert.close({ { 1, 2 }, { 3, 4 } }, points)
+    assert.close({ 0, 2 }, kept)
+    assert.equal("", bench.warnings)
   end)
 
-  it("warns of numbers beside x and y that may be z, but not of ids", function()
-    for _, text in ipairs({ "id,x,y\n7,1,2\n", ",X,Y\n0,1,2\n", "x,y,note\n1,2,tip\n", '"x" "y"\n"1" 1 2\n' }) do
+  it("tells the numbers that pandas gives its columns from a point", function()
+    assert.same({ 5, 2 }, read("0,1\n" .. ("0.5,7.0\n"):rep(5)).shape)
+    assert.same({ 6, 2 }, read("0,1\n" .. ("5,7\n"):rep(5)).shape)
+  end)
+
+  it("is 2-D beside numbers that are plainly not z", function()
+    for _, text in ipairs({
+      "id,x,y\n7,1,2\n",
+      ",X,Y\n0,1,2\n",
+      "x,y,radius\n1,2,3\n",
+      "x,y,width,height\n1,2,3,4\n",
+      "Area,X,Y,Slice\n9,1,2,1\n",
+      "time,a,b\n0.5,1,2\n",
+      "Row,Col\n2,1\n",
+      "label,centroid-0,centroid-1\n5,2,1\n",
+    }) do
       assert.close({ { 1, 2 } }, (read(text)))
     end
     assert.close({ { 1, 2 } }, (read("x,y,height\n1,2,3\n", { columns = { "x", "y" } })))
     assert.equal("", bench.warnings)
-    for _, text in ipairs({ "x,y,height\n1,2,3\n", "# x y height\n1 2 3\n", '"x" "y" "height"\n"1" 1 2 3\n' }) do
-      bench.warnings = ""
-      assert.close({ { 1, 2 } }, (read(text)))
-      assert.matches('the points are 2-D; if the column "height" is their z', bench.warnings, 1, true)
-    end
+  end)
+
+  it("has its indices and units placed by an image", function()
+    local scan = mw.image.new(mw.zeros({ 4, 4, 1 }), { spacing = { 2, 3 }, origin = { 10, 20 } })
+    assert.close({ { 14, 23 } }, (read("row,col\n1,2\n", { image = scan })))
+    assert.close({ { 14, 23 } }, (read("x [px],y [px]\n2,1\n", { image = scan })))
+    assert.close({ { 2, 0.5 } }, (read("x (\181m),y (\181m)\n2000,500\n", { image = scan })), 1e-15)
+    local picture = mw.image.new(scan.data, { space = "pixels" })
+    assert.raises("the picture has only pixels", read, "x (um),y (um)\n1,2\n", { image = picture })
   end)
 
   it("leaves out sums and means at its end", function()
     assert.close({ { 1, 2 }, { 3, 4 } }, (read("Mean,1,2\nMax,3,4\nb,,\nMean,2,3\nSD,1,1\n\n")))
-    assert.matches("left out the rows from line 4 on", bench.warnings)
     assert.close({ { 1, 2 }, { 3, 4 } }, (read("id,x,y\n7,1,2\n8,3,4\nTotal,4,6\n")))
   end)
 

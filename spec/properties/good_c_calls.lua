@@ -34,6 +34,7 @@ good.by_type = {
 good.by_name = { count = "1", k = "1", seeds = "1", step = "1", indices = "ids", ids = "ids", format = "'ply'" }
 
 good.things = {
+  layout = "new('mw_table_layout', { separator = 44, first_line = 2, count = 3, axes = 3, slots = { 1, 2, 3 } })",
   matrix = "held(mw.tensor({ { 4, 1, 0 }, { 1, 3, 1 }, { 0, 1, 2 } }))",
   ids = "held(mw.tensor({ 0, 0, 0 }, { dtype = 'int64' }))",
   marked = "held(mw.ones({ 3, 3 }):requires_grad())",
@@ -95,13 +96,18 @@ good.by_function = {
   mw_draw_triangles = { corners = "ones(1, 3, 3)" },
   mw_png_encode = { pixels = "held(mw.ones({ 2, 2, 1 }, { dtype = 'uint8' }))" },
   mw_file_checksum = { path = "'in.csv'" },
-  mw_file_read_cells = { path = "'in.csv'", names = "'x y z'" },
+  mw_table_rows = { path = "'in.csv'", most = "10" },
+  mw_table_read = { path = "'in.csv'", layout = "layout" },
+  mw_table_rewrite = { source = "'in.csv'", layout = "layout", mark = "46", separator = "9" },
+  mw_table_write = { pattern = "'@,#,#,#'" },
   mw_tree_build = {},
   mw_tree_nearest = {},
   mw_cloud_features = {},
   mw_geometry_write = {},
   mw_geometry_triangles = {},
   mw_geometry_renew_normals = {},
+  mw_geometry_reverse_faces = {},
+  mw_geometry_narrow = {},
   mw_library_preset = { name = "'lfd'" },
   mw_npy_read = { path = "'in.npy'" },
   mw_npz_open = { path = "'in.npz'" },
@@ -116,7 +122,7 @@ good.by_function = {
     values = "ids",
     sizes = "held(mw.ones(3, { dtype = 'int64' }))",
   },
-  mw_geometry_read = { path = "'in.csv'", format = "'csv'" },
+  mw_geometry_read = { path = "'in.ply'" },
   mw_image_read = { path = "'in.nii'" },
   mw_image_write = {
     path = "'out.nii'",
@@ -138,7 +144,8 @@ good.optional = {
   ["mw_points_downsample.weights"] = true,
   ["mw_library_add.steps"] = true,
   ["mw_geometry_add.sizes"] = true,
-  ["mw_geometry_read.opts.columns"] = true,
+  ["mw_table_rewrite.head"] = true,
+  ["mw_table_write.labels"] = true,
 }
 
 -- These fail where there is no GPU.

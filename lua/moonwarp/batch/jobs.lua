@@ -5,6 +5,7 @@ local files = require("moonwarp.io.files")
 local folders = require("moonwarp.io.folder")
 local request = require("moonwarp.request")
 local system = require("moonwarp.io.system")
+local table_rows = require("moonwarp.io.table.rows")
 local tables = require("moonwarp.tables")
 
 local jobs = {}
@@ -168,7 +169,7 @@ end
 ---@param defaults table the command's flags
 ---@return mw.BatchTable, string[] remarks
 function jobs.read(path, defaults)
-  local texts = files.read_cells(path, { "name", "fixed", "moving" })
+  local texts = table_rows.read_texts(path, { "name", "fixed", "moving" })
   local header = table.remove(texts, 1)
   local places, extra_places = read_header(path, header, defaults)
   local rows, extras, left_out = {}, {}, {}

@@ -3,7 +3,6 @@ local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
-local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local mw = require("moonwarp")
 local reports = require("moonwarp.register.report")
@@ -42,28 +41,32 @@ local function from_transform_files(paths, space, device)
 end
 
 ---@param flags table
----@param thing any
----@return any
-local function carry(flags, thing)
-  local is_image, grid = image.is_image(thing), flags.grid and mw.image.read(flags.grid)
-  local registration
+---@param space string
+---@return mw.Registration
+local function read_registration(flags, space)
   if not files.exists(flags.registration) then
     errors.raise("there is no folder or file %s", errors.printable(flags.registration))
   elseif not files.is_folder(flags.registration) then
-    local space = is_image and thing.space or grid and grid.space or "ras"
-    registration = from_transform_files({ flags.registration, unpack(flags["then"]) }, space, flags.device)
-    if is_image and not grid and not registration._grids[flags.to] then
-      errors.raise(
-        "a transform file does not say what grid the result is to have; give --grid with the %s image",
-        flags.to
-      )
-    end
+    return from_transform_files({ flags.registration, unpack(flags["then"]) }, space, flags.device)
   elseif #flags["then"] > 0 then
     errors.raise("--then goes with a transform file, not with a registration's folder")
-  else
-    registration = mw.read_registration(flags.registration, { device = flags.device })
   end
-  local options = { labels = flags.labels, interpolation = flags.interpolation, grid = is_image and grid or nil }
+  return mw.read_registration(flags.registration, { device = flags.device })
+end
+
+---@param flags table
+---@param thing mw.Image
+---@param grid? mw.Image
+---@return mw.Image
+local function carry(flags, thing, grid)
+  local registration = read_registration(flags, thing.space)
+  if not grid and not files.is_folder(flags.registration) and not registration._grids[flags.to] then
+    errors.raise(
+      "a transform file does not say what grid the result is to have; give --grid with the %s image",
+      flags.to
+    )
+  end
+  local options = { labels = flags.labels, interpolation = flags.interpolation, grid = grid }
   return registration["to_" .. flags.to](registration, thing, options)
 end
 
@@ -81,17 +84,21 @@ local function run(flags)
       errors.raise("the result would replace the input %s; choose another name", errors.printable(input))
     end
   end
-  local thing, labels = things.read(flags.input)
-  if image.is_image(thing) or mw.is_tensor(thing) then
-    thing = thing:to(flags.device)
-  else
-    flags.device = "cpu" -- a mesh is carried where it was read
+  local grid = flags.grid and mw.image.read(flags.grid)
+  if things.kind(flags.input) ~= "image" then
+    if flags.labels or flags.interpolation then
+      errors.raise("--%s is for images only", flags.labels and "labels" or "interpolation")
+    end
+    return things.carry(flags.input, flags.output, read_registration(flags, grid and grid.space or "ras"), flags.to)
+  elseif things.kind(flags.output) ~= "image" then
+    errors.raise("%s does not name a format for images", errors.printable(flags.output))
   end
-  local carried, dtype = carry(flags, thing), image.is_image(thing) and thing.data.dtype
+  local thing = mw.image.read(flags.input):to(flags.device)
+  local carried, dtype = carry(flags, thing, grid), thing.data.dtype
   if GREATEST[dtype] and carried.data.dtype ~= dtype and WHOLE_FORMATS[images.format(flags.output)] then
     carried = carried:with_data(carried.data:round():clip(0, GREATEST[dtype]):astype(dtype))
   end
-  things.write(flags.output, carried, labels)
+  mw.image.write(flags.output, carried)
 end
 
 ---@type mw.Command

@@ -33,34 +33,12 @@ function files.from_text(text)
   return handle.call(C.mw_from_host, text, convert.shape("write", #text), C.MW_UINT8, C.MW_CPU)
 end
 
----A whole text file in UTF-8, whichever of the usual encodings it is stored in.
+---A whole text file, without its byte order mark. UTF-16 with that mark becomes UTF-8.
 ---@param path string
 ---@param most_bytes integer
 ---@return string
 function files.read_text(path, most_bytes)
   return files.to_text(handle.call(C.mw_file_read_text, path, most_bytes))
-end
-
----@class mw.TextRow
----@field line integer
----@field is_comment boolean it begins with "#"
----@field [integer] string its cells
-
----The rows of a table of text, from its header on.
----@param path string
----@param names string[] some that the header must have one of, in lower case
----@return mw.TextRow[]
-function files.read_cells(path, names)
-  local take = files.to_text(handle.call(C.mw_file_read_cells, path, table.concat(names, " "))):gmatch("(%Z*)%z")
-  local rows = {}
-  for line in take do
-    local row = { line = tonumber(line:match("%d+")), is_comment = line:sub(-1) == "#" }
-    for column = 1, tonumber(take()) do
-      row[column] = take()
-    end
-    rows[#rows + 1] = row
-  end
-  return rows
 end
 
 ---@param path string

@@ -1,21 +1,29 @@
--- Files of points and meshes, as lists of named parts. binding/geometry.h says which there are.
+-- Files of points and meshes, whatever their format.
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
-local ffi = require("ffi")
 local files = require("moonwarp.io.files")
 local handle = require("moonwarp.handle")
+local markups = require("moonwarp.io.markups")
+local ops = require("moonwarp.ops")
+local parts = require("moonwarp.io.parts")
+local point_table = require("moonwarp.io.table")
+local table_writer = require("moonwarp.io.table.writer")
+local tables = require("moonwarp.tables")
 
 local geometry = {}
 
----@class mw.Part
----@field element string "" for the parts that moonwarp itself knows
----@field name string
----@field values mw.Tensor
----@field sizes? mw.Tensor the rows' lengths, if `values` is flat
+---A file that has been read.
+---@class mw.PointFile
+---@field points mw.Tensor [rows, d] in the world, with NaN for a missing one
+---@field gaps { row: integer, line: integer }[] rows of nothing but separators, which are missing points or spacers
+---@field spare integer how many more of those follow the last row
+---@field labels fun(self: mw.PointFile, or_ids?: boolean): string[]? one for each row
+---@field parts fun(self: mw.PointFile): mw.Part[] all that another format may hold of it
+---@field save_moved? fun(self: mw.PointFile, path: string, format: mw.PointFormat, map: mw.PointMap, image?: mw.Image): boolean writes the file again with only its geometry changed, unless `format` is too unlike its own
 
----@alias mw.PointFormat "ply"|"pcd"|"obj"|"stl"|"npy"|"fcsv"|"markups"|"elastix"|"csv"|"tsv"|"txt"|"xyz"
+---@alias mw.PointFormat "ply"|"pcd"|"obj"|"stl"|"kitti"|"npy"|"fcsv"|"markups"|"elastix"|"csv"|"tsv"|"txt"|"xyz"
 
 -- The extensions of each format.
 local FORMATS = {
@@ -23,6 +31,7 @@ local FORMATS = {
   pcd = { "pcd" },
   obj = { "obj" },
   stl = { "stl" },
+  kitti = { "bin" },
   npy = { "npy" },
   fcsv = { "fcsv" },
   markups = { "json" },
@@ -51,7 +60,7 @@ end
 ---@param format mw.PointFormat
 ---@return boolean
 function geometry.holds_meshes(format)
-  return format == "ply" or format == "obj" or format == "stl" or format == "pcd"
+  return format == "ply" or format == "obj" or format == "stl" or format == "pcd" or format == "kitti"
 end
 
 ---@param fn string
@@ -66,123 +75,158 @@ function geometry.choose_format(fn, path, format)
   end
   format = geometry.format_of(path)
   if not format then
-    local known = ".ply, .pcd, .obj, .stl, .npy, .fcsv, .mrk.json, .csv, .tsv, .txt or .xyz"
+    local known = ".ply, .pcd, .obj, .stl, .bin, .npy, .fcsv, .mrk.json, .csv, .tsv, .txt or .xyz"
     errors.raise("%s: %s must end in %s, unless the option format is given", fn, errors.printable(path), known)
   end
   return format --[[@as mw.PointFormat]]
 end
 
----Calls a C function whose last argument receives a geometry.
----@param fn function
----@param ... any
----@return ffi.cdata*
-local function open(fn, ...)
-  local opened, arguments = ffi.new("mw_geometry *[1]"), { ... }
-  arguments[#arguments + 1] = opened
-  handle.run(fn, unpack(arguments))
-  return ffi.gc(opened[0], C.mw_geometry_free)
-end
+local TABLES = tables.set_of("csv tsv txt xyz fcsv elastix")
+local SPATIAL = tables.set_of("vertices normals face_normals corner_normals")
 
----Lets go of its tensors now.
----@param pointer ffi.cdata*
-local function close(pointer)
-  C.mw_geometry_free(ffi.gc(pointer, nil))
-end
+-- Slicer notes its coordinate system in a mesh's header, and takes a mesh without the note for LPS.
+local NOTES = { ply = "comment %s\n", obj = "# %s\n", pcd = "# %s\n", stl = "%s" }
 
----@param path string the file that was just read or written
-local function pass_on_warnings(path)
-  for remark in ffi.string(C.mw_last_warnings()):gmatch("[^\n]+") do
-    errors.warn("%s: %s", errors.printable(path), errors.printable(remark))
-  end
-end
-
----@param parts mw.Part[]
----@return ffi.cdata*
-local function pack(parts)
-  local pointer = open(C.mw_geometry_new)
-  for _, part in ipairs(parts) do
-    handle.run(C.mw_geometry_add, pointer, part.element, part.name, part.values, part.sizes)
-  end
-  return pointer
-end
-
----@param pointer ffi.cdata*
----@return mw.Part[]
-local function parts_of(pointer)
-  local parts, element, name = {}, ffi.new("const char *[1]"), ffi.new("const char *[1]")
-  for i = 1, tonumber(C.mw_geometry_part_count(pointer)) do
-    local values, sizes = unpack(handle.call_list(2, C.mw_geometry_part, pointer, i - 1, element, name))
-    parts[i] = { element = ffi.string(element[0]), name = ffi.string(name[0]), values = values, sizes = sizes or nil }
-  end
-  return parts
-end
-
----@param path string
----@param format mw.PointFormat
----@param opts { points_only?: boolean, labels?: boolean, columns?: string[] }
----@return mw.Part[]
-function geometry.read(path, format, opts)
-  local options = ffi.new("mw_geometry_opts", {
-    size = ffi.sizeof("mw_geometry_opts"),
-    points_only = opts.points_only,
-    labels = opts.labels,
-  }) --[[@as any]]
-  for i, column in ipairs(opts.columns or {}) do
-    options.columns[i - 1] = column
-  end
-  local pointer = open(C.mw_geometry_read, path, format, { pointers = options, owners = opts })
-  local parts = parts_of(pointer)
-  close(pointer)
-  pass_on_warnings(path)
-  return parts
-end
-
----@param path string
----@param format mw.PointFormat
----@param parts mw.Part[]
-function geometry.write(path, format, parts)
-  local pointer = pack(parts)
-  handle.run(C.mw_geometry_write, path, format, pointer)
-  close(pointer)
-  pass_on_warnings(path)
-end
-
----Raises an error unless the parts fit together.
----@param parts mw.Part[]
-function geometry.check(parts)
-  local pointer = pack(parts)
-  handle.run(C.mw_geometry_check, pointer)
-  close(pointer)
-end
-
----@param parts mw.Part[]
----@return mw.Tensor # [t, 3]
-function geometry.triangles(parts)
-  local pointer = pack(parts)
-  local triangles = handle.call(C.mw_geometry_triangles, pointer)
-  close(pointer)
-  return triangles
-end
-
----The same parts, on the host, with their normals computed from the faces.
----@param parts mw.Part[]
----@return mw.Part[]
-function geometry.renew_normals(parts)
-  local pointer = pack(parts)
-  handle.run(C.mw_geometry_renew_normals, pointer)
-  local renewed = parts_of(pointer)
-  close(pointer)
-  return renewed
-end
-
----@param parts mw.Part[]
----@param name string
----@return mw.Tensor?
-function geometry.find(parts, name)
-  for _, part in ipairs(parts) do
-    if part.element == "" and part.name == name then
-      return part.values
+---@param list mw.Part[]
+---@return string? # such as "SPACE=LPS"
+local function space_note(list)
+  for _, part in ipairs(list) do
+    local text = part.element == "" and NOTES[part.name:match("^(%a+)_header$")] and files.to_text(part.values) or ""
+    local note = text:match("SPACE=LPS") or text:match("SPACE=RAS")
+    if note then
+      return note
     end
+  end
+end
+
+---Goes from LPS to RAS, or back, if the header says that the file is LPS.
+---@param list mw.Part[] which is changed
+---@return mw.Part[]
+local function obey_space_note(list)
+  for _, part in ipairs(space_note(list) == "SPACE=LPS" and list or {}) do
+    part.values = part.element == "" and SPATIAL[part.name] and parts.flip(part.values) or part.values
+  end
+  return list
+end
+
+---An array of points [n, d], or [height, width, 3] from a depth camera. A fourth number is a LiDAR's intensity.
+---@param path string
+---@return mw.Part[]
+local function read_array(path)
+  local array = handle.call(C.mw_npy_read, path)
+  local width = array.rank > 0 and array:size(-1) or 0
+  local fits = (array.rank == 2 or array.rank == 3) and width >= array.rank and width <= 4
+  if not fits or array.dtype == "bool" or array.dtype:find("complex") then
+    local problem = "%s holds %s [%s], but points are real numbers [n, 2], [n, 3] or [n, 4]; mw.load reads any array, "
+      .. "to transpose it or take some of its columns"
+    errors.raise(problem, errors.printable(path), array.dtype, table.concat(array.shape, ","))
+  elseif array:size() == 0 then
+    errors.raise("%s holds no points", errors.printable(path))
+  end
+  local rows = array:reshape({ -1, width }):astype(array.dtype == "float32" and "float32" or "float64")
+  local list = { parts.new("vertices", rows:slice(1, 0, math.min(width, 3)):contiguous()) }
+  if width == 4 then
+    list[2] = { element = "vertex", name = "intensity", values = rows:select(1, 3) }
+    list[3] = parts.new("npy_header", ops.tensor({ width }))
+  end
+  list[#list + 1] = array.rank == 3 and parts.new("grid", ops.tensor({ array:size(1), #array }, { dtype = "float64" }))
+    or nil
+  return list
+end
+
+---@param path string
+---@param _ mw.PointFormat
+---@param list mw.Part[]
+local function write_array(path, _, list)
+  local rows, grid = assert(parts.use(list, "vertices")), parts.use(list, "grid")
+  local fourth = parts.find(list, "npy_header") and parts.use(list, "intensity", "vertex")
+  rows = fourth and ops.concatenate({ rows, fourth:astype(rows.dtype):unsqueeze(1) }, 1) or rows
+  local width, height = unpack(grid and grid:totable() or { 0, 0 })
+  handle.run(
+    C.mw_npy_write,
+    path,
+    width * height == #rows and #rows > 0 and rows:reshape({ height, width, -1 }) or rows
+  )
+end
+
+---@param path string
+---@param format mw.PointFormat
+---@param opts mw.TableOptions|{ points_only?: boolean }
+---@return mw.PointFile
+function geometry.open(path, format, opts)
+  if opts.columns and (not TABLES[format] or format == "fcsv" or format == "elastix") then
+    errors.raise("%s is not a table, so it has no columns to choose", errors.printable(path))
+  elseif TABLES[format] then
+    return point_table.open(path, format, opts)
+  elseif format == "markups" then
+    return markups.open(path)
+  end
+  local list = format == "npy" and read_array(path) or obey_space_note(parts.read(path, format, opts.points_only))
+  return {
+    points = assert(parts.find(list, "vertices")),
+    gaps = {},
+    spare = 0,
+    labels = function() end,
+    parts = function()
+      return list
+    end,
+  }
+end
+
+---The points that are there, and their rows.
+---@param path string
+---@param file mw.PointFile
+---@return mw.Tensor points, mw.Tensor kept
+function geometry.present(path, file)
+  local points, name = file.points, errors.printable(path)
+  if ops.isfinite(points:sum()):item() then
+    return points, ops.arange(#points, { dtype = "int64" })
+  end
+  local kept = ops.nonzero(ops.isfinite(points):all(1)):reshape({ -1 })
+  local rows = #points - #file.gaps
+  if #kept == 0 then
+    errors.raise("%s holds no points: all %d are missing or not finite", name, rows)
+  elseif #kept < rows then
+    errors.warn("%s: dropped %d of %d points, which are missing or not finite", name, rows - #kept, rows)
+  end
+  return points:gather(kept, 0), kept
+end
+
+---@param list mw.Part[]
+---@param format mw.PointFormat
+local function pass_on_space_note(list, format)
+  local note, own, place = space_note(list), parts.find(list, format .. "_header")
+  if note and not (own and space_note({ list[place] })) then
+    local text = NOTES[format]:format(note) .. (own and files.to_text(own) or "")
+    list[place or #list + 1] = parts.new(format .. "_header", files.from_text(text))
+  end
+  obey_space_note(list)
+end
+
+---Writes all that the format can hold, and warns of the rest.
+---@param path string
+---@param format mw.PointFormat
+---@param list mw.Part[]
+function geometry.write(path, format, list)
+  list = parts.copy(#list > 1 and parts.checked(list) or list)
+  if NOTES[format] then
+    pass_on_space_note(list, format)
+  end
+  local adapt_colours = format == "pcd" and parts.pack_colours or parts.unpack_colours
+  adapt_colours(list)
+  local write = TABLES[format] and table_writer.write or ({ npy = write_array, markups = markups.write })[format]
+  write = write or parts.write
+  write(path, format, list)
+
+  local lost = {}
+  for _, part in ipairs(list) do
+    local is_remark = part.element == "" and part.name:find("_header$")
+    lost[#lost + 1] = not part.is_written and not is_remark and (part.element .. "." .. part.name):gsub("^%.", "")
+      or nil
+  end
+  if #lost > 0 then
+    local names = errors.printable(table.concat(lost, ", ", 1, math.min(#lost, 20))) .. (#lost > 20 and ", ..." or "")
+    errors.warn("%s: left out what the %s format cannot hold: %s", errors.printable(path), format, names)
   end
 end
 

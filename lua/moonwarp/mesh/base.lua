@@ -1,13 +1,14 @@
 -- The mesh type, and its way to and from the parts of a file.
 local args = require("moonwarp.args")
 local convert = require("moonwarp.convert")
+local directions = require("moonwarp.directions")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
-local geometry = require("moonwarp.io.geometry")
 local handle = require("moonwarp.handle")
-local normals = require("moonwarp.mesh.normals")
+local io_parts = require("moonwarp.io.parts")
 local ops = require("moonwarp.ops")
 local strict = require("moonwarp.strict")
+local tables = require("moonwarp.tables")
 
 local base = {}
 
@@ -148,8 +149,8 @@ local function renew_normals(fn, mesh, fields)
   local renewed
   for _, field in ipairs(fields) do
     if mesh[field] then
-      renewed = renewed or geometry.renew_normals(base.to_parts(fn, mesh))
-      mesh[field] = handle.keep(assert(geometry.find(renewed, field)):to(mesh.vertices.device))
+      renewed = renewed or io_parts.with_new_normals(base.to_parts(fn, mesh))
+      mesh[field] = handle.keep(assert(io_parts.find(renewed, field)):to(mesh.vertices.device))
     end
   end
 end
@@ -169,7 +170,61 @@ function Mesh:with_vertices(vertices)
   return moved
 end
 
----The mesh carried through a transform, or any object with `:apply(points)`. Normals are turned with the surface.
+-- So many vertices are asked whether a map mirrors them.
+local PROBES = 1000
+
+---@param map mw.PointMap
+---@param vertices mw.Tensor
+---@return boolean
+local function mirrors(map, vertices)
+  local probes = vertices:slice(0, 0, #vertices, math.max(math.floor(#vertices / PROBES), 1))
+  local volumes = ops.det(directions.jacobians(map, probes))
+  return volumes:lt(0):sum():item() > volumes:gt(0):sum():item()
+end
+
+---@param fn string
+---@param mesh mw.Mesh which is changed
+local function reverse_faces(fn, mesh)
+  local reversed, face = base.from_parts(io_parts.with_reversed_faces(base.to_parts(fn, mesh))), mesh.properties.face
+  mesh.faces, mesh._stored = handle.keep(reversed.faces:to(mesh.faces.device)), reversed._stored
+  mesh.corner_normals = reversed.corner_normals and handle.keep(reversed.corner_normals:to(mesh.vertices.device))
+  face.texcoord = reversed.properties.face.texcoord
+end
+
+---Turns its normals, and the quaternions among its vertices' properties.
+---@param mesh mw.Mesh which is changed
+---@param map mw.PointMap
+---@param vertices mw.Tensor where they were
+local function turn_directions(mesh, map, vertices)
+  local named, names = mesh.properties.vertex, {}
+  for _, name in ipairs(tables.sorted_keys(named)) do
+    local values = named[name]
+    names[#names + 1] = handle.is_tensor(values) and values.rank == 1 and values.dtype:find("float") and name or nil
+  end
+  local groups = directions.find(names)
+  if not (mesh.normals or mesh.corner_normals or groups[1]) then
+    return
+  end
+  local jacobians, device = directions.jacobians(map, vertices), vertices.device
+  mesh.normals = mesh.normals and handle.keep(directions.turn_normals(mesh.normals:to(device), jacobians))
+  if mesh.corner_normals then
+    local at_corners = ops.gather(jacobians, mesh.faces:reshape({ -1 }):to(device), 0)
+    mesh.corner_normals = handle.keep(directions.turn_normals(mesh.corner_normals:to(device), at_corners))
+  end
+  for _, group in ipairs(groups) do
+    local columns = {}
+    for i, column in ipairs(group) do
+      columns[i] = named[names[column]]:to(device)
+    end
+    local turned = group.turn(ops.stack(columns, 1), jacobians)
+    for i, column in ipairs(group) do
+      named[names[column]] = handle.keep(turned:select(1, i - 1):astype(columns[i].dtype))
+    end
+  end
+end
+
+---The mesh carried through a transform, or any object with `:apply(points)`. Normals and quaternions are turned with
+---the surface, and a mirrored solid still faces outwards. float32 becomes float64 if it is too coarse for the new place.
 ---
 ---    local mesh = mw.mesh.new({ { 0, 0, 0 }, { 1, 0, 0 }, { 0, 1, 0 } }, { { 0, 1, 2 } })
 ---    mesh:warp(mw.transform.linear({ { 0, -1, 0, 5 }, { 1, 0, 0, 0 }, { 0, 0, 1, 0 } }))
@@ -181,19 +236,13 @@ function Mesh:warp(map)
     args.refuse(fn, "the transform", "an object with :apply(points)", map)
   end
   local vertices = convert.tensor(fn, "vertices", base.check(fn, self).vertices, "float64")
-  local moved = move(fn, self, (map:apply(vertices)))
-  if (moved.normals or moved.corner_normals) and vertices:size(1) == 3 then
-    local tangents = normals.tangents(map, vertices)
-    if moved.normals then
-      moved.normals = handle.keep(normals.turn(moved.normals:to(vertices.device), tangents))
-    end
-    if moved.corner_normals then
-      local corners = moved.faces:reshape({ -1 }):to(vertices.device)
-      for axis = 1, 3 do
-        tangents[axis] = ops.gather(tangents[axis], corners, 0)
-      end
-      moved.corner_normals = handle.keep(normals.turn(moved.corner_normals:to(vertices.device), tangents))
-    end
+  local moved = move(fn, self, (map:apply(vertices:astype("float64"))))
+  if vertices.dtype == "float32" then
+    moved.vertices = handle.keep(io_parts.narrow(moved.vertices))
+  end
+  turn_directions(moved, map, vertices)
+  if moved.faces and #vertices > 0 and mirrors(map, vertices) then
+    reverse_faces(fn, moved)
   end
   renew_normals(fn, moved, { "face_normals" })
   return moved
@@ -205,7 +254,7 @@ end
 ---@return mw.Tensor # int64 [t, 3], on the device of the vertices
 function Mesh:triangles()
   local parts = base.to_parts("mesh:triangles", self)
-  return geometry.triangles(parts):to(parts[1].values.device)
+  return io_parts.triangles(parts):to(parts[1].values.device)
 end
 
 ---@return string

@@ -2,9 +2,10 @@
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local geometry = require("moonwarp.io.geometry")
-local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
-local mw = require("moonwarp")
+local mesh = require("moonwarp.mesh.base")
+local ops = require("moonwarp.ops")
+local parts = require("moonwarp.io.parts")
 
 local things = {}
 
@@ -19,38 +20,79 @@ function things.kind(path)
 end
 
 ---@param path string
----@param thing any
----@param labels? string[]
-function things.write(path, thing, labels)
-  local kind, wanted =
-    image.is_image(thing) and "image" or mw.is_tensor(thing) and "points" or "mesh", things.kind(path)
-  if (kind == "image") ~= (wanted == "image") then
-    errors.raise("%s does not name a format for %s", errors.printable(path), kind == "image" and "images" or "points")
-  elseif kind == "image" then
-    mw.image.write(path, thing)
-  elseif kind == "mesh" and wanted == "mesh" then
-    mw.mesh.write(path, thing)
-  else
-    mw.points.write(path, kind == "mesh" and thing.vertices or thing, { labels = labels })
+---@return mw.PointFormat
+local function format_of(path)
+  if things.kind(path) == "image" then
+    errors.raise("%s does not name a format for points", errors.printable(path))
   end
+  return assert(geometry.format_of(path))
 end
 
 ---@param path string
----@return any thing, string[]? labels of points
-function things.read(path)
-  local kind = things.kind(path)
-  if kind == "points" then
-    local points, _, labels = mw.points.read(path, { labels = true })
-    return points, labels
+---@param opts mw.TableOptions|{ points_only?: boolean }
+---@return mw.PointFile
+function things.open(path, opts)
+  return geometry.open(path, format_of(path), opts)
+end
+
+---Points that all miss their image are in another unit or frame.
+---@param path string
+---@param points mw.Tensor
+---@param grid mw.Image
+---@param margin number how far outside they may lie, as a share of the image's size
+function things.check_inside(path, points, grid, margin)
+  if points:size(1) ~= grid.dimensions or not ops.isfinite(points):all(1):any():item() then
+    return
   end
-  return (kind == "image" and mw.image or mw.mesh).read(path)
+  local size = ops.tensor(grid.size, { dtype = "float64" })
+  local from_centre = (grid:to_index(points:astype("float64")):to("cpu") - (size - 1) / 2):abs()
+  if not from_centre:le(size * (0.5 + margin)):all(1):any():item() then
+    local advice = grid.space == "ras" and "RAS millimetres; for LPS, as ANTs has them, name the columns l, p, s"
+      or "the picture's unit, with x to the right and y down"
+    errors.raise("all points of %s lie outside their image. They must be in %s", errors.printable(path), advice)
+  end
+end
+
+---A depth camera writes (0, 0, 0) where it saw nothing. That is no place, so it stays.
+---@param before mw.Tensor
+---@param after mw.Tensor
+---@return mw.Tensor
+local function keep_holes(before, after)
+  local is_hole = before:eq(0):all(1)
+  return is_hole:sum():item() > 1 and ops.where(is_hole:unsqueeze(1), 0, after) or after
+end
+
+---Writes a file of points or a mesh again, with its geometry carried to `space` and all else kept.
+---@param input string
+---@param output string
+---@param registration mw.Registration
+---@param space "fixed"|"moving"
+function things.carry(input, output, registration, space)
+  local format, map = format_of(output), registration:transform(space):to("cpu")
+  local from, to = registration._grids[space == "fixed" and "moving" or "fixed"], registration._grids[space]
+  local file = things.open(input, { dimensions = map.dimensions, image = to and from })
+  if from and to then
+    things.check_inside(input, file.points, from, 0.5)
+  end
+  if file.save_moved and file:save_moved(output, format, map, from and to) then
+    return
+  end
+  local list = file:parts()
+  local moved = mesh.from_parts(list):warp(map)
+  if parts.find(list, "grid") and not moved.faces then
+    moved.vertices = keep_holes(file.points, moved.vertices)
+  end
+  if format == "pcd" and format_of(input) ~= "pcd" then -- PCL and Open3D read only float32
+    moved.vertices, moved.normals = parts.narrow(moved.vertices), moved.normals and moved.normals:astype("float32")
+  end
+  geometry.write(output, format, mesh.to_parts("apply", moved))
 end
 
 ---The ending to give a warped copy of the points in `path`.
 ---@param path string
 ---@return string
 function things.ending(path)
-  return path:lower():match("%.mrk%.json$") or ("." .. files.extension(path))
+  return path:lower():match("%.mrk%.json$") or path:lower():match("%.pcd%.bin$") or ("." .. files.extension(path))
 end
 
 return things

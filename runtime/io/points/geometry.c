@@ -106,6 +106,17 @@ const mw_part *mw_geometry_use(mw_geometry *geometry, const char *name) {
   return part;
 }
 
+const mw_part *mw_geometry_use_values(mw_geometry *geometry, const char *element, const char *name) {
+  for (mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++) {
+    if (strcmp(part->element, element) == 0 && strcmp(part->name, name) == 0 && !part->sizes &&
+        part->values->shape.rank == 1) {
+      part->written = true;
+      return part;
+    }
+  }
+  return NULL;
+}
+
 bool mw_fits_float32(const mw_tensor *points) {
   if (points->dtype == MW_FLOAT32)
     return true;
@@ -114,6 +125,8 @@ bool mw_fits_float32(const mw_tensor *points) {
   for (int64_t axes = mw_size(points, 1), count = mw_count(points), axis = 0; axis < axes; axis++) {
     double least = INFINITY, most = -INFINITY;
     for (int64_t i = axis; i < count; i += axes) {
+      if (!isfinite(values[i]))
+        continue;
       least = fmin(least, values[i]);
       most = fmax(most, values[i]);
       worst = fmax(worst, fabs(values[i] - (float)values[i]));
@@ -121,6 +134,16 @@ bool mw_fits_float32(const mw_tensor *points) {
     extent = fmax(extent, most - least);
   }
   return worst <= 1e-5 * extent;
+}
+
+mw_status mw_geometry_narrow(const mw_tensor *points, mw_tensor **out) {
+  MW_REQUIRE(out);
+  MW_TRY(mw_check_inputs("points", MW_TENSORS(points)));
+  if (points->shape.rank != 2)
+    return mw_fail(MW_ERR_SHAPE, "points must be [n, d], got %s", mw_shape_text(&points->shape).text);
+  MW_OWNED mw_tensor *wide = NULL;
+  MW_TRY(mw_dense_on_host(points, points->dtype == MW_FLOAT32 ? MW_FLOAT32 : MW_FLOAT64, &wide));
+  return mw_dense(wide, mw_fits_float32(wide) ? MW_FLOAT32 : MW_FLOAT64, out);
 }
 
 static mw_status check_faces(const mw_part *faces, int64_t vertex_count) {

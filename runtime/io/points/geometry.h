@@ -26,6 +26,9 @@ struct mw_geometry {
 mw_part *mw_geometry_find(mw_geometry *geometry, const char *name);
 const mw_part *mw_geometry_use(mw_geometry *geometry, const char *name);
 
+/* Likewise a property with one value in each row. */
+const mw_part *mw_geometry_use_values(mw_geometry *geometry, const char *element, const char *name);
+
 /* Whether a part's rows are positions or directions. They are always float32 or float64. */
 static inline bool mw_part_is_spatial(const char *element, const char *name) {
   return !*element && mw_span_is_any(mw_span_of(name), "vertices normals face_normals corner_normals");

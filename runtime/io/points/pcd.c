@@ -11,7 +11,7 @@ enum {
   MOST_LZF_RATIO = 88 /* three bytes can stand for 264 */
 };
 
-/* The part pcd_header holds these numbers. */
+/* The parts grid and pcd_viewpoint hold these numbers, where they say anything. */
 enum { WIDTH, HEIGHT, VIEWPOINT, HEADER_NUMBERS = VIEWPOINT + 7 };
 
 typedef struct header {
@@ -60,7 +60,7 @@ static bool parse_numbers(mw_span rest, double *numbers, int count) {
 }
 
 /* Stops after the DATA line, and gives its word. */
-static mw_status read_header(mw_reader *reader, header *head, mw_span *storage) {
+static mw_status read_header(mw_reader *reader, header *head, mw_column *comments, mw_span *storage) {
   while (true) {
     mw_span line;
     MW_TRY(mw_reader_line(reader, &line));
@@ -68,6 +68,8 @@ static mw_status read_header(mw_reader *reader, header *head, mw_span *storage) 
       return mw_fail(MW_ERR_FORMAT, "%s is cut short or is not a PCD file: it has no DATA line", reader->name);
     mw_span rest = line, keyword = mw_next_word(&rest);
     bool valid = line.at == line.end || *line.at == '#' || mw_span_is(keyword, "version");
+    if (mw_span_starts(line, "#") && !mw_span_starts(line, "# .pcd"))
+      MW_TRY(mw_column_append_line(comments, line));
     if (mw_span_is(keyword, "data")) {
       *storage = mw_trim(rest);
       return MW_OK;
@@ -179,15 +181,22 @@ static mw_status read_compressed(mw_reader *reader, mw_records *points, const mw
 
 static const double default_numbers[HEADER_NUMBERS] = {[WIDTH] = -1, [HEIGHT] = 1, [VIEWPOINT + 3] = 1};
 
+static mw_status add_numbers(mw_geometry *geometry, const char *name, const double *values, int count) {
+  MW_COLUMN(numbers, MW_FLOAT64);
+  MW_TRY(mw_column_append(&numbers, values, count));
+  return mw_geometry_add_column(geometry, "", name, &numbers, 0);
+}
+
 mw_status mw_pcd_read(const char *path, const mw_geometry_opts *opts, mw_geometry *geometry) {
   MW_READER(reader);
   MW_SCRATCH header *head = NULL;
+  MW_COLUMN(comments, MW_UINT8);
   mw_span storage;
   MW_TRY(MW_NEW(&head, 1));
   head->points = (mw_records){.element = "vertex", .rows = -1, .fields = head->fields};
   memcpy(head->numbers, default_numbers, sizeof default_numbers);
   MW_TRY(mw_reader_open(path, &reader));
-  MW_TRY(read_header(&reader, head, &storage));
+  MW_TRY(read_header(&reader, head, &comments, &storage));
   MW_TRY(settle_header(path, head));
   if (head->points.rows == 0)
     return MW_OK;
@@ -203,9 +212,14 @@ mw_status mw_pcd_read(const char *path, const mw_geometry_opts *opts, mw_geometr
     return mw_fail_at(&reader, reader.line, "DATA must be ascii, binary or binary_compressed, not %s",
                       mw_quoted(storage).text);
   }
-  MW_COLUMN(numbers, MW_FLOAT64);
-  MW_TRY(mw_column_append(&numbers, head->numbers, HEADER_NUMBERS));
-  return mw_geometry_add_column(geometry, "", "pcd_header", &numbers, 0);
+  bool has_viewpoint = false;
+  for (int i = VIEWPOINT; i < HEADER_NUMBERS; i++)
+    has_viewpoint |= head->numbers[i] != default_numbers[i];
+  if (head->numbers[WIDTH] > 0 && head->numbers[HEIGHT] > 1)
+    MW_TRY(add_numbers(geometry, "grid", head->numbers, VIEWPOINT));
+  if (has_viewpoint)
+    MW_TRY(add_numbers(geometry, "pcd_viewpoint", head->numbers + VIEWPOINT, HEADER_NUMBERS - VIEWPOINT));
+  return mw_geometry_add_column(geometry, "", "pcd_header", &comments, 0);
 }
 
 /* A part on its way into the file. */
@@ -253,10 +267,14 @@ static void write_fields(mw_outfile *file, const column *list, int64_t count) {
 }
 
 /* An organised cloud keeps its rows and its viewpoint. */
-static void write_grid(mw_outfile *file, const mw_part *stored, int64_t rows) {
+static void write_grid(mw_outfile *file, mw_geometry *geometry, int64_t rows) {
+  const mw_part *grid = mw_geometry_use(geometry, "grid"), *viewpoint = mw_geometry_use(geometry, "pcd_viewpoint");
   double numbers[HEADER_NUMBERS];
-  for (int i = 0; i < HEADER_NUMBERS; i++)
-    numbers[i] = stored && i < mw_count(stored->values) ? mw_part_value(stored, i) : default_numbers[i];
+  for (int i = 0; i < HEADER_NUMBERS; i++) {
+    const mw_part *stored = i < VIEWPOINT ? grid : viewpoint;
+    int at = i < VIEWPOINT ? i : i - VIEWPOINT;
+    numbers[i] = stored && at < mw_count(stored->values) ? mw_part_value(stored, at) : default_numbers[i];
+  }
   bool is_organised = numbers[WIDTH] * numbers[HEIGHT] == (double)rows;
   mw_write_number(file, "\nWIDTH ", is_organised ? numbers[WIDTH] : (double)rows);
   mw_write_number(file, "\nHEIGHT ", is_organised ? numbers[HEIGHT] : 1);
@@ -271,9 +289,11 @@ mw_status mw_pcd_write(const char *path, mw_geometry *geometry) {
   MW_TRY(MW_NEW(&list, geometry->count));
   int64_t count = list_columns(geometry, list), rows = mw_part_rows(list[0].part);
   MW_TRY(mw_outfile_open(path, &file));
-  mw_write_text(&file, "# .PCD v0.7\nVERSION 0.7\n");
+  mw_write_text(&file, "# .PCD v0.7\n");
+  mw_write_span(&file, mw_part_text(mw_geometry_use(geometry, "pcd_header")));
+  mw_write_text(&file, "VERSION 0.7\n");
   write_fields(&file, list, count);
-  write_grid(&file, mw_geometry_use(geometry, "pcd_header"), rows);
+  write_grid(&file, geometry, rows);
   mw_write_text(&file, "\nDATA binary\n");
   for (int64_t row = 0; row < rows && file.status == MW_OK; row++) {
     for (const column *c = list; c < list + count; c++) {

@@ -11,9 +11,10 @@ enum { MOST_ELEMENTS = 64 };
 static const struct {
   mw_dtype dtype;
   const char *name, *alias;
-} types[] = {{MW_INT8, "char", "int8"},        {MW_UINT8, "uchar", "uint8"},     {MW_INT16, "short", "int16"},
-             {MW_UINT16, "ushort", "uint16"},  {MW_INT32, "int", "int32"},       {MW_UINT32, "uint", "uint32"},
-             {MW_FLOAT32, "float", "float32"}, {MW_FLOAT64, "double", "float64"}};
+} types[] = {{MW_INT8, "char", "int8"},        {MW_UINT8, "uchar", "uint8"},      {MW_INT16, "short", "int16"},
+             {MW_UINT16, "ushort", "uint16"},  {MW_INT32, "int", "int32"},        {MW_UINT32, "uint", "uint32"},
+             {MW_FLOAT32, "float", "float32"}, {MW_FLOAT64, "double", "float64"}, {MW_INT64, "int64", "int64"},
+             {MW_UINT64, "uint64", "uint64"}};
 
 typedef struct header {
   bool has_format;
@@ -65,8 +66,8 @@ static mw_status parse_property(const mw_reader *reader, mw_span line, header *h
   *field = (mw_record_field){.width = !mw_span_is(word, "list")};
   if (!field->width) {
     MW_TRY(parse_type(reader, mw_next_word(&line), &field->size_type));
-    if (!mw_is_integer(field->size_type))
-      return mw_fail_at(reader, reader->line, "the length of a list must have an integer type");
+    if (!mw_is_integer(field->size_type) || mw_element_bytes(field->size_type) == 8)
+      return mw_fail_at(reader, reader->line, "the length of a list must have an integer type of up to 32 bits");
     word = mw_next_word(&line);
   }
   MW_TRY(parse_type(reader, word, &field->dtype));
@@ -126,14 +127,14 @@ typedef struct property {
   int64_t next; /* the first value that is not yet written */
 } property;
 
-/* PLY has no 64-bit integers. */
+/* Few programs read 64-bit integers from PLY, so they are written only where no other type holds the values. */
 static mw_dtype stored_type(const mw_part *part) {
   if (mw_is_real(part->values->dtype) || mw_element_bytes(part->values->dtype) < 8)
     return part->values->dtype;
+  double greatest = 0;
   for (int64_t i = 0, count = mw_count(part->values); i < count; i++)
-    if (fabs(mw_part_value(part, i)) > INT32_MAX)
-      return MW_FLOAT64;
-  return MW_INT32;
+    greatest = fmax(greatest, fabs(mw_part_value(part, i)));
+  return greatest <= INT32_MAX ? MW_INT32 : greatest < 0x1p53 ? MW_FLOAT64 : part->values->dtype;
 }
 
 static property make_property(const char *element, const mw_part *part, const char *name, const char *const *triple) {

@@ -303,7 +303,7 @@ mw_status mw_records_end(mw_reader *reader) {
   MW_TRY(mw_reader_fill(reader));
   mw_span rest = mw_trim(reader->rest);
   if (rest.at < rest.end && *rest.at != '#' && *rest.at != MW_END_MARK)
-    mw_warn("it holds more than its header promises, and the rest was not read");
+    return mw_fail(MW_ERR_FORMAT, "%s holds more than its header promises; correct the counts there", reader->name);
   return MW_OK;
 }
 

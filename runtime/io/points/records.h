@@ -40,7 +40,7 @@ mw_status mw_records_read(mw_reader *reader, mw_records *records, mw_record_enco
 mw_status mw_records_unpack(const char *bytes, mw_records *records, const mw_geometry_opts *opts,
                             mw_geometry *geometry);
 
-/* Warns if more than blanks follow the last row. */
+/* Refuses more than blanks after the last row. */
 mw_status mw_records_end(mw_reader *reader);
 
 /* Values `first` to `first + count - 1` of a part, as little-endian `dtype`. */

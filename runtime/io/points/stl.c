@@ -131,17 +131,6 @@ static int64_t triangles_of(const soup *mesh, int64_t face) {
   return mw_max(mw_part_row_length(mesh->faces, face) - 2, 0);
 }
 
-static const mw_part *use_attributes(mw_geometry *geometry) {
-  for (mw_part *part = geometry->parts; part < geometry->parts + geometry->count; part++) {
-    if (strcmp(part->element, "face") == 0 && strcmp(part->name, "attribute") == 0 && !part->sizes &&
-        part->values->shape.rank == 1) {
-      part->written = true;
-      return part;
-    }
-  }
-  return NULL;
-}
-
 static void write_binary(mw_outfile *file, const soup *mesh, const mw_part *attributes) {
   char title[TITLE_BYTES] = {0};
   memcpy(title, mesh->header.at, mw_min(mw_span_length(mesh->header), TITLE_BYTES));
@@ -213,6 +202,6 @@ mw_status mw_stl_write(const char *path, mw_geometry *geometry) {
   if (solid_ends || !mw_fits_float32(mesh.vertices->values))
     write_text(&file, &mesh, solid_ends);
   else
-    write_binary(&file, &mesh, use_attributes(geometry));
+    write_binary(&file, &mesh, mw_geometry_use_values(geometry, "face", "attribute"));
   return mw_outfile_commit(&file);
 }

@@ -214,3 +214,57 @@ mw_status mw_geometry_renew_normals(mw_geometry *geometry) {
   }
   return MW_OK;
 }
+
+static void reverse_items(char *at, int64_t count, int64_t item_bytes) {
+  for (char *last = at + (count - 1) * item_bytes; at < last; at += item_bytes, last -= item_bytes) {
+    for (int64_t i = 0; i < item_bytes; i++) {
+      char byte = at[i];
+      at[i] = last[i];
+      last[i] = byte;
+    }
+  }
+}
+
+/* The words after each "f" are the texture numbers of a face's corners. */
+static void reverse_statements(mw_span statements) {
+  while (statements.at < statements.end) {
+    mw_span line = mw_next_piece(&statements, '\n');
+    if (!mw_span_take(&line, "f "))
+      continue;
+    reverse_items((char *)line.at, mw_span_length(line), 1);
+    for (mw_span word; mw_span_length(word = mw_next_word(&line)) > 0;)
+      reverse_items((char *)word.at, mw_span_length(word), 1);
+  }
+}
+
+/* `part` has `width` values for each corner, or else rows of its own that divide among the corners. */
+static void reverse_corners(const mw_part *faces, const mw_part *part, int64_t width) {
+  for (int64_t face = 0, first = 0; face < mw_part_rows(faces); face++) {
+    int64_t corners = mw_part_row_length(faces, face);
+    int64_t values = width ? width * corners : mw_part_row_length(part, face);
+    if (corners > 0 && values > 0 && values % corners == 0)
+      reverse_items((char *)mw_part_address(part, first), corners,
+                    values / corners * mw_element_bytes(part->values->dtype));
+    first += values;
+  }
+}
+
+mw_status mw_geometry_reverse_faces(mw_geometry *geometry) {
+  MW_TRY(mw_geometry_check(geometry));
+  const mw_part *faces = mw_geometry_find(geometry, "faces");
+  for (mw_part *part = geometry->parts; faces && part < geometry->parts + geometry->count; part++) {
+    bool is_texture = strcmp(part->element, "face") == 0 && strcmp(part->name, "texcoord") == 0;
+    bool is_text = part == mw_geometry_find(geometry, "obj_statements");
+    if (!is_texture && !is_text && part != faces && part != mw_geometry_find(geometry, "corner_normals"))
+      continue;
+    mw_tensor *copy; /* the values may be the caller's */
+    MW_TRY(mw_clone(part->values, &copy));
+    mw_drop(&part->values);
+    part->values = copy;
+    if (is_text)
+      reverse_statements(mw_part_text(part));
+    else
+      reverse_corners(faces, part, is_texture ? 0 : part == faces ? 1 : 3);
+  }
+  return MW_OK;
+}

@@ -58,12 +58,7 @@ static int64_t take_rows(mw_reader *reader, mw_row *rows, int64_t most) {
 mw_status mw_read_rows(mw_reader *reader, mw_row *rows, int64_t most, int64_t *count) {
   while ((*count = take_rows(reader, rows, most)) == 0 && !reader->at_end)
     MW_TRY(mw_reader_fill(reader));
-  return MW_OK;
-}
-
-char mw_named_separator(mw_span row) {
-  mw_span_take(&row, "\"");
-  return mw_span_take(&row, "sep=") && row.at < row.end && strchr(MW_SEPARATORS, *row.at) ? *row.at : 0;
+  return *count ? mw_reader_check_text(reader, (mw_span){rows[0].text.at, rows[*count - 1].text.end}) : MW_OK;
 }
 
 mw_span mw_next_cell(mw_span *rest, char separator) {
@@ -78,24 +73,4 @@ mw_span mw_next_cell(mw_span *rest, char separator) {
   const char *stop = separator == ' ' ? mw_next_word(&(mw_span){start, end}).end : find(start, end, separator);
   mw_end_cell(rest, stop, separator);
   return mw_trim((mw_span){start, stop});
-}
-
-int mw_split_cells(mw_span row, char separator, mw_span *cells, int most) {
-  int filled = 0;
-  for (int count = 0; row.at && count < most; count++) {
-    cells[count] = mw_next_cell(&row, separator);
-    if (mw_span_length(cells[count]) > 0)
-      filled = count + 1;
-  }
-  return filled;
-}
-
-char *mw_copy_cell(mw_span cell, char *out) {
-  if (mw_span_length(cell) >= 2 && *cell.at == '\'' && mw_starts_formula(cell.at[1]))
-    cell.at++;
-  for (const char *at = cell.at; at < cell.end; at++) {
-    *out++ = *at;
-    at += *at == '"' && at + 1 < cell.end && at[1] == '"';
-  }
-  return out;
 }

@@ -2,9 +2,10 @@
 #ifndef MW_IO_TEXT_CELLS_H
 #define MW_IO_TEXT_CELLS_H
 
+#include "binding/table.h"
+#include "io/text/number.h"
 #include "io/text/reader.h"
 
-/* In the order of preference, for text that several of them would split. */
 #define MW_SEPARATORS "\t;|, "
 
 /* A line, or several if a quoted cell holds line breaks. */
@@ -16,8 +17,11 @@ typedef struct mw_row {
 /* Up to `most` rows, which live until the next call. A count of 0 is the end of the file. */
 mw_status mw_read_rows(mw_reader *reader, mw_row *rows, int64_t most, int64_t *count);
 
-/* The separator that a row such as "sep=;" names, or 0. */
-char mw_named_separator(mw_span row);
+/* Whether a row begins with "#", "%" or "//", and not as "#N/A" does. */
+bool mw_is_comment(mw_span row);
+
+/* A row without its comment. That of a row of separators is empty too. */
+mw_span mw_row_content(mw_span row);
 
 /* Takes the next cell, trimmed and without its quotes. After the last, `rest->at` is NULL. */
 mw_span mw_next_cell(mw_span *rest, char separator);
@@ -36,15 +40,7 @@ static inline bool mw_end_cell(mw_span *rest, const char *at, char separator) {
   return true;
 }
 
-/* Fills up to `most` cells, and gives their count without the empty ones at the end. */
-int mw_split_cells(mw_span row, char separator, mw_span *cells, int most);
-
-/* A cell's text as its author meant it: doubled quotes and the guard of mw_write_cell are undone. Gives the end. */
-char *mw_copy_cell(mw_span cell, char *out);
-
-/* Whether a spreadsheet would run text that begins so. */
-static inline bool mw_starts_formula(char first) {
-  return first == '=' || first == '+' || first == '-' || first == '@' || first == '\t' || first == '\r';
-}
+/* Reads a number however people spell it, and gives an MW_CELL_ kind. Any other than a number gives NaN. */
+int mw_read_cell(mw_span cell, mw_number *number);
 
 #endif

@@ -1,7 +1,6 @@
 #include "io/text/outfile.h"
 
 #include "core/memory.h"
-#include "io/text/cells.h"
 #include "io/text/number.h"
 
 enum { BUFFER_BYTES = 1 << 18 };
@@ -52,9 +51,26 @@ void mw_write_number(mw_outfile *out, const char *before, double value) {
   mw_write_span(out, (mw_span){text, mw_format_number(value, text)});
 }
 
-void mw_write_cell(mw_outfile *out, mw_span text) {
-  mw_write_text(out, text.at < text.end && mw_starts_formula(*text.at) ? "\"'" : "\"");
+static void write_quoted(mw_outfile *out, const char *opening, mw_span text) {
+  mw_write_text(out, opening);
   for (const char *at = text.at; at < text.end; at++)
     mw_write_bytes(out, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
   mw_write_text(out, "\"");
+}
+
+void mw_write_cell(mw_outfile *out, mw_span text) {
+  write_quoted(out, text.at < text.end && strchr("=+-@\t\r", *text.at) ? "\"'" : "\"", text);
+}
+
+void mw_write_stored_cell(mw_outfile *out, mw_span text, char separator, bool had_quotes) {
+  bool needs_quotes = separator == ' ' && text.at == text.end;
+  for (const char *at = text.at; at < text.end; at++)
+    needs_quotes |= *at == separator || *at == '"' || (mw_is_blank(*at) && (*at != ' ' || separator == ' '));
+  if (needs_quotes && !had_quotes) {
+    write_quoted(out, "\"", text);
+    return;
+  }
+  mw_write_bytes(out, "\"", needs_quotes);
+  mw_write_span(out, text);
+  mw_write_bytes(out, "\"", needs_quotes);
 }

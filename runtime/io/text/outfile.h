@@ -29,4 +29,7 @@ void mw_write_number(mw_outfile *out, const char *before, double value);
 /* A cell of text, in quotes. An apostrophe guards one that a spreadsheet would run as a formula. */
 void mw_write_cell(mw_outfile *out, mw_span text);
 
+/* A cell that was read from a table, in quotes only if it needs them beside `separator`. */
+void mw_write_stored_cell(mw_outfile *out, mw_span text, char separator, bool had_quotes);
+
 #endif

@@ -6,7 +6,7 @@
 #include "io/file.h"
 #include "io/text/span.h"
 
-#include <iconv.h>
+#define MW_BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* The size of the window, and so the longest line. A fuzzer's small inputs should cross its edge too. */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
@@ -17,17 +17,14 @@ enum { MW_WINDOW_BYTES = 1 << 20 };
 
 typedef struct mw_reader {
   const char *name;
-  mw_span rest; /* what is in the window and not yet taken */
-  bool at_end;  /* nothing follows `rest` */
+  mw_span rest;  /* what is in the window and not yet taken */
+  bool at_end;   /* nothing follows `rest` */
+  bool has_mark; /* of byte order */
   char newline;
   int64_t line; /* the number of the last one taken, from 1 */
 
   mw_input file;
   char *window;
-  const char *encoding; /* NULL if bytes pass as they are */
-  iconv_t decoder;
-  char *encoded;
-  int64_t encoded_bytes;
 } mw_reader;
 
 /* `MW_READER(file);` declares one that is closed at the end of its scope. */
@@ -37,11 +34,17 @@ typedef struct mw_reader {
 
 mw_status mw_reader_open(const char *path, mw_reader *reader);
 
-/* For a file that is all text. It is looked through once: to refuse binary data, to take it for Windows-1252 if it is
- * not UTF-8, and to count its lines. */
-mw_status mw_reader_open_text(const char *path, mw_reader *reader, int64_t *line_count);
+/* For a file without a text at its start, whose first bytes may be anything. */
+mw_status mw_reader_open_bytes(const char *path, mw_reader *reader);
 
 void mw_reader_close(mw_reader *reader);
+
+static inline int64_t mw_reader_left(const mw_reader *reader) {
+  return mw_span_length(reader->rest) + reader->file.source.remaining;
+}
+
+/* Refuses binary data. */
+mw_status mw_reader_check_text(const mw_reader *reader, mw_span text);
 
 /* Moves `rest` to the front and reads on. This, and the two calls after it, end the life of every earlier span. */
 mw_status mw_reader_fill(mw_reader *reader);

@@ -1,22 +1,18 @@
 /* What the cells of a table of numbers hold, as spreadsheets and people write them. */
-#include "io/points/table.h"
+#include "io/text/cells.h"
 
 #include <math.h>
 
 static const char missing_words[] =
     "na n/a n.a. <na> null none nil missing - -- ? . #n/a #nv #value! #div/0! #num! #ref!";
 
-mw_span mw_table_comment(mw_span row) {
+bool mw_is_comment(mw_span row) {
   mw_span text = mw_trim(row), first_cell = {text.at, text.at};
-  if (text.at == text.end || (*text.at != '#' && *text.at != '%' && *text.at != '/'))
-    return (mw_span){NULL, NULL};
+  if (text.at == text.end || (*text.at != '#' && *text.at != '%' && !mw_span_starts(text, "//")))
+    return false;
   while (first_cell.end < text.end && !strchr(MW_SEPARATORS, *first_cell.end))
     first_cell.end++;
-  if (mw_span_is_any(first_cell, missing_words) || (*text.at == '/' && !mw_span_take(&text, "//")))
-    return (mw_span){NULL, NULL};
-  while (mw_span_take(&text, "#") || mw_span_take(&text, "%"))
-    continue;
-  return mw_trim(text);
+  return !mw_span_is_any(first_cell, missing_words);
 }
 
 static bool is_all_separators(mw_span row) {
@@ -25,10 +21,10 @@ static bool is_all_separators(mw_span row) {
   return row.at == row.end;
 }
 
-mw_span mw_table_content(mw_span row) {
+mw_span mw_row_content(mw_span row) {
   row = mw_without_end_mark(row);
   bool starts_like_number = row.at < row.end && *row.at >= '-' && *row.at <= '9' && *row.at != '/';
-  if (!starts_like_number && (mw_table_comment(row).at || is_all_separators(row)))
+  if (!starts_like_number && (mw_is_comment(row) || is_all_separators(row)))
     return (mw_span){row.at, row.at};
 
   /* A comment may follow a number and a blank. */
@@ -42,12 +38,13 @@ mw_span mw_table_content(mw_span row) {
 
 enum { PLAIN_BYTES = 128 };
 
-/* Spells a cell in ASCII, with a space for every mark that can only group thousands. */
+/* Spells a cell in ASCII, with a space for every mark that can only group thousands. The last two spellings are
+ * those of Windows-1252. */
 static mw_span to_plain_text(mw_span cell, char plain[PLAIN_BYTES]) {
   static const struct {
     const char *fancy, *plain;
-  } spellings[] = {{"\u2212", "-"}, {"\u2013", "-"}, {"\u00A0", " "}, {"\u202F", " "}, {"\u2009", " "},
-                   {"\u2019", " "}, {"'", " "},      {"\u200B", ""},  {"\uFEFF", ""}};
+  } spellings[] = {{"\u2212", "-"}, {"\u2013", "-"}, {"\u00A0", " "}, {"\u202F", " "}, {"\u2009", " "}, {"\u2019", " "},
+                   {"'", " "},      {"\u200B", ""},  {"\uFEFF", ""},  {"\x96", "-"},   {"\xA0", " "}};
   char *out = plain;
   while (cell.at < cell.end) {
     int which = 0;
@@ -88,7 +85,7 @@ static bool read_grouped(mw_span text, mw_number *number) {
   return true;
 }
 
-mw_cell_kind mw_read_cell(mw_span cell, mw_number *number) {
+int mw_read_cell(mw_span cell, mw_number *number) {
   if (mw_scan_number(cell, true, number) == cell.end)
     return MW_CELL_NUMBER;
   char plain[PLAIN_BYTES];

@@ -1,0 +1,258 @@
+-- What a file of points or a mesh holds, as a list of named parts. binding/geometry.h says which there are.
+local C = require("moonwarp.c")
+local convert = require("moonwarp.convert")
+local ffi = require("ffi")
+local files = require("moonwarp.io.files")
+local handle = require("moonwarp.handle")
+local ops = require("moonwarp.ops")
+
+local parts = {}
+
+---@class mw.Part
+---@field element string "" for the parts that moonwarp itself knows
+---@field name string
+---@field values mw.Tensor
+---@field sizes? mw.Tensor the rows' lengths, if `values` is flat
+---@field is_written? boolean
+
+---@param name string
+---@param values mw.Tensor
+---@return mw.Part
+function parts.new(name, values)
+  return { element = "", name = name, values = values }
+end
+
+---@param labels string[]
+---@return mw.Part
+function parts.of_labels(labels)
+  return parts.new("labels", files.from_text(table.concat(labels, "\0") .. "\0"))
+end
+
+---@param list mw.Part[]
+---@param name string
+---@param element? string
+---@return mw.Tensor? values, integer? place
+function parts.find(list, name, element)
+  for i, part in ipairs(list) do
+    if part.element == (element or "") and part.name:lower() == name then
+      return part.values, i
+    end
+  end
+end
+
+---The same, for a writer, which so marks the part as written.
+---@param list mw.Part[]
+---@param name string
+---@param element? string
+---@return mw.Tensor?
+function parts.use(list, name, element)
+  local values, place = parts.find(list, name, element)
+  if place then
+    list[place].is_written = true
+  end
+  return values
+end
+
+---A list that a writer may change.
+---@param list mw.Part[]
+---@return mw.Part[]
+function parts.copy(list)
+  local copy = {}
+  for i, part in ipairs(list) do
+    copy[i] = { element = part.element, name = part.name, values = part.values, sizes = part.sizes }
+  end
+  return copy
+end
+
+---From LPS to RAS, or back.
+---@param vectors mw.Tensor [n, 2 or 3]
+---@return mw.Tensor
+function parts.flip(vectors)
+  return vectors * { -1, -1, vectors:size(1) == 3 and 1 or nil } + 0 -- without a negative zero
+end
+
+---As float32, if that holds the points to a hundred-thousandth of their extent.
+---@param points mw.Tensor [n, d]
+---@return mw.Tensor
+function parts.narrow(points)
+  return points:astype(handle.call(C.mw_geometry_narrow, points:detach()).dtype)
+end
+
+-- Colours. PLY has a property for each of red, green, blue and alpha. PCD packs them into the four bytes of one.
+
+local CHANNELS = { "blue", "green", "red", "alpha" }
+
+---@param values mw.Tensor
+---@param shape integer[]
+---@param dtype integer
+---@return mw.Tensor # the same bytes
+local function reinterpret(values, shape, dtype)
+  local buffer = ffi.new("uint32_t[?]", #values)
+  handle.run(C.mw_to_host, values, buffer)
+  return handle.call(C.mw_from_host, buffer, convert.shape("write", shape), dtype, C.MW_CPU)
+end
+
+---@param list mw.Part[]
+---@return mw.Part[]? # blue, green, red and perhaps alpha
+local function colour_parts(list)
+  for _, pattern in ipairs({ "%s", "diffuse_%s", "%.1s" }) do
+    local found = {}
+    for i, channel in ipairs(CHANNELS) do
+      local values, place = parts.find(list, pattern:format(channel), "vertex")
+      found[i] = #found == i - 1 and values and values.rank == 1 and not list[place].sizes and list[place] or nil
+    end
+    if #found >= 3 then
+      return found
+    end
+  end
+end
+
+---Gives colours their usual names and type. Real ones may run to 1 or to 255, and whole ones to 255 or to 65535.
+---@param list mw.Part[] which is changed
+---@return mw.Part[]
+function parts.with_byte_colours(list)
+  local colours, greatest = colour_parts(list) or {}, 0
+  for _, part in ipairs(colours) do
+    local values = part.values:astype("float64")
+    if #values == 0 or not ops.all(values:ge(0) * values:lt(65536)):item() then
+      return list
+    end
+    greatest = math.max(greatest, values:max():item())
+  end
+  for i, part in ipairs(colours) do
+    local scale = greatest > 255 and 1 / 257 or greatest <= 1 and part.values.dtype:find("float") and 255 or 1
+    part.name, part.values = CHANNELS[i], (part.values:astype("float64") * scale):round():astype("uint8")
+  end
+  return list
+end
+
+---@param list mw.Part[] which is changed
+function parts.pack_colours(list)
+  local is_packed = parts.find(list, "rgb", "vertex") or parts.find(list, "rgba", "vertex")
+  local colours, channels = not is_packed and colour_parts(parts.with_byte_colours(list)), {}
+  if not colours or colours[1].values.dtype ~= "uint8" then
+    return
+  end
+  for i, part in ipairs(colours) do
+    channels[i] = part.values
+    table.remove(list, (select(2, parts.find(list, part.name, "vertex"))))
+  end
+  channels[4] = channels[4] or ops.zeros_like(channels[1])
+  local values = reinterpret(ops.stack(channels, 1), { #channels[1] }, colours[4] and C.MW_UINT32 or C.MW_FLOAT32)
+  list[#list + 1] = { element = "vertex", name = colours[4] and "rgba" or "rgb", values = values }
+end
+
+---@param list mw.Part[] which is changed
+function parts.unpack_colours(list)
+  for _, name in ipairs({ "rgb", "rgba" }) do
+    local values, place = parts.find(list, name, "vertex")
+    if
+      values
+      and place
+      and values.rank == 1
+      and values.dtype:find("32")
+      and not list[place].sizes
+      and not colour_parts(list)
+    then
+      local bytes = reinterpret(values, { #values, 4 }, C.MW_UINT8)
+      table.remove(list, place)
+      for i, byte in ipairs({ 2, 1, 0, name == "rgba" and 3 or nil }) do
+        table.insert(
+          list,
+          place + i - 1,
+          { element = "vertex", name = CHANNELS[byte + 1], values = bytes:select(1, byte) }
+        )
+      end
+    end
+  end
+end
+
+-- The way to and from C.
+
+---Calls a C function whose last argument receives a geometry.
+---@param fn function
+---@param ... any
+---@return ffi.cdata*
+local function open(fn, ...)
+  local opened, arguments = ffi.new("mw_geometry *[1]"), { ... }
+  arguments[#arguments + 1] = opened
+  handle.run(fn, unpack(arguments))
+  return ffi.gc(opened[0], C.mw_geometry_free)
+end
+
+---Lets go of its tensors now.
+---@param pointer ffi.cdata*
+local function close(pointer)
+  C.mw_geometry_free(ffi.gc(pointer, nil))
+end
+
+---@param list mw.Part[]
+---@return ffi.cdata*
+local function pack(list)
+  local pointer = open(C.mw_geometry_new)
+  for _, part in ipairs(list) do
+    handle.run(C.mw_geometry_add, pointer, part.element, part.name, part.values, part.sizes)
+  end
+  return pointer
+end
+
+---Closes the geometry.
+---@param pointer ffi.cdata*
+---@return mw.Part[]
+local function take_parts(pointer)
+  local list, element, name = {}, ffi.new("const char *[1]"), ffi.new("const char *[1]")
+  for i = 1, tonumber(C.mw_geometry_part_count(pointer)) do
+    local values, sizes = unpack(handle.call_list(2, C.mw_geometry_part, pointer, i - 1, element, name))
+    list[i] = { element = ffi.string(element[0]), name = ffi.string(name[0]), values = values, sizes = sizes or nil }
+  end
+  close(pointer)
+  return list
+end
+
+---@param path string
+---@param format mw.PointFormat one that C reads
+---@param points_only? boolean
+---@return mw.Part[]
+function parts.read(path, format, points_only)
+  local options = ffi.new("mw_geometry_opts", { size = ffi.sizeof("mw_geometry_opts"), points_only = points_only })
+  return take_parts(open(C.mw_geometry_read, path, format, { pointers = options }))
+end
+
+---Marks the parts that it writes.
+---@param path string
+---@param format mw.PointFormat one that C writes
+---@param list mw.Part[]
+function parts.write(path, format, list)
+  local pointer = pack(list)
+  handle.run(C.mw_geometry_write, path, format, pointer)
+  for i, part in ipairs(list) do
+    part.is_written = C.mw_geometry_was_written(pointer, i - 1)
+  end
+  close(pointer)
+end
+
+---@param fn function
+---@return fun(list: mw.Part[]): mw.Part[]
+local function changed_by(fn)
+  return function(list)
+    local pointer = pack(list)
+    handle.run(fn, pointer)
+    return take_parts(pointer)
+  end
+end
+
+-- Each gives the parts on the host, or raises an error if they do not fit together.
+parts.checked = changed_by(C.mw_geometry_check)
+parts.with_new_normals = changed_by(C.mw_geometry_renew_normals)
+parts.with_reversed_faces = changed_by(C.mw_geometry_reverse_faces)
+
+---@param list mw.Part[]
+---@return mw.Tensor # [t, 3]
+function parts.triangles(list)
+  local pointer = pack(list)
+  local triangles = handle.call(C.mw_geometry_triangles, pointer)
+  close(pointer)
+  return triangles
+end
+
+return parts
