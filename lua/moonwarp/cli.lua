@@ -233,6 +233,7 @@ local function run_lua(arguments)
   end
 
   rawset(_G, "mw", mw)
+  package.path = package.path .. ";./?.lua" -- for the user's own modules; last, so that none replaces one that we need
   if prompt then
     require("moonwarp.prompt").make_interruptible()
   end
@@ -252,9 +253,17 @@ local function run_lua(arguments)
   return status
 end
 
+---Lua looks in the working folder first, where a stranger's file could stand in for a library that we load.
+---@param path string
+---@return string
+local function without_working_folder(path)
+  return ((";" .. path):gsub(";%./%?[^;]*", ""):sub(2))
+end
+
 ---@param arguments string[] with the program's name at 0
 ---@return integer # the exit status
 function cli.main(arguments)
+  package.path, package.cpath = without_working_folder(package.path), without_working_folder(package.cpath)
   local each = require("moonwarp.each")
   rawset(_G, "pairs", each)
   rawset(_G, "next", (each({})))

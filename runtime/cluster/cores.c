@@ -1,7 +1,9 @@
 /* A launcher binds each rank to a core, to a socket or not at all. Ranks that were given the same cores split them. */
 #include "cluster/cores.h"
 
+#include "core/cgroup.h"
 #include "core/memory.h"
+#include "core/pool.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -67,12 +69,13 @@ mw_status mw_take_own_cores(const mw_transport *transport, const mw_ranks *ranks
 
   int32_t threads, allowed = CPU_COUNT(&mine), share = (int32_t)mw_max(1, allowed / sharers);
   MW_TRY(mw_get_threads(&threads));
+  const char *setting = getenv("MOONWARP_THREADS");
+  bool user_chose = (setting && *setting) || threads != mw_usable_cores();
   if (sharers > 1 && all_alike && sharers <= allowed) {
     cpu_set_t part = part_of(&mine, index, sharers);
     share = CPU_COUNT(&part);
     sched_setaffinity(0, sizeof part, &part);
   }
-  const char *setting = getenv("MOONWARP_THREADS");
-  bool user_chose = (setting && *setting) || threads != allowed;
-  return user_chose ? MW_OK : mw_set_threads(share);
+  int64_t share_of_quota = mw_max(1, mw_cgroup_cores() / ranks->local_size);
+  return user_chose ? MW_OK : mw_set_threads((int32_t)mw_min(share, share_of_quota));
 }

@@ -101,6 +101,8 @@ mw_status mw_cpu_open(const mw_backend **backend) {
   cpu.kernels = *set.kernels;
   map_constants();
   mw_blas_use_one_thread();
+  if (mw_blas_make_room(1) == 0)
+    return mw_fail(MW_ERR_MEMORY, "out of memory: ulimit -v or -d leaves no room for the 130 MB that BLAS works in");
   *backend = &cpu;
   return MW_OK;
 }

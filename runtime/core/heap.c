@@ -2,11 +2,11 @@
  * several times what an element-wise op does with them. */
 #include "core/heap.h"
 
+#include "core/cgroup.h"
 #include "core/poison.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -29,23 +29,10 @@ static struct {
   int64_t cached, used, peak;
 } heap = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static int64_t read_limit(const char *path) {
-  char text[32] = "";
-  FILE *file = fopen(path, "re");
-  if (!file)
-    return INT64_MAX;
-  int64_t limit = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
-  fclose(file);
-  return limit > 0 ? limit : INT64_MAX;
-}
-
 int64_t mw_heap_capacity(void) {
   static _Atomic int64_t capacity;
-  if (!capacity) {
-    int64_t container =
-        mw_min(read_limit("/sys/fs/cgroup/memory.max"), read_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
-    capacity = mw_min(container, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  }
+  if (!capacity)
+    capacity = mw_min(mw_cgroup_memory(), (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   return capacity;
 }
 

@@ -9,7 +9,7 @@ void mw_heap_release(void *block, int64_t bytes);
 int64_t mw_heap_cached_bytes(void);
 void mw_heap_trim(void);
 
-/* The most that the heap hands out: the machine's memory, or the container's limit. */
+/* The most that the heap hands out: the machine's memory, or the limit of our cgroup. */
 int64_t mw_heap_capacity(void);
 
 #endif

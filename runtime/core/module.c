@@ -10,9 +10,9 @@ static const mw_module_services services = {MW_VERSION, mw_set_error, mw_warn};
 
 void mw_path_beside_library(const char *name, char path[PATH_MAX]) {
   Dl_info self;
-  char library[PATH_MAX] = "./";
+  char library[PATH_MAX] = "/";
   if (dladdr(&services, &self) && !realpath(self.dli_fname, library))
-    snprintf(library, sizeof library, "./");
+    snprintf(library, sizeof library, "/"); /* never the working folder */
   int folder_length = (int)(strrchr(library, '/') - library);
   snprintf(path, PATH_MAX, "%.*s/moonwarp/", folder_length, library);
   bool is_installed = access(path, F_OK) == 0;

@@ -1,6 +1,8 @@
 #include "core/pool.h"
 
 #include "binding/runtime.h"
+#include "core/blas.h"
+#include "core/cgroup.h"
 #include "core/check.h"
 #include "core/error.h"
 #include "core/memory.h"
@@ -133,6 +135,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 /* Workers take no signals, so that Ctrl-C reaches the host. If one cannot start, the others do its share. */
 static void start_workers(int count) {
+  count = mw_blas_make_room(count + 1) - 1;
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -197,12 +200,16 @@ mw_status mw_set_threads(int32_t count) {
   return MW_OK;
 }
 
+int32_t mw_usable_cores(void) {
+  cpu_set_t allowed;
+  return (int32_t)mw_min(sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1,
+                         mw_cgroup_cores());
+}
+
 static mw_status choose_default_threads(void) {
   const char *setting = getenv("MOONWARP_THREADS");
-  if (!setting || !*setting) {
-    cpu_set_t allowed;
-    return mw_set_threads(sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1);
-  }
+  if (!setting || !*setting)
+    return mw_set_threads(mw_usable_cores());
   char *end;
   long count = strtol(setting, &end, 10);
   if (*end || count < 1 || count > MAX_THREADS)

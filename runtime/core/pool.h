@@ -19,4 +19,7 @@ mw_status mw_parallel_for(int64_t count, int64_t grain, int64_t scratch_bytes, m
 /* MW_ERR_INTERRUPTED after Ctrl-C: for long serial loops. */
 mw_status mw_check_interrupt(void);
 
+/* The default count of threads: the cores that we may run on, or fewer under a quota of CPU time. */
+int32_t mw_usable_cores(void);
+
 #endif

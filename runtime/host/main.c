@@ -1,6 +1,8 @@
 /* The moonwarp executable: starts LuaJIT, turns Ctrl-C into an error, and leaves the rest to moonwarp.cli. */
 #include "moonwarp/runtime.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <lauxlib.h>
 #include <limits.h>
 #include <lua.h>
@@ -8,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -63,8 +66,28 @@ static void add_module_path(lua_State *state) {
   lua_pop(state, 1);
 }
 
+/* A standard stream that was closed would be given to the next file that we open, and our messages would land in it. */
+static void occupy_closed_streams(void) {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+    if (fcntl(stream, F_GETFD) < 0)
+      open("/dev/null", O_RDONLY);
+}
+
+/* Output that was lost is a failure, also when a script ends by os.exit. */
+static void check_output(int status, void *unused) {
+  (void)unused;
+  int reason = fflush(stdout) != 0 ? errno : 0;
+  if (!ferror(stdout))
+    return;
+  fprintf(stderr, "moonwarp: cannot write to standard output%s%s\n", reason ? ": " : "", reason ? strerror(reason) : "");
+  fflush(NULL);
+  _exit(status ? status : 1);
+}
+
 int main(int count, char **arguments) {
   sched_setaffinity(0, sizeof all_cores, &all_cores);
+  occupy_closed_streams();
+  on_exit(check_output, NULL);
   interpreter = luaL_newstate();
   if (!interpreter) {
     fputs("moonwarp: out of memory\n", stderr);

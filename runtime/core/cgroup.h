@@ -1,0 +1,13 @@
+/* The limits that containers, Slurm and systemd put on this process: the least of its own cgroup and those above it. */
+#ifndef MW_CORE_CGROUP_H
+#define MW_CORE_CGROUP_H
+
+#include "core/base.h"
+
+/* In bytes; INT64_MAX if there is none. */
+int64_t mw_cgroup_memory(void);
+
+/* The quota of CPU time in cores, rounded up; INT64_MAX if there is none. */
+int64_t mw_cgroup_cores(void);
+
+#endif
