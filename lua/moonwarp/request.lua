@@ -4,6 +4,7 @@ local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
 local geometry = require("moonwarp.io.geometry")
 local landmarks = require("moonwarp.request.landmarks")
+local lock = require("moonwarp.io.folder.lock")
 local matches = require("moonwarp.register.clouds.matches")
 local mw = require("moonwarp")
 local progress = require("moonwarp.progress")
@@ -179,7 +180,12 @@ local function check_output(flags, extras)
   for _, name in ipairs(request.INPUTS) do
     inputs[#inputs + 1] = flags[name]
   end
-  folder.check_output(flags.output, extras, inputs)
+  local names = { unpack(folder.FILES[request.subject(flags.fixed)]) }
+  for _, name in ipairs(extras) do
+    names[#names + 1] = name
+  end
+  names[#names + 1] = flags.jacobian and "jacobian.nii.gz" or nil
+  folder.check_output(flags.output, names, inputs)
 end
 
 local WARPED_IMAGE, IMAGE_OVERVIEW = "warped.nii.gz", request.PICTURES.images
@@ -250,10 +256,13 @@ function request.run(flags, job)
   if problem then
     errors.raise("%s", problem)
   end
-  local registration, extras = (request.subject(flags.fixed) == "images" and register_images or register_clouds)(flags)
-  progress.update("writing", 0.9)
-  folder.write(registration, flags.output, flags.jacobian or false, extras, job)
-  return registration.report
+  local register = request.subject(flags.fixed) == "images" and register_images or register_clouds
+  return lock.hold(flags.output, function()
+    local registration, extras = register(flags)
+    progress.update("writing", 0.9)
+    folder.write(registration, flags.output, flags.jacobian or false, extras, job)
+    return registration.report
+  end)
 end
 
 return request

@@ -16,6 +16,10 @@ mw_status mw_file_read_text(const char *path, int64_t most_bytes, mw_tensor **ou
  * none. */
 const char *mw_image_format(const char *path);
 
+/** `path`, and the other files that are read with it, or with `is_output` written with it, as uint8 [bytes]: a run of
+ * names that end in NUL. Only a header is read. */
+mw_status mw_image_files(const char *path, bool is_output, mw_tensor **out);
+
 /** The CRC-64/XZ of a file. */
 mw_status mw_file_checksum(const char *path, uint64_t *out);
 

@@ -79,7 +79,8 @@ static void check_output(int status, void *unused) {
   int reason = fflush(stdout) != 0 ? errno : 0;
   if (!ferror(stdout))
     return;
-  fprintf(stderr, "moonwarp: cannot write to standard output%s%s\n", reason ? ": " : "", reason ? strerror(reason) : "");
+  fprintf(stderr, "moonwarp: cannot write to standard output%s%s\n", reason ? ": " : "",
+          reason ? strerror(reason) : "");
   fflush(NULL);
   _exit(status ? status : 1);
 }

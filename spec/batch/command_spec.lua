@@ -62,8 +62,8 @@ odd,f.npy,m1.npy,rigit
     study:shell([[
       touch -r m1.npy time && cat m2.npy >m1.npy && touch -r time m1.npy
       sed -i /^r2/s/rigid/similarity/ jobs.csv
-      rm out/r3/to_fixed.npz && touch out/index-2.html
-      truncate -s 100 out/r4/warped.npy out/r5/report.json
+      rm out/r3/to_fixed.npz && cp out/index.html out/index-2.html
+      truncate -s 100 out/r4/warped.npy && rm -r out/r5
       mkdir out/r3/.unfinished out/r6/.unfinished && touch out/r3/.unfinished/half out/r6/.unfinished/half]])
     assert.equal("r1 r2 r3 r4 r5", study:batch().ran)
     assert.equal("", study:shell("find out -name .unfinished").out)
@@ -113,7 +113,61 @@ name,fixed,moving,=heading
     study:list(1)
     local done = study:shell("mv jobs.csv summary.csv && moonwarp batch summary.csv -o .")
     assert.equal(1, done.status)
-    assert.matches("would replace the table", done.err)
+    assert.matches("would replace the input summary.csv", done.err)
+  end)
+
+  it("replaces and removes only its own summary and pages", function()
+    study:list(1)
+    for _, name in ipairs({ "summary.csv", "index.html" }) do
+      local done = study:shell(("mkdir -p out && echo mine >out/%s && moonwarp batch jobs.csv -o out"):format(name))
+      assert.same(
+        { 1, "mine\n", name .. "\n" },
+        { done.status, study:read("out/" .. name), study:shell("ls -A out").out }
+      )
+      assert.matches(name .. ", which is not known to be ours", done.err, 1, true)
+      study:shell("rm -r out")
+    end
+    study:shell("mkdir out && echo mine >out/index-2.html")
+    assert.same({ 0, 0, "mine\n" }, { study:batch().status, study:batch().status, study:read("out/index-2.html") })
+    study:shell("chmod a-w out/summary.csv")
+    assert.matches("summary.csv, which is read-only", study:batch().err, 1, true)
+  end)
+
+  it("withdraws the result of a row that now fails, and takes it back with the row's old input", function()
+    study:list(3)
+    study:batch()
+    local before, stamps = study:contents("out"), study:stamps()
+    study:shell("mkdir kept && cp m1.npy m2.npy jobs.csv kept && truncate -s 100 m1.npy && rm m2.npy")
+    study:shell("echo R3,f.npy,gone.npy >>jobs.csv")
+    assert.same({ 1, "failed failed ok failed" }, { study:batch().status, study:statuses() })
+    for _, name in ipairs({ "r1", "r2" }) do
+      assert.raises("is out of date", mw.read_registration, study:path("out/" .. name))
+    end
+    study:shell("cp kept/* .")
+    assert.equal(0, study:batch().status)
+    assert.same({ before, stamps }, { study:contents("out"), study:stamps() })
+
+    study:shell("rm m1.npy && moonwarp batch jobs.csv -o out; cp m4.npy m1.npy")
+    assert.same({ "r1", "ok ok ok" }, { study:batch().ran, study:statuses() })
+    assert.equal("", study:shell("find out -name withdrawn.json").out)
+  end)
+
+  it("does not redo a row whose result is another row's input", function()
+    study:list(1)
+    study:batch()
+    local before = study:contents("out/r1")
+    study:shell("echo again,f.npy,out/r1/warped.npy,rigid >>jobs.csv && cp m2.npy m1.npy")
+    assert.matches("would replace the input out/r1/warped.npy", study:batch().err, 1, true)
+    assert.same({ "failed ok", before }, { study:statuses(), study:contents("out/r1") })
+  end)
+
+  it("goes on with a row that version 0.1 was moving into place", function()
+    study:list(1)
+    study:batch()
+    local before = study:contents("out")
+    study:shell("cd out/r1 && mkdir .unfinished && mv report.json warped.npy .unfinished")
+    assert.equal(0, study:batch().status)
+    assert.same(before, study:contents("out"))
   end)
 
   it("gives each task of a job array its share, and the summary to whichever ends", function()
@@ -152,10 +206,11 @@ name,fixed,moving,=heading
     end)
 
     it("by all of its files", function()
-      study:shell("mkdir -p slices/deep && touch a.hdr")
-      study:write("b.mhd", "NDims = 2\r\nElementDataFile = b 1.raw\r\n")
-      study:write("c.nhdr", "NRRD0004\ndata file: c%02d.raw 8 10 1")
-      study:write("d.nhdr", "NRRD0004\ndatafile: LIST 2\nd1.raw\nslices/d2.raw\n")
+      study:shell("mkdir -p slices/deep && touch a.hdr c08.raw d1.raw")
+      local nrrd = "NRRD0004\ntype: uint8\ndimension: 2\nsizes: 3 2\nencoding: raw\n"
+      study:write("b.mhd", "NDims = 2\r\nDimSize = 3 1\r\nElementType = MET_UCHAR\r\nElementDataFile = b 1.raw\r\n")
+      study:write("c.nhdr", nrrd .. "data file: c%02d.raw 8 9 1")
+      study:write("d.nhdr", nrrd .. "datafile: LIST 2\nd1.raw\nslices/d2.raw\n")
       local parts = { ["a.hdr"] = "a.img.gz", ["b.mhd"] = "b 1.raw", ["c.nhdr"] = "c09.raw", slices = "slices/deep/1" }
       parts["d.nhdr"] = "slices/d2.raw"
       for input, part in pairs(parts) do
@@ -180,6 +235,35 @@ name,fixed,moving,=heading
       study:shell("sleep 0.02 && touch -r m1.npy time && cat m2.npy >m1.npy && touch -r time m1.npy")
       assert.equal(digest("m2.npy"), digest("m1.npy"))
     end)
+  end)
+end)
+
+describe("the summary of a batch", function()
+  local function outcome(transform, figures)
+    return { status = "ok", notes = {}, result = { transform = transform, picture = "p.png", figures = figures } }
+  end
+
+  it("flags the rows that are unlike the rest of their kind", function()
+    local rows, outcomes = {}, {}
+    for i = 1, 9 do
+      outcomes[i] = outcome("affine", { rotation = i, scale = 1 + i / 100, similarity_after = 0.5 + i / 100 })
+    end
+    outcomes[2].result.figures.rotation, outcomes[3].result.figures.rotation = 170, 95
+    outcomes[3].result.figures.scale, outcomes[4].result.figures.similarity_after = 0.5, 0.9
+    outcomes[10], outcomes[11] = outcome("rigid", { rotation = 90 }), outcome("affine", {})
+    for i = 1, #outcomes do
+      rows[i] = { name = "row" .. i, cells = {}, extras = {} }
+    end
+    local findings = require("moonwarp.batch.unusual").find(outcomes)
+    assert.same({ [2] = "rotation 170 (median 7)", [3] = "rotation 95 (median 7); scale 0.5 (median 1.05)" }, findings)
+
+    local batch = { path = "jobs.csv", rows = rows, extras = {}, defaults = {} }
+    local csv = require("moonwarp.batch.summary").csv(batch, outcomes, findings)
+    assert.matches(",moving,rotation,scale,jacobian_least,jacobian_greatest,unusual\n", csv, 1, true)
+    assert.matches(',170,1.02,,,"rotation 170 (median 7)"\n', csv, 1, true)
+    assert.matches('"row11",ok,"affine",,,,,,,,,,,,,,\n', csv, 1, true)
+    local page = require("moonwarp.batch.page").html(batch, outcomes, findings)["index.html"]
+    assert.matches('2 unusual.*id="unusual".*>row2<.*Unlike the rest: rotation 170.*id="ok".*>row1<', page)
   end)
 end)
 

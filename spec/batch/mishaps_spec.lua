@@ -5,8 +5,8 @@ local new_study = require("spec.support.study")
 describe("a batch #unsanitized", function()
   local study, whole
 
-  -- A row of clouds makes about 30 changes to the disk, so this one is in the second row.
-  local SECOND_ROW = 45
+  -- A row of clouds makes about 50 changes to the disk, so this one is in the second row.
+  local SECOND_ROW = 60
 
   lazy_setup(function()
     study = new_study()
@@ -24,15 +24,14 @@ describe("a batch #unsanitized", function()
     study:remove()
   end)
 
-  it("has a result's files on the disk before its report appears", function()
+  it("has a result's files on the disk before they appear", function()
     local calls = study:read("calls")
-    local before, after = calls:match("^(.*)rename out/r1/report.json\n(.-)rename")
+    local before, after = calls:match("^(.-)rename out/r1/.unfinished/current\n(.-)rename out/r2")
     for path in pairs(whole) do
       local name = path:match("^r1/(.*)")
-      assert.is_truthy(not name or before:find("fsync [^\n]*/r1/.unfinished/" .. name .. "\n"), name)
+      assert.is_truthy(not name or before:find("fsync [^\n]*/r1/.unfinished/new/" .. name .. "\n"), name)
     end
-    assert.matches("/out/r1\n$", before)
-    assert.matches("^fsync [^\n]*/out/r1\nfsync [^\n]*/out\n$", after)
+    assert.matches("/out/r1\nrename out/r1/report.json\nfsync [^\n]*/out/r1\nfsync [^\n]*/out\n", after)
     study:shell("mkdir out")
   end)
 

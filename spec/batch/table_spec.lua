@@ -59,11 +59,33 @@ describe("a table of jobs", function()
     assert.raises('"tranform" is unknown; call it "transform"', checked, "fixed,moving,tranform\na,b,c\n")
   end)
 
-  it("says which columns and lines it passes over", function()
-    local rows, remarks = checked('name,date,fixed,moving,age\n#12,,f.npy,m1.npy\n"#13",,f.npy,m1.npy,40\n')
-    assert.same({ 1, "#13", { "", "40" } }, { #rows, rows[1].name, rows[1].extras })
-    assert.matches("date, age$", remarks[1])
-    assert.matches("begin with #: 2$", remarks[2])
+  it("says which columns it only copies, and passes over comments", function()
+    local rows, remarks =
+      checked('name,date,fixed,moving,weight,note on mask\n# 12,,f.npy,m1.npy\n"#13",,f.npy,m1.npy,71.5,m.nii\n')
+    assert.same({ 1, "#13", { "", "71.5", "m.nii" } }, { #rows, rows[1].name, rows[1].extras })
+    assert.matches("date, weight, note on mask$", remarks[1])
+  end)
+
+  it("refuses a line that may be a row or a comment", function()
+    assert.raises(
+      'line 2: "#12" may be a row or a comment',
+      checked,
+      "name,fixed,moving\n#12,f.npy,m1.npy\na,f.npy,m1.npy\n"
+    )
+  end)
+
+  it("refuses a column that seems to be meant as an option", function()
+    for column, refusal in pairs({
+      ["mask\nm.nii"] = 'call it "fixed_mask" or "moving_mask"',
+      ["Brain masks\ndicom/7"] = '"fixed_mask"',
+      ["transformation\nbspline"] = 'call it "transform"',
+      ["type\nAffine"] = 'call it "transform"',
+      ["cost\nmi"] = 'call it "metric"',
+      ["roi\nbrain.nii.gz"] = "names files, but is no option",
+      ["start\nA.mat"] = "names files, but is no option",
+    }) do
+      assert.raises(refusal, checked, ("fixed,moving,%s\nf.nii,m.nii,%s\n"):format(column:match("(.*)\n(.*)")))
+    end
   end)
 
   it("names rows after their moving files if it has no names", function()

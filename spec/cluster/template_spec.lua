@@ -116,19 +116,29 @@ describe("the folder of a template #unsanitized", function()
   end)
 
   it("stays whole when a later run is killed or fills the disk, and is then replaced", function()
-    local AFTER_FIRST_SUBJECT = 60
+    local AFTER_FIRST_SUBJECT = 80
     for fault, status in pairs({ kill = 137, full = 1 }) do
       assert.equal(status, build("f.nii sub/../sub/...nii", mishaps.fault(fault, AFTER_FIRST_SUBJECT)).status)
-      assert.matches("report.json", study:shell("ls out/.unfinished-template/*").out)
+      assert.equal(fault == "kill", study:shell("ls out/.unfinished/new/subjects/*/report.json").status == 0)
       local now = study:contents("out")
       for path, expected in pairs(earlier) do
         assert.same(expected, now[path], path)
       end
       assert.equal("f\nm\n", study:shell("ls out/subjects").out)
     end
-    assert.matches("do not go with the new template: m\n$", build("f.nii sub/../sub/...nii").err)
-    assert.equal("f\nm\nsub\n", study:shell("ls -A out/subjects").out)
+    study:shell("echo mine >out/subjects/f/notes.txt")
+    assert.equal(0, build("f.nii sub/../sub/...nii").status)
+    assert.same(
+      { "f\nsub\n", "mine\n" },
+      { study:shell("ls -A out/subjects").out, study:read("out/subjects/f/notes.txt") }
+    )
     assert.equal("", study:shell("find out -name '.*'").out)
+  end)
+
+  it("is refused if another result would pass for one of its subjects", function()
+    study:shell("cp -r out/subjects/f out/subjects/other")
+    assert.matches("subjects/other is no subject of this template", build("f.nii m.nii").err)
+    study:shell("rm -r out/subjects/other")
   end)
 
   it("follows no link in place of a subject's folder", function()

@@ -95,6 +95,7 @@ good.by_function = {
   mw_draw_line = PEN,
   mw_draw_triangles = { corners = "ones(1, 3, 3)" },
   mw_png_encode = { pixels = "held(mw.ones({ 2, 2, 1 }, { dtype = 'uint8' }))" },
+  mw_image_files = { path = "'in.csv'" },
   mw_file_checksum = { path = "'in.csv'" },
   mw_table_rows = { path = "'in.csv'", most = "10" },
   mw_table_read = { path = "'in.csv'", layout = "layout" },

@@ -158,20 +158,6 @@ describe("a registration's folder", function()
     assert.equal("affine.mat field.nii.gz inverse_field.nii.gz report.json warped.nii.gz ", (listing(folder)))
   end)
 
-  it("is finished if Ctrl-C comes while its files are moved into place", function()
-    local rename, calls = os.rename, 0
-    finally(function()
-      rawset(os, "rename", rename)
-    end)
-    rawset(os, "rename", function(from, to)
-      calls = calls + 1
-      return calls == 2 and error("interrupted", 0) or rename(from, to)
-    end)
-    local r = registration_of("affine", "cpu")
-    assert.is_false(pcall(r.save, r, folder))
-    assert.equal("affine.mat field.nii.gz inverse_field.nii.gz report.json ", (listing(folder)))
-  end)
-
   it("is refused when unfinished or of a newer version", function()
     assert.raises("holds no finished registration", mw.read_registration, folder)
     registration_of("affine", "cpu"):save(folder)
@@ -196,18 +182,11 @@ describe("a registration's folder", function()
     os.remove(path)
     r:save(folder)
     shell.write(path, shell.read(path):sub(1, 20))
-    r:save(folder)
-    assert.equal("affine", mw.read_registration(folder).report.transform)
+    assert.raises("report.json, which is not ours, or is damaged", r.save, r, folder)
   end)
 
   it("cannot have an empty name", function()
-    assert.raises(
-      "the name of the folder for the results is empty",
-      require("moonwarp.io.folder").check_files,
-      "",
-      {},
-      {}
-    )
+    assert.raises("the name of the folder for the results is empty", require("moonwarp.io.folder.lock").check_name, "")
     assert.raises("holds no finished registration", mw.read_registration, "")
   end)
 

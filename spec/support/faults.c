@@ -4,13 +4,16 @@
  *   FAULT       full: that write and all later ones find the disk full
  *               crash, kill: the process ends by SIGSEGV or SIGKILL
  *               kill-all, interrupt: the process FAULT_MAIN gets SIGKILL or SIGINT first
+ *               no-links, no-locks: the file system lacks those, from the start; with no-links FAULT_AT kills
  *   FAULT_UNTIL a file that every rename waits for
  *   FAULT_LOG   a file to list the calls of fsync and rename in
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +40,7 @@ static bool step(void) {
     if (main_process > 0 && (fault_is("kill-all") || fault_is("interrupt")))
       kill(main_process, fault_is("interrupt") ? SIGINT : SIGKILL);
     if (fault_is("interrupt"))
-      sleep(5); /* until the main process passes the signal on */
+      sleep(main_process == getpid() ? 0 : 5); /* until the main process passes the signal on */
     else if (!fault_is("full"))
       raise(fault_is("crash") ? SIGSEGV : SIGKILL);
   }
@@ -63,9 +66,9 @@ ssize_t write(int descriptor, const void *bytes, size_t count) {
 }
 
 int fsync(int descriptor) {
-  char link[64], path[PATH_MAX] = "";
-  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-  if (readlink(link, path, sizeof path - 1) > 0)
+  char entry[64], path[PATH_MAX] = "";
+  snprintf(entry, sizeof entry, "/proc/self/fd/%d", descriptor);
+  if (readlink(entry, path, sizeof path - 1) > 0)
     record("fsync", path);
   if (step()) { /* network file systems tell this late */
     errno = ENOSPC;
@@ -81,5 +84,29 @@ int rename(const char *from, const char *to) {
   record("rename", to);
   step();
   return ORIGINAL(rename)(from, to);
+}
+
+int remove(const char *path) {
+  step();
+  return ORIGINAL(remove)(path);
+}
+
+int link(const char *path, const char *name) {
+  errno = EPERM;
+  return fault_is("no-links") ? -1 : ORIGINAL(link)(path, name);
+}
+
+int symlink(const char *text, const char *name) {
+  errno = EPERM;
+  return fault_is("no-links") ? -1 : ORIGINAL(symlink)(text, name);
+}
+
+int fcntl(int descriptor, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void *argument = va_arg(rest, void *);
+  va_end(rest);
+  errno = ENOSYS;
+  return command == F_SETLK && fault_is("no-locks") ? -1 : ORIGINAL(fcntl)(descriptor, command, argument);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -39,7 +39,10 @@ function mishaps.finish(study, whole, finished)
   assert.equal(0, done.status, done.err)
   mishaps.check(study, whole, finished)
   assert.same(whole, study:contents("out"))
-  assert.equal("", study:shell("find out -name .unfinished -o -name '*.part' -o -path '*/errors/*'").out)
+  assert.equal(
+    "",
+    study:shell("find out -name .unfinished -o -name '*-lock' -o -name '*.part' -o -path '*/errors/*'").out
+  )
 end
 
 return mishaps

@@ -4,6 +4,7 @@ local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folders = require("moonwarp.io.folder")
 local request = require("moonwarp.request")
+local strays = require("moonwarp.batch.strays")
 local system = require("moonwarp.io.system")
 local table_rows = require("moonwarp.io.table.rows")
 local tables = require("moonwarp.tables")
@@ -13,10 +14,13 @@ local jobs = {}
 ---@class mw.BatchRow
 ---@field line integer in the table's file
 ---@field name string
+---@field has_good_name? boolean
 ---@field cells table<string, string> what the table says, by column; empty cells are left out
 ---@field extras string[] the cells of the user's own columns
 ---@field problems string[]
 ---@field is_checked? boolean
+---@field inputs? string[] the paths that it names, once it is checked
+---@field folder? string its own, once it is checked, unless its name is bad
 ---@field flags? table for `request.run`, once the row is checked and found sound
 
 ---@class mw.BatchTable
@@ -32,6 +36,12 @@ jobs.SUMMARY, jobs.PAGE = "summary.csv", "index.html"
 ---@return string
 function jobs.page_name(number)
   return number == 1 and jobs.PAGE or ("index-%d.html"):format(number)
+end
+
+---@param name string
+---@return boolean
+function jobs.is_page_name(name)
+  return name:find("^index%-?%d*%.html$") ~= nil
 end
 
 local MOST_NAME_BYTES = 200
@@ -63,16 +73,14 @@ local function column_of(heading)
   return (trimmed(heading):lower():gsub("^%-+", ""):gsub("[%s%-.]+", "_"))
 end
 
----A column that is ignored for a slip of the finger would give thousands of results with the wrong options.
 ---@param path string
----@param heading string
-local function refuse_misspelling(path, heading)
-  local word = column_of(heading)
-  for column in each(COLUMNS) do
-    if math.abs(#word - #column) < 4 and errors.edit_distance(word, column) <= #column / 4 then
-      local problem = '%s: the column %s is unknown; call it "%s", or something less like that'
-      errors.raise(problem, errors.printable(path), errors.describe(heading), column)
-    end
+---@param heading string of a column that is no option
+---@param cells string[] its cells that are filled
+local function refuse_stray(path, heading, cells)
+  local problem = strays.problem(column_of(heading), cells, COLUMNS)
+  if problem then
+    local remedy = 'or begin its heading with "note" to have it only copied into the summary'
+    errors.raise("%s: the column %s %s, %s", errors.printable(path), errors.describe(heading), problem, remedy)
   end
 end
 
@@ -89,7 +97,6 @@ local function read_header(path, header, defaults)
     elseif COLUMNS[column] then
       places[column] = place
     elseif column ~= "" then
-      refuse_misspelling(path, heading)
       extra_places[#extra_places + 1] = place
     end
   end
@@ -116,7 +123,7 @@ local function name_problem(name)
     return "a name cannot begin with a dot"
   elseif #name > MOST_NAME_BYTES then
     return ("a name cannot be longer than %d bytes"):format(MOST_NAME_BYTES)
-  elseif name:lower() == jobs.SUMMARY or name:lower():find("^index%-?%d*%.html$") then
+  elseif name:lower() == jobs.SUMMARY or jobs.is_page_name(name:lower()) then
     return "the batch needs this name for its summary"
   end
 end
@@ -138,7 +145,7 @@ local function name_rows(rows, is_named)
     if not problem and first_lines[folded] then
       problem = ("line %d has this name too"):format(first_lines[folded])
     end
-    first_lines[folded] = first_lines[folded] or row.line
+    first_lines[folded], row.has_good_name = first_lines[folded] or row.line, not problem
     row.problems[#row.problems + 1] = problem and problem .. (is_named and "" or '; add a column "name"')
   end
 end
@@ -172,11 +179,13 @@ function jobs.read(path, defaults)
   local texts = table_rows.read_texts(path, { "name", "fixed", "moving" })
   local header = table.remove(texts, 1)
   local places, extra_places = read_header(path, header, defaults)
-  local rows, extras, left_out = {}, {}, {}
+  local rows, extras = {}, {}
   for _, text in ipairs(texts) do
     if text.is_comment then
-      -- It may be a row that was switched off, or a name such as "#12".
-      left_out[#left_out + 1] = text[places.moving] and not text[1]:find("^#%s") and text.line or nil
+      if text[places.moving] and text[1]:find("^#[^%s#]") then
+        local problem = "%s, line %d: %s may be a row or a comment; put it in quotes to run it, or a space after the #"
+        errors.raise(problem, errors.printable(path), text.line, errors.describe(text[1]))
+      end
     elseif text[places.moving] ~= header[places.moving] then -- tables that were joined repeat their header
       rows[#rows + 1] = read_row(text, #header, places, extra_places)
     end
@@ -188,14 +197,17 @@ function jobs.read(path, defaults)
 
   local remarks = {}
   for i, place in ipairs(extra_places) do
+    local cells = {}
+    for _, row in ipairs(rows) do
+      local cell = trimmed(row.extras[i])
+      cells[#cells + 1] = cell ~= "" and not MISSING[cell:lower()] and cell or nil
+    end
+    refuse_stray(path, header[place], cells)
     extras[i] = header[place]
   end
   if #extras > 0 then
     remarks[1] = "these columns are not options, and only go into the summary: "
       .. errors.printable(table.concat(extras, ", "))
-  end
-  if #left_out > 0 then
-    remarks[#remarks + 1] = "left out the lines that begin with #: " .. table.concat(left_out, ", ")
   end
   return { path = path, rows = rows, extras = extras, defaults = defaults }, remarks
 end
@@ -291,8 +303,10 @@ function jobs.check(batch, row)
   if row.is_checked then
     return
   end
-  local has_good_name, flags = #problems == 0, read_flags(batch, row)
+  local flags = read_flags(batch, row)
+  row.inputs = {}
   for _, name in ipairs(request.INPUTS) do
+    row.inputs[#row.inputs + 1] = flags[name]
     problems[#problems + 1] = flags[name] and file_problem(name, flags[name])
   end
   if flags.fixed and flags.moving and (#problems == 0 or files.exists(flags.fixed) and files.exists(flags.moving)) then
@@ -300,7 +314,8 @@ function jobs.check(batch, row)
       problems[#problems + 1] = problem
     end
   end
-  problems[#problems + 1] = has_good_name and folders.own_folder_problem(flags.output) or nil
+  local folder_problem = row.has_good_name and folders.own_folder_problem(flags.output) or nil
+  problems[#problems + 1], row.folder = folder_problem, row.has_good_name and not folder_problem and flags.output or nil
   row.is_checked, row.flags = true, #problems == 0 and flags or nil
 end
 

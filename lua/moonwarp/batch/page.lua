@@ -12,6 +12,7 @@ local PAGE_ROOM, PICTURE_ROOM = 4800, 20
 local SECTIONS = {
   { status = "doubtful", title = "Doubtful", advice = "Look at each before you use it." },
   { status = "failed", title = "Failed", advice = "Rows without a picture are tried again by the next run." },
+  { status = "unusual", title = "Unusual", advice = "These are ok by themselves, but unlike the other rows." },
   { status = "ok", title = "OK", advice = "The weakest matches come first." },
   { status = "pending", title = "Pending", advice = "Not done when this page was written." },
 }
@@ -25,10 +26,11 @@ local HEAD = [[
   content="default-src 'none'; img-src 'self' file:; style-src 'unsafe-inline'">
 <style>
 :root { color-scheme: light dark; --page: #f4f5f7; --card: #fff; --text: #1c2128; --faint: #59636e; --line: #d8dce1; }
-.doubtful { --mark: #9a6700; } .failed { --mark: #cf222e; } .ok { --mark: #1a7f37; } .pending { --mark: var(--faint); }
+.doubtful, .unusual { --mark: #9a6700; } .failed { --mark: #cf222e; } .ok { --mark: #1a7f37; }
+.pending { --mark: var(--faint); }
 @media (prefers-color-scheme: dark) {
   :root { --page: #14171b; --card: #1f242b; --text: #e6e9ed; --faint: #9da7b3; --line: #363d46; }
-  .doubtful { --mark: #e3b341; } .failed { --mark: #ff7b72; } .ok { --mark: #56d364; }
+  .doubtful, .unusual { --mark: #e3b341; } .failed { --mark: #ff7b72; } .ok { --mark: #56d364; }
 }
 html { scroll-padding-top: 4rem; }
 body { margin: 0; background: var(--page); color: var(--text); font: 15px/1.45 system-ui, sans-serif; }
@@ -62,6 +64,8 @@ img[src$=".svg"] { aspect-ratio: auto 2; background: #fff; }
 </style>
 ]]
 
+local TITLE_END = ": moonwarp batch</title>"
+
 local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;", ["'"] = "&#39;" }
 
 ---@param text string
@@ -88,6 +92,11 @@ local function facts(result)
     parts[#parts + 1] = ("similarity %.2f → %.2f"):format(figures.similarity_before, figures.similarity_after)
   end
   parts[#parts + 1] = figures.overlap and ("overlap %.0f%%"):format(100 * figures.overlap)
+  parts[#parts + 1] = figures.rotation and ("rotation %.1f°"):format(figures.rotation)
+  parts[#parts + 1] = figures.scale and ("scale %.2f"):format(figures.scale)
+  if figures.jacobian_least and figures.jacobian_greatest and figures.jacobian_least < figures.jacobian_greatest then
+    parts[#parts + 1] = ("Jacobian %.2f to %.2f"):format(figures.jacobian_least, figures.jacobian_greatest)
+  end
   parts[#parts + 1] = (figures.folding or 0) > 0 and ("folding %.2g%%"):format(100 * figures.folding) or nil
   parts[#parts + 1] = figures.inlier_share and ("%.0f%% matched"):format(100 * figures.inlier_share)
   parts[#parts + 1] = figures.residual and ("residual %.3g"):format(figures.residual)
@@ -122,7 +131,7 @@ local function article(row, outcome)
 end
 
 ---@param outcomes mw.BatchOutcome[]
----@param status mw.BatchStatus
+---@param status string
 ---@return integer[] with_pictures the weakest first
 ---@return integer[] without
 local function rows_of(outcomes, status)
@@ -190,12 +199,29 @@ local function navigation(current, count)
   return count > 1 and ("<nav>Page %s</nav>\n"):format(table.concat(links)) or ""
 end
 
+---@param opening string of a file
+---@return boolean
+function page.is_ours(opening)
+  return opening:find("^<!DOCTYPE html>\n") ~= nil and opening:find(TITLE_END, 1, true) ~= nil
+end
+
 ---@param batch mw.BatchTable
 ---@param outcomes mw.BatchOutcome[]
+---@param findings? table<integer, string> what is unusual in a row
 ---@return table<string, string> # each page's HTML by its file's name
-function page.html(batch, outcomes)
-  local title, bodies, links = escaped(batch.path:match("[^/]*$")), lay_out(batch, outcomes)
-  local header = '<title>%s: moonwarp batch</title>\n<header><h1>%s</h1>%s<a href="%s">%s</a></header>\n'
+function page.html(batch, outcomes, findings)
+  local shown = {}
+  for index, outcome in ipairs(outcomes) do
+    local finding = findings and findings[index]
+    shown[index] = not finding and outcome
+      or {
+        status = outcome.status == "ok" and "unusual" or outcome.status,
+        notes = { "Unlike the rest: " .. finding, unpack(outcome.notes) },
+        result = outcome.result,
+      }
+  end
+  local title, bodies, links = escaped(batch.path:match("[^/]*$")), lay_out(batch, shown)
+  local header = "<title>%s" .. TITLE_END .. '\n<header><h1>%s</h1>%s<a href="%s">%s</a></header>\n'
   local top, pages = HEAD .. header:format(title, title, links, jobs.SUMMARY, jobs.SUMMARY), {}
   for number, body in ipairs(bodies) do
     local others = navigation(number, #bodies)

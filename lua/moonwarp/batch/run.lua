@@ -4,12 +4,17 @@ local cluster = require("moonwarp.cluster")
 local convert = require("moonwarp.convert")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
 local folder = require("moonwarp.io.folder")
 local jobs = require("moonwarp.batch.jobs")
+local listing = require("moonwarp.io.folder.listing")
+local lock = require("moonwarp.io.folder.lock")
 local ops = require("moonwarp.ops")
-local page = require("moonwarp.batch.page")
+local overview = require("moonwarp.batch.overview")
 local progress = require("moonwarp.progress")
-local summary = require("moonwarp.batch.summary")
+local sources = require("moonwarp.io.sources")
+local stores = require("moonwarp.batch.store")
+local system = require("moonwarp.io.system")
 local values = require("moonwarp.cluster.values")
 local worker = require("moonwarp.batch.worker")
 
@@ -42,6 +47,7 @@ local PENDING = { status = "pending", notes = {} }
 ---@field locks_are_shared boolean all ranks see each other's locks
 ---@field keeps_summary boolean it writes the summary during the run too
 ---@field summary_due number
+---@field inputs? mw.Sources
 local Run = {}
 
 ---@param batch mw.BatchTable
@@ -81,6 +87,35 @@ local function failure(...)
   return { status = "failed", notes = { ... } }
 end
 
+---The files of an earlier result in `path` that are inputs of the table, among others. Most runs never ask.
+---@param path string a row's folder
+---@return mw.Sources
+function Run:inputs_at_risk(path)
+  if not self.inputs and listing.read(path) then
+    local root, within = files.real_path(self.store.path) .. "/", {}
+    for _, row in ipairs(self.batch.rows) do
+      jobs.check(self.batch, row)
+      for _, input in ipairs(row.inputs) do
+        within[#within + 1] = (files.real_path(input) or ""):sub(1, #root) == root and input or nil
+      end
+    end
+    self.inputs = sources.of(within)
+  end
+  return self.inputs or {}
+end
+
+---The outcome of a row that has failed now. What its folder holds from before is withdrawn.
+---@param row mw.BatchRow
+---@param ... string
+---@return mw.BatchOutcome
+function Run:fail(row, ...)
+  local outcome = failure(...)
+  if row.folder then
+    outcome.notes[#outcome.notes + 1] = stores.withdraw(row.folder, self:inputs_at_risk(row.folder))
+  end
+  return outcome
+end
+
 ---What is known of a row without running it.
 ---@param row mw.BatchRow
 ---@param is_fresh_start? boolean forget the error of an earlier run
@@ -88,10 +123,12 @@ end
 function Run:look_up(row, is_fresh_start)
   jobs.check(self.batch, row)
   if not row.flags then
-    return failure(unpack(row.problems))
+    return is_fresh_start and self:fail(row, unpack(row.problems)) or failure(unpack(row.problems))
   end
   local outcome, problem = errors.try(self.store.finished, self.store, row)
-  if not outcome and not problem and is_fresh_start then
+  if problem and is_fresh_start then
+    return self:fail(row, problem)
+  elseif not outcome and is_fresh_start then
     self.store:set_error(row, nil)
   elseif not outcome then
     problem = problem or self.store:error(row)
@@ -122,7 +159,7 @@ function Run:survey()
     progress.update("checking", place / #self.share)
     found[index] = self:look_up(row, true)
     if found[index] and found[index].result then
-      self.store:tidy(row)
+      lock.tidy(row.folder)
     end
   end
   self.summary_due = next_summary(cluster.size * (ops.clock() - start))
@@ -153,10 +190,15 @@ function Run:register(row, meanwhile)
   local flags = row.flags --[[@as table]]
   flags.device = numbered_device(flags.device or self.batch.defaults.device)
   flags.threads = flags.threads or ops.threads()
-  local problem = self.worker:run(flags, self.store:job(flags), meanwhile)
+  lock.tidy(flags.output)
+  local problem
+  if not self.store:reinstate(row) then
+    folder.check_files(flags.output, {}, listing.files(flags.output), self:inputs_at_risk(flags.output))
+    problem = self.worker:run(flags, self.store:job(flags), meanwhile)
+  end
   if problem then
-    folder.remove_leftovers(flags.output)
-    os.remove(flags.output) -- if it is empty
+    lock.tidy(flags.output)
+    system.remove_if_empty(flags.output)
   end
   return self.store:finished(row) or error(problem or "an input changed while it was being registered", 0)
 end
@@ -172,7 +214,7 @@ function Run:run_row(row, place, meanwhile)
   local is_full = problem and (problem:find("No space left on device") or problem:find("quota exceeded"))
   self.ran, self.full_disks = self.ran + 1, is_full and self.full_disks + 1 or 0
   local seconds = ops.clock() - start
-  outcome, self.seconds = outcome or failure(problem), self.seconds + seconds
+  outcome, self.seconds = outcome or self:fail(row, problem), self.seconds + seconds
   self.on_row(row, outcome, place, seconds)
   return outcome
 end
@@ -256,6 +298,7 @@ end
 
 ---Writes the summary and the page of the whole table, with the rows of other tasks as they stand on the disk. One process
 ---writes at a time, and one waits; any further one leaves it to that, which will see its results too.
+---@return integer? # how many rows are unlike the rest
 function Run:write_summary()
   local store, outcomes = self.store, {}
   if not store:lock(NEXT_WRITER) then
@@ -265,21 +308,17 @@ function Run:write_summary()
     worker.sleep(RETRY_SECONDS)
   end
   store:unlock(NEXT_WRITER)
-  local _, problem = errors.try(function()
+  local unusual, problem = errors.try(function()
     for index, row in ipairs(self.batch.rows) do
       outcomes[index] = self.outcomes[index] or self:look_up(row) or PENDING
     end
-    local contents, stale = page.html(self.batch, outcomes), 2
-    contents[jobs.SUMMARY] = summary.csv(self.batch, outcomes)
-    store:publish(contents)
-    while contents[jobs.page_name(stale)] or os.remove(store.path .. "/" .. jobs.page_name(stale)) do
-      stale = stale + 1
-    end
+    return overview.write(store.path, self.batch, outcomes)
   end)
   store:unlock(WRITER)
   if problem then
     errors.raise("the summary could not be written: %s", problem)
   end
+  return unusual
 end
 
 return run

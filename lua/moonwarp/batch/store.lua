@@ -7,7 +7,8 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.io.folder")
-local json = require("moonwarp.io.json")
+local listing = require("moonwarp.io.folder.listing")
+local lock = require("moonwarp.io.folder.lock")
 local registration_folder = require("moonwarp.register.folder")
 local reports = require("moonwarp.register.report")
 local request = require("moonwarp.request")
@@ -36,7 +37,7 @@ local Store = {}
 ---@param path string
 ---@return mw.BatchStore
 function store.open(path)
-  folder.check_files(path, {}, {})
+  lock.check_name(path)
   local private_path = path .. "/.batch"
   files.make_folder(private_path .. "/errors")
   return setmetatable({
@@ -120,12 +121,17 @@ local function outcome_of(report)
   for _, warning in ipairs(report.job.warnings or {}) do
     notes[#notes + 1] = warning
   end
+  local jacobian = report.jacobian or {}
   local figures = similarity
       and {
         similarity_before = similarity.before.information,
         similarity_after = similarity.after.information,
         overlap = similarity.after.overlap,
         folding = report.folding,
+        rotation = tonumber(report.rotation),
+        scale = tonumber(report.scale),
+        jacobian_least = tonumber(jacobian.least),
+        jacobian_greatest = tonumber(jacobian.greatest),
       }
     or { folding = report.folding, inlier_share = report.inlier_share, residual = report.residual }
   local result = { transform = report.transform, picture = request.PICTURES[report.of], figures = figures }
@@ -134,14 +140,15 @@ end
 
 ---The row's result, if it is whole and was made from the same inputs and options.
 ---@param row mw.BatchRow
+---@param report_name? string under which its report must stand; that of a result in force by default
 ---@return mw.BatchOutcome?
-function Store:finished(row)
+function Store:finished(row, report_name)
   local path = row.flags.output
-  local report = system.stat(path .. "/" .. folder.REPORT) and errors.try(json.read, path .. "/" .. folder.REPORT)
-  local format = report and versioned.parse(report.moonwarp)
-  if format then
-    versioned.check(path, format, registration_folder.FORMAT)
+  local found = listing.read(path)
+  if found then
+    versioned.check(path, found.format, registration_folder.FORMAT)
   end
+  local report = found and found.name == (report_name or listing.REPORT) and found.report
   local recorded = report and reports.SEVERITIES[report.status] and report.job
   if type(recorded) ~= "table" or type(recorded.version) ~= "number" then
     return nil
@@ -152,13 +159,29 @@ function Store:finished(row)
   return is_same and is_whole(path, recorded.sizes) and errors.try(outcome_of, report) or nil
 end
 
----Removes what a killed run has left in a row's folder, unless another run is at work there.
----@param row mw.BatchRow
-function Store:tidy(row)
-  if system.stat(row.flags.output .. "/" .. folder.STAGING, true) and self:lock(row.name) then
-    folder.remove_leftovers(row.flags.output)
-    self:unlock(row.name)
+---A row that has no result for its present inputs must not show one for its earlier ones. The files are kept, as the cause
+---may be a slip in the table or a disk that is not mounted.
+---@param path string the row's folder
+---@param inputs mw.Sources
+---@return string? problem
+function store.withdraw(path, inputs)
+  local found = listing.read(path)
+  local job = found and found.name == listing.REPORT and found.report.job
+  if type(job) == "table" and job.version == JOB.version then
+    local _, problem = errors.try(folder.set_withdrawn, path, registration_folder.FORMAT, true, inputs)
+    return problem and "its earlier result stays: " .. problem
   end
+end
+
+---Puts a result that was withdrawn in force again, if the row is as it was then.
+---@param row mw.BatchRow
+---@return boolean
+function Store:reinstate(row)
+  local is_same = self:finished(row, listing.WITHDRAWN) ~= nil
+  if is_same then
+    folder.set_withdrawn(row.flags.output, registration_folder.FORMAT, false, {})
+  end
+  return is_same
 end
 
 ---Tells other processes why a row has no result. On a full disk they will think it pending.
@@ -182,21 +205,6 @@ function Store:error(row)
   local text = file:read("*a") or ""
   file:close()
   return text:match("^(.*)\n$")
-end
-
----Replaces files of DIR, each in one step. The caller sees to it that no other process does so meanwhile.
----@param contents table<string, string>
-function Store:publish(contents)
-  local staging = self.private_path .. "/" .. folder.STAGING
-  system.remove_flat(staging)
-  files.make_folder(staging)
-  for name, bytes in each(contents) do
-    files.write(staging .. "/" .. name, bytes)
-  end
-  for name in each(contents) do
-    files.move(staging .. "/" .. name, self.path .. "/" .. name)
-  end
-  os.remove(staging)
 end
 
 return store

@@ -2,11 +2,12 @@
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
-local folder = require("moonwarp.register.folder")
 local images = require("moonwarp.io.images")
+local listing = require("moonwarp.io.folder.listing")
 local mw = require("moonwarp")
 local reports = require("moonwarp.register.report")
 local result = require("moonwarp.register.result")
+local sources = require("moonwarp.io.sources")
 local things = require("moonwarp.request.things")
 
 ---@param parser any
@@ -75,15 +76,12 @@ local WHOLE_FORMATS, GREATEST = { PNG = true, JPEG = true }, { uint8 = 255, uint
 
 ---@param flags table
 local function run(flags)
-  local inputs = { flags.input, flags.registration, flags.grid or flags.input, unpack(flags["then"]) }
-  for _, name in ipairs(folder.OWN_FILES) do
-    inputs[#inputs + 1] = flags.registration .. "/" .. name
+  local inputs = { flags.input, flags.grid or flags.input, unpack(flags["then"]) }
+  local from = flags.registration
+  for _, path in ipairs(files.is_folder(from) and listing.files(from, from .. "/") or { from }) do
+    inputs[#inputs + 1] = path
   end
-  for _, input in ipairs(inputs) do
-    if files.are_same(input, flags.output) then
-      errors.raise("the result would replace the input %s; choose another name", errors.printable(input))
-    end
-  end
+  sources.spare(sources.of(inputs), flags.output, "name")
   local grid = flags.grid and mw.image.read(flags.grid)
   if things.kind(flags.input) ~= "image" then
     if flags.labels or flags.interpolation then

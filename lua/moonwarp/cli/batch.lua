@@ -4,6 +4,7 @@ local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local jobs = require("moonwarp.batch.jobs")
+local overview = require("moonwarp.batch.overview")
 local progress = require("moonwarp.progress")
 local request = require("moonwarp.request")
 local runs = require("moonwarp.batch.run")
@@ -71,17 +72,15 @@ end
 ---@return mw.BatchTable, { index: integer, count: integer }
 local function prepare(flags)
   convert.device("batch", flags.device)
-  for _, name in ipairs({ jobs.SUMMARY, jobs.PAGE }) do
-    if files.are_same(flags.jobs, flags.output .. "/" .. name) then
-      errors.raise("the summary would replace the table %s; choose another folder", errors.printable(flags.jobs))
-    end
-  end
   for _, name in ipairs(request.INPUTS) do
     if flags[name] and not files.exists(flags[name]) then
       errors.raise("--%s: there is no file %s", name:gsub("_", "-"), errors.printable(flags[name]))
     end
   end
   local batch, remarks = jobs.read(flags.jobs, flags)
+  if cluster.rank == 0 then
+    overview.check(flags.output, flags.jobs)
+  end
   local index, count, remark = slurm.task()
   remarks[#remarks + 1] = remark
   for _, text in ipairs(cluster.rank == 0 and remarks or {}) do
@@ -119,7 +118,10 @@ local function run_batch(flags)
 
   local text, is_success = tally(run, task)
   print(text)
-  run:write_summary()
+  local unusual = run:write_summary() or 0
+  if unusual > 0 then
+    print(("%s %s unlike the rest."):format(rows(unusual), unusual == 1 and "is" or "are"))
+  end
   print(
     ("The overviews are in %s, and the figures in %s."):format(
       errors.printable(flags.output .. "/" .. jobs.PAGE),

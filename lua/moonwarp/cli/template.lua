@@ -4,7 +4,7 @@ local errors = require("moonwarp.errors")
 local figure = require("moonwarp.draw.figure")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
-local folders = require("moonwarp.io.folder")
+local lock = require("moonwarp.io.folder.lock")
 local mw = require("moonwarp")
 local numbers = require("moonwarp.cli.numbers")
 local pictures = require("moonwarp.draw.images")
@@ -12,12 +12,9 @@ local progress = require("moonwarp.progress")
 local register_options = require("moonwarp.register.options")
 local request = require("moonwarp.request")
 local slices = require("moonwarp.draw.slices")
-local system = require("moonwarp.io.system")
+local sources = require("moonwarp.io.sources")
 local template_folder = require("moonwarp.template.folder")
 local values = require("moonwarp.cluster.values")
-
--- All results wait in this folder of DIR until the last is written. The template's has a name that no subject's can have.
-local WAITING, WAITING_TEMPLATE = ".unfinished-template", ".template"
 
 ---@param parser any
 local function declare(parser)
@@ -70,92 +67,40 @@ local function subject_names(paths)
 end
 
 ---@param flags table
----@param name string
----@return string
-local function subject_folder(flags, name)
-  return ("%s/subjects/%s"):format(flags.output, name)
-end
-
----@param flags table
----@param name string
----@return string
-local function waiting_folder(flags, name)
-  return ("%s/%s/%s"):format(flags.output, WAITING, name)
-end
-
----Removes the folder where results wait, with all that a stopped run has left in it.
----@param flags table
-local function remove_waiting(flags)
-  local path = flags.output .. "/" .. WAITING
-  local facts = system.stat(path, true)
-  for _, name in ipairs(facts and facts.kind == "folder" and system.list(path) or {}) do
-    folders.remove_leftovers(path .. "/" .. name)
-    system.remove_flat(path .. "/" .. name)
+---@param names string[]
+---@return string[] # the subjects' folders that change
+local function check_output(flags, names)
+  local subject_files = { unpack(folder.FILES.images) }
+  for _, name in ipairs(request.IMAGE_FILES) do
+    subject_files[#subject_files + 1] = name
   end
-  os.remove(path)
+  return template_folder.check(flags.output, names, subject_files, sources.of(flags.images))
 end
 
----Refuses, before the long work, a folder that cannot be written or in which an input would be replaced.
+---Rank 0 holds the folder for all. What is wrong with it shows before the long work.
 ---@param flags table
 ---@param names string[]
 local function prepare_output(flags, names)
-  template_folder.check_output(flags.output, flags.images)
-  local among_results = {}
-  for _, path in ipairs(flags.images) do
-    among_results[#among_results + 1] = files.are_same(path:gsub("[^/]*$", "..", 1), flags.output .. "/subjects")
-        and path
-      or nil
-  end
-  for _, name in ipairs(names) do
-    local path = subject_folder(flags, name)
-    local problem = folders.own_folder_problem(flags.output .. "/subjects") or folders.own_folder_problem(path)
-    if problem then
-      errors.raise("%s", problem)
-    end
-    folder.check_output(path, request.IMAGE_FILES, among_results)
-  end
-  remove_waiting(flags)
-  for _, name in ipairs(names) do
-    files.make_folder(waiting_folder(flags, name))
-  end
+  lock.take(flags.output)
+  check_output(flags, names)
+  files.make_folder(template_folder.staged_subject(flags.output, ""))
 end
 
 ---@param flags table
+---@param names string[]
 ---@param built mw.Template
-local function write(flags, built)
-  template_folder.write(built, waiting_folder(flags, WAITING_TEMPLATE), function(path)
+local function write(flags, names, built)
+  template_folder.write(built, flags.output, function(path)
     local pair = { slices.prepared(built.linear_average), slices.prepared(built.image) }
     local drawing = pictures.gallery(pair, { "Linear average", "Template" }, { bodies = {} })
     drawing.title = ("Template of %d images: %s"):format(#flags.images, built.report.status)
     files.write(path, figure.render(drawing, canvas.new({})))
-  end)
-end
-
----An earlier template goes first and the new one comes last, so that none ever lies beside another's subjects.
----@param flags table
----@param names string[]
-local function publish(flags, names)
-  local is_new, others = {}, {}
-  folders.remove(flags.output)
-  for _, name in ipairs(names) do
-    folders.move(waiting_folder(flags, name), subject_folder(flags, name))
-    is_new[name] = true
-  end
-  folders.move(waiting_folder(flags, WAITING_TEMPLATE), flags.output)
-  remove_waiting(flags)
-
-  for _, name in ipairs(system.list(flags.output .. "/subjects")) do
-    local is_other = not is_new[name] and files.exists(subject_folder(flags, name) .. "/" .. folders.REPORT)
-    others[#others + 1] = is_other and errors.printable(name) or nil
-  end
-  if #others > 0 then
-    errors.warn("these results in subjects/ do not go with the new template: %s", table.concat(others, ", "))
-  end
+  end, check_output(flags, names))
 end
 
 ---@param flags table
 ---@return integer
-local function run(flags)
+local function build(flags)
   local start, names = mw.clock(), subject_names(flags.images)
   values.ask(0, "the output folder", prepare_output, flags, names)
   local built = mw.template(flags.images, {
@@ -165,7 +110,8 @@ local function run(flags)
     spacing = flags.spacing,
     device = flags.device,
     on_subject = function(index, registration, scan)
-      folder.write(registration, waiting_folder(flags, names[index]), false, request.image_writers(registration, scan))
+      local path = template_folder.staged_subject(flags.output, names[index])
+      folder.write(registration, path, false, request.image_writers(registration, scan))
     end,
   })
   progress.stop()
@@ -175,8 +121,7 @@ local function run(flags)
     for index, subject in ipairs(report.subjects) do
       subject.name, subject.path = names[index], flags.images[index]
     end
-    write(flags, built)
-    publish(flags, names)
+    write(flags, names, built)
     for _, note in ipairs(report.notes) do
       errors.warn("%s", note)
     end
@@ -193,5 +138,7 @@ return {
   is_job = true,
   is_collective = true,
   declare = declare,
-  run = run,
+  run = function(flags)
+    return lock.after(flags.output, build, flags)
+  end,
 }

@@ -6,6 +6,7 @@ local mw = require("moonwarp")
 local numbers = require("moonwarp.cli.numbers")
 local sharded_match = require("moonwarp.tps.sharded_match")
 
+local FORMAT = { kind = "transfer", version = 1 }
 local ALL, BEST, PICTURE = "trajectories.npz", "best.npz", "match.svg"
 
 ---@param parser any
@@ -35,7 +36,9 @@ end
 
 ---@param options table
 local function transfer(options)
-  folder.check_files(options.output, { ALL, BEST, PICTURE }, { options.library, options.scene })
+  if mw.cluster.rank == 0 then
+    folder.check_output(options.output, FORMAT, { ALL, BEST, PICTURE }, { options.library, options.scene })
+  end
   local scene = mw.points.read(options.scene)
   if options.downsample then
     scene = mw.points.downsample(scene, options.downsample)
@@ -64,7 +67,7 @@ local function transfer(options)
       all[entry] = trajectory
     end
   end
-  folder.write_files(options.output, {
+  folder.write(options.output, FORMAT, {
     [ALL] = function(path)
       mw.save(path, all)
     end,
@@ -74,7 +77,7 @@ local function transfer(options)
     [PICTURE] = function(path)
       mw.show(best, { file = path, view = scene:size(1) == 3 and { "xy", "3d" } or "xy" })
     end,
-  })
+  }, { ranking = match.ranking })
 
   print_ranking(library, match)
   if not options.quiet then

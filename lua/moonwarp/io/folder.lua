@@ -1,215 +1,183 @@
--- A result as a folder of files that appear together. Its report.json gives the format's version and lists them.
+-- The one owner of results' folders. A result is some files that appear together, and a report.json that gives the format's
+-- version and lists them. Nothing else in a folder is ever replaced or removed.
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local json = require("moonwarp.io.json")
+local listing = require("moonwarp.io.folder.listing")
+local lock = require("moonwarp.io.folder.lock")
 local ops = require("moonwarp.ops")
+local sources = require("moonwarp.io.sources")
+local switch = require("moonwarp.io.folder.switch")
 local system = require("moonwarp.io.system")
+local tables = require("moonwarp.tables")
 local versioned = require("moonwarp.io.versioned")
 
 local folder = {}
 
--- The report is moved into place last, so it marks a folder as whole.
-local REPORT = "report.json"
+local REPORT, WITHDRAWN = listing.REPORT, listing.WITHDRAWN
 
--- Where the files wait until all are written.
-local STAGING = ".unfinished"
-
-folder.REPORT, folder.STAGING = REPORT, STAGING
+folder.REPORT = REPORT
 
 ---Each writes one file, whose path it is given.
 ---@alias mw.Writers table<string, fun(path: string)>
 
----The files of the result that a folder holds. A new result must not be mixed with them; all else there is the user's.
+---Refuses to put the files `new` in place of the files `old`, if anything else would be lost, or is read-only.
 ---@param path string
----@return string[]
-local function earlier_files(path)
-  local report, names = errors.try(json.read, path .. "/" .. REPORT), {}
-  for _, name in ipairs(report and report.moonwarp and type(report.files) == "table" and report.files or {}) do
-    names[#names + 1] = type(name) == "string" and name:match("^%w[%w_.]*$") or nil
+---@param new string[]
+---@param old string[]
+---@param inputs mw.Sources
+function folder.check_files(path, new, old, inputs)
+  local is_ours, all = {}, { unpack(new) }
+  for _, name in ipairs(old) do
+    is_ours[name], all[#all + 1] = true, name
   end
-  return names
-end
-
----Refuses a path that cannot be a folder with these files, or in which one would replace an input.
----@param path string
----@param names string[]
----@param inputs string[] paths
-function folder.check_files(path, names, inputs)
-  if path == "" then
-    errors.raise("the name of the folder for the results is empty")
-  elseif files.exists(path) and not files.is_folder(path) then
-    errors.raise("%s is a file, but the results need a folder", errors.printable(path))
+  for _, name in ipairs(all) do
+    sources.spare(inputs, path .. "/" .. name, "folder")
   end
-  for _, name in ipairs(names) do
-    if files.is_folder(path .. "/" .. name) then
-      errors.raise("%s/%s is a folder, but the results need a file there", errors.printable(path), name)
+  for _, name in ipairs(all) do
+    local file = path .. "/" .. name
+    local shown = errors.printable(file)
+    if files.is_folder(file) then
+      errors.raise("%s is a folder, but the results need a file there", shown)
+    elseif not is_ours[name] and system.stat(file, true) then
+      local why = name == REPORT and "is not ours, or is damaged" or "is not known to be ours"
+      errors.raise("the results would replace %s, which %s; move it away, or choose another folder", shown, why)
+    elseif system.is_read_only(file) then
+      errors.raise("the results would replace %s, which is read-only; choose another folder", shown)
     end
-    for _, input in ipairs(inputs) do
-      if files.are_same(input, path .. "/" .. name) then
-        errors.raise("the results would replace the input %s; choose another folder", errors.printable(input))
-      end
-    end
+  end
+  if system.is_read_only(path) then
+    errors.raise("the folder %s is read-only; choose another", errors.printable(path))
   end
 end
 
----Only a result of the same kind, in a version that we know, may be replaced. A report that cannot be read is taken for
----such a one if it lies beside one of `names`.
----@param path string
----@param format mw.Format
----@param names string[]
-local function check_replaceable(path, format, names)
-  local report_path = path .. "/" .. REPORT
-  if not files.exists(report_path) then
-    return
-  end
-  local report = errors.try(json.read, report_path)
-  local found = report and versioned.parse(report.moonwarp)
-  if found then
-    return versioned.check(report_path, found, format)
-  end
-  for _, name in ipairs(report and {} or names) do
-    if name ~= REPORT and files.exists(path .. "/" .. name) then
-      return
-    end
-  end
-  errors.raise("the results would replace %s, which is not ours; choose another folder", errors.printable(report_path))
-end
-
----Refuses a folder that cannot take a result, or in which one would replace an input or something of another kind.
+---Refuses a folder that cannot take a result. Only one of the same kind, in a version that we know, may be replaced. The
+---caller holds the lock of this folder, or of the result that it is a part of.
 ---@param path string
 ---@param format mw.Format
 ---@param names string[] of the files that are to be written besides the report
+---@param inputs mw.Sources
+---@return string[] # the files of the earlier result
+function folder.check(path, format, names, inputs)
+  local earlier = listing.read(path)
+  if earlier then
+    versioned.check(path .. "/" .. earlier.name, earlier.format, format)
+  end
+  folder.check_files(path, { REPORT, unpack(names) }, earlier and earlier.files or {}, inputs)
+  return earlier and earlier.files or {}
+end
+
+---The same check, before the long work of a command.
+---@param path string
+---@param format mw.Format
+---@param names string[]
 ---@param inputs string[] paths
 function folder.check_output(path, format, names, inputs)
-  folder.check_files(path, { REPORT, unpack(names) }, inputs)
-  check_replaceable(path, format, names)
-  folder.check_files(path, earlier_files(path), inputs)
-end
-
----@param writers mw.Writers
----@return string[] # sorted, but with the report last
-local function names_of(writers)
-  local names = {}
-  for name in each(writers) do
-    names[#names + 1] = name ~= REPORT and name or nil
-  end
-  table.sort(names)
-  names[#names + 1] = writers[REPORT] and REPORT or nil
-  return names
-end
-
----Removes what a writer that was killed has left in a result's folder.
----@param path string
-function folder.remove_leftovers(path)
-  system.remove_flat(path .. "/" .. STAGING)
-end
-
----Writes every file into a hidden folder first, so that a failure or Ctrl-C leaves `path` as it was.
----@param path string
----@param writers mw.Writers
----@param is_durable boolean whether the report must vouch for the other files even after a power cut
-local function write_together(path, writers, is_durable)
-  local staging, names = ("%s/%s/"):format(path, STAGING), names_of(writers)
-  local sync = is_durable and system.sync or function(_) end
-  local existed, outdated, is_written = files.exists(path), writers[REPORT] and earlier_files(path) or {}, false
-
-  -- It can be called again, to go on where Ctrl-C stopped it.
-  local function move_into_place()
-    if files.exists(staging .. REPORT) and os.remove(path .. "/" .. REPORT) then
-      sync(path)
-    end
-    for _, name in ipairs(outdated) do
-      if not writers[name] then
-        os.remove(path .. "/" .. name)
-      end
-    end
-    for _, name in ipairs(names) do
-      if name == REPORT then
-        sync(path)
-      end
-      if files.exists(staging .. name) then
-        files.move(staging .. name, path .. "/" .. name)
-      end
-    end
-    sync(path)
-    sync(path .. "/..")
-  end
-
-  local ok, problem = pcall(function()
-    folder.remove_leftovers(path)
-    files.make_folder(staging)
-    for _, name in ipairs(names) do
-      ops.scope(writers[name], staging .. name)
-      sync(staging .. name)
-    end
-    is_written = true
-    move_into_place()
+  lock.hold(path, function()
+    folder.check(path, format, names, sources.of(inputs))
   end)
-  if is_written and errors.is_interrupt(problem) then
-    move_into_place()
-  end
-  folder.remove_leftovers(path)
-  if not ok then
-    if not existed then
-      os.remove(path)
+end
+
+---@param path string
+---@param writers mw.Writers
+---@param sync? fun(path: string)
+local function stage(path, writers, sync)
+  files.make_folder(switch.staged(path))
+  for _, name in ipairs(tables.sorted_keys(writers)) do
+    ops.scope(writers[name], switch.staged(path, name))
+    if sync then
+      sync(switch.staged(path, name))
     end
-    error(problem, 0)
   end
 end
 
----Writes files that need no report.
+---Writes files that have no report, all in one step.
 ---@param path string
 ---@param writers mw.Writers
-function folder.write_files(path, writers)
-  folder.check_files(path, names_of(writers), {})
-  write_together(path, writers, false)
+---@param find_old fun(): string[] names the files that are ours
+function folder.write_files(path, writers, find_old)
+  lock.hold(path, function()
+    local old = find_old()
+    folder.check_files(path, tables.sorted_keys(writers), old, {})
+    stage(path, writers)
+    switch.commit(path, old)
+  end)
 end
 
 ---@param path string
 ---@param format mw.Format
----@param writers mw.Writers which gain that of the report
+---@param names string[]
 ---@param report table
----@param job? table a batch's record. It goes into the report with the files' sizes, and all is forced to the disk
-function folder.write(path, format, writers, report, job)
-  folder.check_output(path, format, names_of(writers), {})
-  writers[REPORT] = function(file)
-    local stored = {}
-    for key, value in each(report) do
-      stored[key] = value
+---@param job? table
+---@return fun(file: string)
+local function report_writer(path, format, names, report, job)
+  local stored = {}
+  for key, value in each(report) do
+    stored[key] = value
+  end
+  stored.moonwarp, stored.files, stored.job = versioned.label(format), { unpack(names) }, job
+  table.insert(stored.files, REPORT)
+  if job then
+    job.sizes = {}
+    for _, name in ipairs(names) do
+      job.sizes[name] = system.stat(switch.staged(path, name)).size
     end
-    stored.moonwarp, stored.files, stored.job = versioned.label(format), names_of(writers), job
-    if job then
-      job.sizes = {}
-      for _, name in ipairs(stored.files) do
-        job.sizes[name] = name ~= REPORT and system.stat(("%s/%s/%s"):format(path, STAGING, name)).size or nil
-      end
-    end
+  end
+  return function(file)
     json.write(file, stored)
   end
-  write_together(path, writers, job ~= nil)
 end
 
----Removes the result that a folder holds, if any. Its report goes first.
+---@class mw.FolderOptions
+---@field job? table a batch's record. It goes into the report with the files' sizes, and all is forced to the disk
+---@field parts? string[] folders within, whose results go too. What was written to `folder.staged` takes their place
+
+---Where a part of a result is written, while the result's folder is locked.
+folder.staged = switch.staged
+
+---Writes a result. However it is stopped, the folder holds the whole earlier result or the whole new one.
 ---@param path string
-function folder.remove(path)
-  local names = earlier_files(path)
-  os.remove(path .. "/" .. REPORT)
-  for _, name in ipairs(names) do
-    os.remove(path .. "/" .. name)
-  end
+---@param format mw.Format
+---@param writers mw.Writers
+---@param report table
+---@param opts? mw.FolderOptions
+function folder.write(path, format, writers, report, opts)
+  local job, parts = opts and opts.job, opts and opts.parts or {}
+  local names, sync = tables.sorted_keys(writers), job and system.sync
+  lock.hold(path, function()
+    folder.check(path, format, names, {})
+    stage(path, writers, sync)
+    stage(path, { [REPORT] = report_writer(path, format, names, report, job) }, sync)
+    local old = folder.check(path, format, names, {}) -- again, as writing takes time
+    for _, part in ipairs(parts) do
+      for _, name in ipairs(listing.files(path .. "/" .. part, part .. "/")) do
+        table.insert(old, #old > 0 and #old or 1, name)
+      end
+    end
+    switch.commit(path, old, sync)
+    if sync then
+      sync(path)
+      sync(path .. "/..")
+    end
+  end)
 end
 
----Moves a finished result to another folder of the same disk, in place of the one that may be there.
----@param from string
----@param to string
-function folder.move(from, to)
-  folder.remove(to)
-  files.make_folder(to)
-  for _, name in ipairs(earlier_files(from)) do
-    files.move(from .. "/" .. name, to .. "/" .. name)
-  end
-  os.remove(from)
+---Marks a result as one that no longer holds, or takes the mark away. Its files stay.
+---@param path string
+---@param format mw.Format
+---@param is_withdrawn boolean
+---@param inputs mw.Sources
+function folder.set_withdrawn(path, format, is_withdrawn, inputs)
+  local from, to = is_withdrawn and REPORT or WITHDRAWN, is_withdrawn and WITHDRAWN or REPORT
+  lock.hold(path, function()
+    local found = listing.read(path)
+    if found and found.name == from then
+      versioned.check(path, found.format, format)
+      folder.check_files(path, { to }, found.files, inputs)
+      files.move(path .. "/" .. from, path .. "/" .. to)
+    end
+  end)
 end
 
 ---Why a result that is named after the user's data cannot go to `path`. A link could lead anywhere.
@@ -229,7 +197,9 @@ end
 ---@return table
 function folder.read_report(path, format)
   local report_path = path .. "/" .. REPORT
-  if not (files.is_folder(path) and files.exists(report_path)) then
+  if not files.exists(report_path) and listing.read(path) then
+    errors.raise("%s is out of date, as its row of the batch has failed since; run that again", errors.printable(path))
+  elseif not (files.is_folder(path) and files.exists(report_path)) then
     errors.raise("%s holds no finished %s: it has no %s", errors.printable(path), format.kind, REPORT)
   end
   local report = json.read(report_path)

@@ -1,4 +1,5 @@
--- What Lua lacks of the file system: sizes and times, listings, syncing and locks. For 64-bit Linux.
+-- What Lua lacks of the file system: sizes and times, listings, links, syncing and locks. For 64-bit Linux.
+local bit = require("bit")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 
@@ -10,7 +11,7 @@ struct mw_libc_statx {
   uint16_t mode;
   uint64_t inode, size, blocks, attributes;
   struct mw_libc_time accessed, born, changed, modified;
-  uint64_t spare[16];
+  uint64_t special, device, spare[14];
 };
 struct mw_libc_dirent { uint64_t inode; int64_t offset; uint16_t length; uint8_t type; char name[256]; };
 struct mw_libc_flock { int16_t type, whence; int64_t start, length; int32_t process; };
@@ -22,6 +23,13 @@ int mw_libc_open(const char *path, int flags, ...) __asm__("open");
 int mw_libc_close(int descriptor) __asm__("close");
 int mw_libc_fsync(int descriptor) __asm__("fsync");
 int mw_libc_fcntl(int descriptor, int command, ...) __asm__("fcntl");
+int mw_libc_link(const char *path, const char *name) __asm__("link");
+int mw_libc_symlink(const char *text, const char *name) __asm__("symlink");
+long mw_libc_readlink(const char *path, char *text, size_t room) __asm__("readlink");
+int mw_libc_rmdir(const char *path) __asm__("rmdir");
+int mw_libc_access(const char *path, int mode) __asm__("access");
+int mw_libc_chmod(const char *path, unsigned mode) __asm__("chmod");
+int mw_libc_usleep(unsigned microseconds) __asm__("usleep");
 const char *mw_libc_strerror(int code) __asm__("strerror");
 ]])
 
@@ -30,8 +38,9 @@ local system = {}
 ---@type table<string, any>
 local libc = ffi.C
 
-local AT_FDCWD, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS = -100, 0x100, 0x7ff
-local O_RDWR, O_CREAT, O_CLOEXEC, READ_AND_WRITE_FOR_ALL = 2, 0x40, 0x80000, 438
+local AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH, STATX_BASIC_STATS = -100, 0x100, 0x1000, 0x7ff
+local O_RDWR, O_CREAT, O_EXCL, O_CLOEXEC, W_OK, PATH_MAX = 2, 0x40, 0x80, 0x80000, 2, 4096
+local READ_AND_WRITE_FOR_ALL, WRITE_FOR_ANYONE = tonumber("666", 8), tonumber("222", 8)
 local F_SETLK, F_WRLCK, F_UNLCK = 6, 1, 2
 local EAGAIN, EACCES, EINVAL, ENOTSUP = 11, 13, 22, 95
 
@@ -43,14 +52,29 @@ function system.reason(code)
   return ffi.string(libc.mw_libc_strerror(code or ffi.errno()))
 end
 
+---Raises the error of the last call.
+---@param path string
+---@param code? integer
+function system.fail_to_write(path, code)
+  local reason = system.reason(code)
+  errors.raise("cannot write %s: %s", errors.printable(path), reason)
+end
+
 ---@class mw.FileFacts
 ---@field kind "file"|"folder"|"link"|"other"
 ---@field size integer
+---@field mode integer its permissions
+---@field identity string the same under all of its names
 ---@field changed integer the second of the last change of any kind, which no program can set
 ---@field stamp string differs after any change
 
 ---@type any
 local found = ffi.new("struct mw_libc_statx")
+
+---@return string # of the file that statx saw last
+local function identity()
+  return ("%x:%x"):format(found.device, found.inode)
+end
 
 ---@param path string
 ---@param of_link? boolean describe a link itself, not what it leads to
@@ -63,6 +87,8 @@ function system.stat(path, of_link)
   return {
     kind = KINDS[math.floor(found.mode / 4096)] or "other",
     size = tonumber(found.size),
+    mode = found.mode % 512,
+    identity = identity(),
     changed = tonumber(changed.seconds),
     stamp = ("%x:%x:%x.%x:%x.%x"):format(
       found.inode,
@@ -92,14 +118,66 @@ function system.list(path)
   return names
 end
 
----Removes a folder that holds only files, if it is there. A link is removed, never followed.
+---Removes a file or a folder with all that it holds, if it is there. A link is removed, never followed.
 ---@param path string
-function system.remove_flat(path)
+function system.remove_tree(path)
   local facts = system.stat(path, true)
   for _, name in ipairs(facts and facts.kind == "folder" and system.list(path) or {}) do
-    os.remove(path .. "/" .. name)
+    system.remove_tree(path .. "/" .. name)
   end
-  os.remove(path)
+  if facts then
+    os.remove(path)
+  end
+end
+
+---@param path string of a folder
+function system.remove_if_empty(path)
+  libc.mw_libc_rmdir(path)
+end
+
+---@param path string
+---@param name string a second one for that file
+---@return boolean
+function system.hard_link(path, name)
+  return libc.mw_libc_link(path, name) == 0
+end
+
+---@param text string
+---@param name string
+---@return boolean
+function system.symbolic_link(text, name)
+  return libc.mw_libc_symlink(text, name) == 0
+end
+
+---@param path string
+---@return string? # nil if it is no link
+function system.link_text(path)
+  local text = ffi.new("char[?]", PATH_MAX)
+  local length = libc.mw_libc_readlink(path, text, PATH_MAX)
+  return length >= 0 and ffi.string(text, length) or nil
+end
+
+---A file that nobody may write counts so for root too.
+---@param path string
+---@return boolean # false if there is no such file
+function system.is_read_only(path)
+  local facts = system.stat(path)
+  return facts ~= nil and (bit.band(facts.mode, WRITE_FOR_ANYONE) == 0 or libc.mw_libc_access(path, W_OK) ~= 0)
+end
+
+---Gives `to` the permissions of `from`, if there is such a file.
+---@param from string
+---@param to string
+function system.copy_mode(from, to)
+  local facts = system.stat(from)
+  if facts then
+    libc.mw_libc_chmod(to, facts.mode)
+  end
+end
+
+---@param seconds number under 1
+function system.sleep(seconds)
+  libc.mw_libc_usleep(1e6 * seconds)
 end
 
 ---Waits until a file, or the names in a folder, are on the disk. What cannot be synced is passed over.
@@ -109,7 +187,7 @@ function system.sync(path)
   local code = (descriptor < 0 or libc.mw_libc_fsync(descriptor) ~= 0) and ffi.errno() or 0
   libc.mw_libc_close(descriptor)
   if code ~= 0 and code ~= EINVAL and code ~= ENOTSUP and code ~= EACCES then
-    errors.raise("cannot write %s: %s", errors.printable(path), system.reason(code))
+    system.fail_to_write(path, code)
   end
 end
 
@@ -117,18 +195,20 @@ end
 ---@class mw.Locks
 ---@field path string
 ---@field descriptor integer
+---@field is_new boolean this process created the file
 ---@field is_useless? boolean the file system has no locks, so every one is granted
 local Locks = {}
 
 ---@param path string
 ---@return mw.Locks
 function system.locks(path)
-  local descriptor = libc.mw_libc_open(path, O_RDWR + O_CREAT + O_CLOEXEC, ffi.new("int", READ_AND_WRITE_FOR_ALL))
+  local flags, mode = O_RDWR + O_CREAT + O_CLOEXEC, ffi.new("int", READ_AND_WRITE_FOR_ALL)
+  local created = libc.mw_libc_open(path, flags + O_EXCL, mode)
+  local descriptor = created >= 0 and created or libc.mw_libc_open(path, flags, mode)
   if descriptor < 0 then
-    local reason = system.reason()
-    errors.raise("cannot write %s: %s", errors.printable(path), reason)
+    system.fail_to_write(path)
   end
-  return setmetatable({ path = path, descriptor = descriptor }, { __index = Locks })
+  return setmetatable({ path = path, descriptor = descriptor, is_new = created >= 0 }, { __index = Locks })
 end
 
 ---@param locks mw.Locks
@@ -144,19 +224,25 @@ end
 ---@return boolean # false if another process has it
 function Locks:take(number)
   local code = set_lock(self, number, F_WRLCK)
-  if code == EAGAIN or code == EACCES then
-    return false
-  elseif code ~= 0 and not self.is_useless then
-    self.is_useless = true
-    local warning = "cannot lock %s: %s; see to it that no other run works on the same rows"
-    errors.warn(warning, errors.printable(self.path), system.reason(code))
-  end
-  return true
+  local is_taken = code == EAGAIN or code == EACCES
+  self.is_useless = code ~= 0 and not is_taken
+  return not is_taken
 end
 
 ---@param number integer
 function Locks:release(number)
   set_lock(self, number, F_UNLCK)
+end
+
+---@return boolean # whether the file that was opened still has its name
+function Locks:is_still_there()
+  local named = system.stat(self.path)
+  local is_known = libc.mw_libc_statx(self.descriptor, "", AT_EMPTY_PATH, STATX_BASIC_STATS, found) == 0
+  return is_known and named ~= nil and named.identity == identity()
+end
+
+function Locks:close()
+  libc.mw_libc_close(self.descriptor)
 end
 
 return system

@@ -15,24 +15,18 @@ local folder = {}
 
 folder.FORMAT = { kind = "registration", version = 1 }
 
--- What `folder.write` may write by itself.
-folder.OWN_FILES = {
-  "field.nii.gz",
-  "inverse_field.nii.gz",
-  "jacobian.nii.gz",
-  "affine.mat",
-  "to_fixed.npz",
-  "to_moving.npz",
-  "matches.npy",
+---What `folder.write` always writes for images and for clouds.
+folder.FILES = {
+  images = { "field.nii.gz", "inverse_field.nii.gz", "affine.mat" },
+  clouds = { "to_fixed.npz", "to_moving.npz", "matches.npy" },
 }
 
----Refuses a folder that cannot take a registration, or in which one would replace an input.
+---Refuses a folder that cannot take a registration, or in which one would replace an input or a file of the user's.
 ---@param path string
----@param extras string[] the names of the files that are to be written besides the registration's own
+---@param names string[] of the files that are to be written
 ---@param inputs string[] paths
-function folder.check_output(path, extras, inputs)
-  folders.check_output(path, folder.FORMAT, folder.OWN_FILES, inputs)
-  folders.check_files(path, extras, inputs)
+function folder.check_output(path, names, inputs)
+  folders.check_output(path, folder.FORMAT, names, inputs)
 end
 
 ---The determinant of the Jacobian of `t` at the voxels of `grid`.
@@ -97,7 +91,7 @@ function folder.write(registration, path, with_jacobian, extras, job)
     report[key] = value
   end
   report.matches = nil
-  folders.write(path, folder.FORMAT, writers, report, job)
+  folders.write(path, folder.FORMAT, writers, report, { job = job })
 end
 
 ---@class mw.Registration

@@ -207,3 +207,16 @@ mw_status mw_metaimage_write(const char *path, const mw_image *image) {
   mw_draft_add(&header, "LOCAL\n");
   return mw_write_attached(path, &header, image->data, false);
 }
+
+mw_status mw_metaimage_files(const char *path, bool is_output, FILE *names) {
+  if (is_output)
+    return mw_ends_with(path, ".mhd") ? mw_name_detached(path, names) : MW_OK;
+  MW_INPUT(file);
+  MW_HEADER(header);
+  mw_payload payload;
+  MW_TRY(mw_input_open(path, &file));
+  MW_TRY(mw_header_new(path, field_names, MW_LENGTH(field_names), &header));
+  MW_TRY(read_fields(&file, &header));
+  MW_TRY(parse_payload(&header, 0, &payload));
+  return mw_name_payload(&file, &payload, names);
+}

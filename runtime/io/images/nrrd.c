@@ -361,3 +361,16 @@ mw_status mw_nrrd_write(const char *path, const mw_image *image) {
   mw_draft_add(&header, "\nencoding: gzip\n\n");
   return mw_write_attached(path, &header, image->data, true);
 }
+
+mw_status mw_nrrd_files(const char *path, bool is_output, FILE *names) {
+  if (is_output)
+    return mw_ends_with(path, ".nhdr") ? mw_name_detached(path, names) : MW_OK;
+  MW_INPUT(file);
+  MW_HEADER(header);
+  mw_payload payload;
+  MW_TRY(mw_input_open(path, &file));
+  MW_TRY(mw_header_new(path, field_names, MW_LENGTH(field_names), &header));
+  MW_TRY(read_fields(&file, &header));
+  MW_TRY(parse_payload(&header, &payload));
+  return mw_name_payload(&file, &payload, names);
+}

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The names of the data files, in order. */
 typedef struct file_names {
@@ -192,6 +193,30 @@ mw_status mw_read_payload(mw_input *header, const mw_payload *payload, const mw_
   return payload->files ? mw_blame_file(status, path, all.current.path) : status;
 }
 
+mw_status mw_name_payload(mw_input *header, const mw_payload *payload, FILE *names) {
+  file_names all = {.header = header, .files = payload->files};
+  char path[PATH_MAX];
+  MW_TRY(count_files(&all));
+  for (int64_t index = 0; all.files && index < all.count; index++) {
+    MW_TRY(name_file(&all, index, path));
+    if (access(path, F_OK) != 0)
+      break;
+    mw_add_file_name(names, path);
+  }
+  return MW_OK;
+}
+
+static void name_raw_file(const char *path, char data_path[PATH_MAX]) {
+  snprintf(data_path, PATH_MAX, "%.*s.raw", (int)(strrchr(path, '.') - path), path);
+}
+
+mw_status mw_name_detached(const char *path, FILE *names) {
+  char data_path[PATH_MAX];
+  name_raw_file(path, data_path);
+  mw_add_file_name(names, data_path);
+  return MW_OK;
+}
+
 mw_status mw_write_attached(const char *path, const mw_draft *header, const mw_tensor *data, bool gzip) {
   MW_OUTPUT(file);
   mw_sink sink;
@@ -208,7 +233,7 @@ mw_status mw_write_detached(const char *path, mw_draft *header, const mw_tensor 
   MW_OUTPUT(data_file);
   char data_path[PATH_MAX];
   MW_TRY(mw_output_open(path, &header_file));
-  snprintf(data_path, sizeof data_path, "%.*s.raw", (int)(strrchr(path, '.') - path), path);
+  name_raw_file(path, data_path);
   const char *slash = strrchr(data_path, '/'), *name = slash ? slash + 1 : data_path;
   if (strpbrk(name, "\r\n%") || isspace((unsigned char)*name) || mw_is_file_list(name))
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: a header cannot name the data file \"%s\"", path, name);

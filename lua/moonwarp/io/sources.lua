@@ -1,0 +1,85 @@
+-- The files that an input is made of, so that no command writes over one of them.
+local C = require("moonwarp.c")
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local handle = require("moonwarp.handle")
+local listing = require("moonwarp.io.folder.listing")
+local system = require("moonwarp.io.system")
+
+local sources = {}
+
+local MOST_DEPTH = 5 -- as deep as DICOM slices are looked for
+
+---Results that were put into a folder of slices are no part of it.
+---@param path string
+---@param paths string[]
+---@param depth integer
+local function add_folder(path, paths, depth)
+  for _, name in ipairs(depth <= MOST_DEPTH and system.list(path) or {}) do
+    local facts = not name:find("^%.") and system.stat(path .. "/" .. name)
+    if facts and facts.kind ~= "folder" then
+      paths[#paths + 1] = path .. "/" .. name
+    elseif facts and not listing.read(path .. "/" .. name) then
+      add_folder(path .. "/" .. name, paths, depth + 1)
+    end
+  end
+end
+
+---@param path string
+---@param is_output boolean
+---@return string[] # only `path` if it is no image, or cannot be read
+local function image_files(path, is_output)
+  local names, paths = errors.try(handle.call, C.mw_image_files, path, is_output), {}
+  for name in (names and files.to_text(names) or path):gmatch("%Z+") do
+    paths[#paths + 1] = name
+  end
+  return paths
+end
+
+---The files that may be read for one input: all in a folder, or a file with those that hold its voxels.
+---@param path string
+---@return string[]
+function sources.files_of(path)
+  if not files.is_folder(path) then
+    return image_files(path, false)
+  end
+  local paths = {}
+  add_folder(path, paths, 0)
+  return paths
+end
+
+---The input that each file belongs to, by the file's identity, so that links and other spellings make no difference.
+---@alias mw.Sources table<string, string>
+
+---@param inputs string[] paths
+---@return mw.Sources
+function sources.of(inputs)
+  local owners, is_seen = {}, {}
+  for _, input in ipairs(inputs) do
+    for _, path in ipairs(is_seen[input] and {} or sources.files_of(input)) do
+      local facts = system.stat(path)
+      if facts and facts.kind == "file" then
+        owners[facts.identity] = input
+      end
+    end
+    is_seen[input] = true
+  end
+  return owners
+end
+
+---Refuses to let `path` be written or removed, if that would change an input.
+---@param owners mw.Sources
+---@param path string
+---@param what "name"|"folder" to choose another of
+function sources.spare(owners, path, what)
+  for _, written in ipairs(image_files(path, true)) do
+    local facts = system.stat(written)
+    local input = facts and owners[facts.identity]
+    if input then
+      local part = files.are_same(input, written) and "" or ("'s file " .. errors.printable(written))
+      errors.raise("the result would replace the input %s%s; choose another %s", errors.printable(input), part, what)
+    end
+  end
+end
+
+return sources
