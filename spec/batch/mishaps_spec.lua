@@ -5,8 +5,8 @@ local new_study = require("spec.support.study")
 describe("a batch #unsanitized", function()
   local study, whole
 
-  -- A row of clouds makes about 50 changes to the disk, so this one is in the second row.
-  local SECOND_ROW = 60
+  -- A row of clouds makes about 40 changes to the disk, so this one is in the second row.
+  local SECOND_ROW = 50
 
   lazy_setup(function()
     study = new_study()

@@ -51,7 +51,9 @@ describe("a result's folder #unsanitized", function()
       assert.same({ 6, 6 }, { select(2, old:gsub("\n", "")), select(2, new:gsub("\n", "")) })
 
       for step = 1, math.huge do
-        local line = "rm -r out && cp -a start out && " .. mishaps.fault(fault, step) .. " moonwarp write.lua new"
+        local line = "rm -r out && cp -a start out && export FAULT_REMOVALS=1; "
+          .. mishaps.fault(fault, step)
+          .. " moonwarp write.lua new"
         local status, left = study:shell(line).status, seen()
         if fault ~= "no-links" or left:find(" ./report.json", 1, true) then
           assert.is_truthy(counts[left], step .. "\n" .. left)

@@ -5,6 +5,7 @@
  *               crash, kill: the process ends by SIGSEGV or SIGKILL
  *               kill-all, interrupt: the process FAULT_MAIN gets SIGKILL or SIGINT first
  *               no-links, no-locks: the file system lacks those, from the start; with no-links FAULT_AT kills
+ *   FAULT_REMOVALS  if set, removals count too
  *   FAULT_UNTIL a file that every rename waits for
  *   FAULT_LOG   a file to list the calls of fsync and rename in
  */
@@ -87,7 +88,8 @@ int rename(const char *from, const char *to) {
 }
 
 int remove(const char *path) {
-  step();
+  if (getenv("FAULT_REMOVALS"))
+    step();
   return ORIGINAL(remove)(path);
 }
 
