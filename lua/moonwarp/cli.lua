@@ -128,6 +128,21 @@ local function parser_for(name, command)
   return parser:help(with_names_joined(parser:get_help()) .. "\n\nExample: " .. command.example)
 end
 
+---argparse takes the value in "--outside -1000" for an option, unless the two are joined.
+---@param arguments string[]
+---@return string[]
+local function with_negative_values(arguments)
+  local joined = {}
+  for _, word in ipairs(arguments) do
+    if word:find("^%-%.?%d") and (joined[#joined] or ""):find("^%-%-[%w-]+$") then
+      joined[#joined] = joined[#joined] .. "=" .. word
+    else
+      joined[#joined + 1] = word
+    end
+  end
+  return joined
+end
+
 ---@param name string
 ---@param arguments string[]
 ---@return integer
@@ -135,7 +150,7 @@ local function run_command(name, arguments)
   ---@type mw.Command
   local command = require("moonwarp.cli." .. name)
   local parser = parser_for(name, command)
-  local parsed, options = parser:pparse(arguments)
+  local parsed, options = parser:pparse(with_negative_values(arguments))
   local is_first_rank = not command.is_collective or job.join() == 0
   if not parsed then
     if is_first_rank then

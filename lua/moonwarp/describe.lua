@@ -96,6 +96,7 @@ local function image_rows(path)
     local step = image.time_step and (", %.7g s apart"):format(image.time_step) or ""
     rows[#rows + 1] = { "volumes", data:size(0) .. step }
   end
+  rows[#rows + 1] = image.values ~= "intensities" and { "values", image.values } or nil
   if image.intent ~= 0 then
     rows[#rows + 1] =
       { "intent", ("%d%s"):format(image.intent, INTENTS[image.intent] and ": " .. INTENTS[image.intent] or "") }

@@ -399,7 +399,7 @@ function Image:to_index(points)
 end
 
 ---@class mw.SampleOptions
----@field interpolation? mw.Interpolation "linear" by default; "nearest" keeps the type and the exact values
+---@field interpolation? mw.Interpolation "linear" by default, but "nearest" for labels, which keeps the type and the exact values
 ---@field outside? number the value more than half a voxel beyond the edge; 0 by default
 
 ---The values at world points. As in ITK, the edge voxels reach half a voxel beyond their centres. An integer image
@@ -411,7 +411,8 @@ end
 ---@return mw.Tensor # [..., c], or [t, ..., c] for a series
 function Image:sample(points, opts)
   local fn = "image:sample"
-  local options = args.options(fn, opts, { interpolation = "linear", outside = 0 })
+  local usual = image.check(fn, "self", self).values == "labels" and "nearest" or "linear"
+  local options = args.options(fn, opts, { interpolation = usual, outside = 0 })
   local is_nearest =
     args.choice(fn, "interpolation", options.interpolation, { linear = false, cubic = false, nearest = true })
   local indices, data = indices_of(fn, self, points), self.data

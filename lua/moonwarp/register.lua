@@ -1,10 +1,13 @@
 -- mw.register: chooses the pipeline for what it is given.
 local clouds = require("moonwarp.register.clouds")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local folder = require("moonwarp.register.folder")
 local image = require("moonwarp.image")
 local images = require("moonwarp.register.images")
+local linear = require("moonwarp.transform.linear")
 local mesh = require("moonwarp.mesh.base")
+local ops = require("moonwarp.ops")
 local progress = require("moonwarp.progress")
 local result = require("moonwarp.register.result")
 
@@ -23,6 +26,22 @@ end
 local function grids_of(fixed, moving)
   local flat = { fixed = image.flattened(fixed), moving = image.flattened(moving) }
   return flat.fixed.dimensions == flat.moving.dimensions and flat or { fixed = fixed, moving = moving }
+end
+
+---The options, with a plain matrix for `initial` as its transform.
+---@param opts any
+---@param fixed any
+---@return any
+local function with_initial(opts, fixed)
+  if type(opts) ~= "table" or opts.initial == nil then
+    return opts
+  end
+  local copy, data = {}, image.is_image(fixed) and fixed.data or fixed
+  for key, value in each(opts) do
+    copy[key] = value
+  end
+  copy.initial = linear.from_plain("register", "initial", opts.initial, ops.is_tensor(data) and data.device or nil)
+  return copy
 end
 
 ---Finds the transform between two images, or between two clouds or meshes.
@@ -52,10 +71,11 @@ function register.register(fixed, moving, opts)
     )
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
-    return result.new(progress.during(images.run, grids.fixed, grids.moving, opts), grids)
+    return result.new(progress.during(images.run, grids.fixed, grids.moving, with_initial(opts, fixed)), grids)
   end
   local given = { fixed = points_of(fixed), moving = points_of(moving) }
-  local registration = result.new(progress.during(clouds.run, given.fixed, given.moving, opts), {})
+  local registration =
+    result.new(progress.during(clouds.run, given.fixed, given.moving, with_initial(opts, given.fixed)), {})
   registration._clouds = given
   return registration
 end

@@ -70,7 +70,6 @@ describe("image files", function()
       assert.matches("does not keep", (files.warnings(write, at(name), placed)))
     end
     local field = mw.image.new(noise({ 2, 2, 2, 3 }, "float32"), { intent = 1006 })
-    assert.matches("vectors are RAS", (files.warnings(write, at("a.nrrd"), field)))
     assert.raises("PNG holds uint8 or uint16 [y, x, 1 to 4], got float32 [2,2,2,3]", write, at("a.png"), field)
     assert.raises("JPEG holds uint8", write, at("a.jpg"), field)
     assert.raises("no complex numbers", write, at("a.mha"), field:with_data(field.data:astype("complex64")))

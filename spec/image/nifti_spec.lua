@@ -68,13 +68,6 @@ describe("NIfTI", function()
     assert.close(SIX, read(at("a.nii.gz", members)).data)
   end)
 
-  it("warns of vectors that only look like ITK's", function()
-    local field = nifti({ dim = { 5, 1, 1, 2, 1, 3 }, intent = { 1007 } })
-    for name, warning in pairs({ Mapping = "SPM's RAS positions", NREG_TRANS = "NiftyReg", other = "^$" }) do
-      assert.matches(warning, (files.warnings(read, at("a.nii", files.patch(field, 328, name)))))
-    end
-  end)
-
   it("is read from a pair by either name, and from Analyze", function()
     at("a.hdr", header({ offset = { 0 } }, 1, false, "ni1"))
     at("a.img.gz", files.gzip(pack("int16_t", files.count_to(6))))
@@ -84,15 +77,17 @@ describe("NIfTI", function()
     local said, image = files.warnings(read, at("B.HDR", header({ offset = { 0 } }, 1, false, "\0\0\0")))
     assert.matches("states no orientation", said)
     assert.close({ { 1, 0, 0, 0 }, { 0, 2, 0, 0 }, { 0, 0, 3, 0 }, { 0, 0, 0, 1 } }, image.affine)
+    at("B.MAT", "")
+    assert.raises("orientation lies in SPM's", read, at("B.IMG"))
     assert.raises("c.hdr: cannot read " .. at("c.img"), read, at("c.hdr", header({})))
   end)
 
   it("prefers the sform, warns if the qform differs, and takes that on request", function()
     local turn = { 0, 0, math.sqrt(0.5), 10, 20, 30 }
     assert.equal("", (files.warnings(read, at("a.nii", nifti({ codes = { 1, 1 }, quaternion = turn })))))
-    local path = at("a.nii", nifti({ codes = { 1, 1 }, quaternion = { 1, 0, 0, 7, 8, 9 }, pixdim = { -1, 1, 2, 3 } }))
+    local path = at("a.nii", nifti({ codes = { 1, 2 }, quaternion = { 1, 0, 0, 7, 8, 9 }, pixdim = { -1, 1, 2, 3 } }))
     local said, image = files.warnings(read, path)
-    assert.matches("a.nii: its sform and qform differ.*ITK", said)
+    assert.matches("a.nii has an sform and a qform that differ.*ITK", said)
     assert.close(SFORM, image.affine)
     local qform = { { 1, 0, 0, 7 }, { 0, -2, 0, 8 }, { 0, 0, 3, 9 }, { 0, 0, 0, 1 } }
     assert.close(qform, read(path, { form = "qform" }).affine)
@@ -153,10 +148,10 @@ describe("NIfTI", function()
     assert.close(SFORM, read(at("a.nii"), { form = "qform" }).affine, 1e-6)
   end)
 
-  it("warns that ITK will miss a shear", function()
+  it("holds a shear in the sform alone", function()
     local sheared = { { 1, 0.5, 0, 0 }, { 0, 1, 0, 0 }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } }
     assert.matches("sheared", files.warnings(mw.image.write, at("a.nii"), mw.image.new(SIX, { affine = sheared })), nil)
-    assert.close(sheared, select(2, files.warnings(read, at("a.nii"))).affine)
+    assert.close(sheared, read(at("a.nii"), { form = "itk" }).affine)
   end)
 
   it("is gzipped to the same bytes wherever in memory the packer lies #unsanitized", function()

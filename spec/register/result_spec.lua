@@ -72,7 +72,7 @@ describe("a registration #device", function()
     assert.equal("float32", shift:resample(labels:with_data(labels.data:astype("uint8")), labels).data.dtype)
     local marked = labels:with_data(labels.data, { intent = 1002 })
     assert.equal(1002, shift:resample(marked, labels).intent)
-    assert.equal(0, shift:resample(marked, labels, { interpolation = "linear" }).intent)
+    assert.equal(0, shift:resample(marked, labels, { labels = false }).intent)
   end)
 
   it("refuses an image of another space", function()

@@ -165,7 +165,7 @@ FixedParameters: 1 1
       ['its type is "BSplineTransform_double_3_3"'] = AFFINE:gsub("Affine", "BSpline"),
       ["it holds 2 transforms, but no CompositeTransform"] = AFFINE .. AFFINE,
       ["it is cut short"] = AFFINE .. "#Transform 1\n",
-      ['line 1 has "1 0 0 0"'] = "1 0 0 0\n",
+      ['line 1 has "1 0 0 0"'] = "1 0 0 0\n" .. AFFINE,
     }) do
       assert.raises("bad.tfm: " .. problem, mw.transform.read, written("bad.tfm", text))
     end

@@ -2,22 +2,51 @@
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
+local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
+local inverse = require("moonwarp.transform.inverse")
 local listing = require("moonwarp.io.folder.listing")
 local mw = require("moonwarp")
+local refusals = require("moonwarp.cli.apply.refusals")
 local reports = require("moonwarp.register.report")
 local result = require("moonwarp.register.result")
+local samplers = require("moonwarp.image.samplers")
 local sources = require("moonwarp.io.sources")
 local things = require("moonwarp.request.things")
+local transform_files = require("moonwarp.transform.files")
+
+---@param text string
+---@return number[]? values, string? problem
+local function parse_values(text)
+  local values = {}
+  for word in (text .. ","):gmatch("(.-),") do
+    local value = tonumber(word)
+    if not value then
+      return nil, ("--outside takes numbers or nan, with commas between them, got %s"):format(errors.describe(text))
+    end
+    values[#values + 1] = value
+  end
+  return values
+end
 
 ---@param parser any
 local function declare(parser)
-  parser:argument("registration", "The folder that `register` wrote, or a transform file of ITK or ANTs.")
+  parser:argument("registration", "The folder that `register` wrote, a transform of ITK or ANTs, or a matrix as text.")
   parser:argument("input", "An image, a label map, a series, points or a mesh.")
   parser:option("-o --output", "The file to write."):count(1):argname("FILE")
   parser:option("--to", "The space to go to."):choices({ "fixed", "moving" }):count(1)
-  parser:flag("--labels", "Keep the image's type and exact values.")
+  parser:mutex(
+    parser:flag("--labels", "Keep the image's type and exact values. A plain label map needs no flag."),
+    parser:flag("--no-labels", "Blend the values, though they look like labels.")
+  )
   parser:option("--interpolation", "For images; linear by default."):choices({ "linear", "cubic", "nearest" })
+  parser
+    :option("--outside", "The value beyond the image, or one for each channel: 255,255,255. By default its background.")
+    :argname("VALUE")
+    :convert(parse_values)
+  parser:flag("--no-antialias", "Do not smooth an image for a much coarser grid.")
+  parser:option("--form", "How to place a NIfTI image on which programs disagree."):choices({ "sform", "qform", "itk" })
+  parser:flag("--force", "Use a failed result, and carry points that have no inverse.")
   parser
     :option("--grid", "An image whose grid the result is to have. A picture also tells that points are in pixels.")
     :argname("FILE")
@@ -42,37 +71,107 @@ local function from_transform_files(paths, space, device)
 end
 
 ---@param flags table
----@param space string
----@return mw.Registration
-local function read_registration(flags, space)
-  if not files.exists(flags.registration) then
-    errors.raise("there is no folder or file %s", errors.printable(flags.registration))
-  elseif not files.is_folder(flags.registration) then
-    return from_transform_files({ flags.registration, unpack(flags["then"]) }, space, flags.device)
-  elseif #flags["then"] > 0 then
-    errors.raise("--then goes with a transform file, not with a registration's folder")
+---@return boolean
+local function goes_through_itk(flags)
+  for _, path in ipairs(files.is_folder(flags.registration) and {} or { flags.registration, unpack(flags["then"]) }) do
+    if transform_files.is_itk(path) then
+      return true
+    end
   end
-  return mw.read_registration(flags.registration, { device = flags.device })
+  return false
 end
 
 ---@param flags table
----@param thing mw.Image
----@param grid? mw.Image
+---@param path string
 ---@return mw.Image
-local function carry(flags, thing, grid)
-  local registration = read_registration(flags, thing.space)
-  if not grid and not files.is_folder(flags.registration) and not registration._grids[flags.to] then
-    errors.raise(
-      "a transform file does not say what grid the result is to have; give --grid with the %s image",
-      flags.to
-    )
+local function read_image(flags, path)
+  local found = images.read(path, { form = flags.form })
+  if goes_through_itk(flags) then
+    refusals.doubtful_place(found, path)
   end
-  local options = { labels = flags.labels, interpolation = flags.interpolation, grid = grid }
-  return registration["to_" .. flags.to](registration, thing, options)
+  return found
 end
 
--- The formats that hold only whole numbers, and the greatest value of the types they take.
-local WHOLE_FORMATS, GREATEST = { PNG = true, JPEG = true }, { uint8 = 255, uint16 = 65535 }
+---@param flags table
+---@param space? string of the image or the grid, if there is one
+---@return mw.Registration
+local function read_registration(flags, space)
+  if not files.is_folder(flags.registration) then
+    local paths = { flags.registration, unpack(flags["then"]) }
+    local registration = from_transform_files(paths, space or "ras", flags.device)
+    local t = registration:transform("moving")
+    if not space and t.dimensions == 2 and t.space ~= "pixels" and goes_through_itk(flags) then
+      errors.raise(
+        "a 2-D transform of ITK does not say whether points are in pixels or in RAS; give --grid with one of its images"
+      )
+    end
+    return registration
+  elseif #flags["then"] > 0 then
+    errors.raise("--then goes with a transform file, not with a registration's folder")
+  end
+  local registration = mw.read_registration(flags.registration, { device = flags.device })
+  if not flags.force then
+    refusals.failed_result(registration.report, flags.registration)
+  end
+  return registration
+end
+
+-- Programs that show pictures expect these types, so such a file keeps the one that it came in.
+local PICTURE_FORMATS, PICTURE_TYPES = { PNG = true, JPEG = true, TIFF = true }, { uint8 = true, uint16 = true }
+
+local OTHER_SPACE = { fixed = "moving", moving = "fixed" }
+
+---@param flags table
+---@return mw.CarryOptions
+local function image_options(flags)
+  local options = { labels = flags.labels, interpolation = flags.interpolation, outside = flags.outside }
+  if flags.no_labels then
+    options.labels = false
+  end
+  if flags.no_antialias then
+    options.antialias = false
+  end
+  return options
+end
+
+---@param flags table
+---@param grid? mw.Image
+local function apply_to_image(flags, grid)
+  if things.kind(flags.output) ~= "image" then
+    errors.raise("%s does not name a format for images", errors.printable(flags.output))
+  end
+  local source, options = read_image(flags, flags.input):to(flags.device), image_options(flags)
+  local registration = read_registration(flags, source.space)
+  if not grid and not registration._grids[flags.to] and not files.is_folder(flags.registration) then
+    local problem = "a transform file does not say what grid the result is to have; give --grid with the %s image"
+    errors.raise(problem, flags.to)
+  end
+  refusals.labels_as_jpeg(source, options, flags.output)
+  options.grid = grid
+  local carried, dtype = registration["to_" .. flags.to](registration, source, options), source.data.dtype
+  refusals.image_off_the_grid(registration:transform(OTHER_SPACE[flags.to]), source, carried)
+  if PICTURE_TYPES[dtype] and carried.data.dtype:find("float") and PICTURE_FORMATS[images.format(flags.output)] then
+    carried = image.assemble(samplers.rounded(carried.data, dtype), carried, carried)
+  end
+  images.write(flags.output, carried)
+end
+
+---@param flags table
+---@param grid? mw.Image
+local function apply_to_points(flags, grid)
+  for _, name in ipairs({ "labels", "no_labels", "interpolation", "outside", "no_antialias" }) do
+    if flags[name] then
+      errors.raise("--%s is for images only", (name:gsub("_", "-")))
+    end
+  end
+  local registration = read_registration(flags, grid and grid.space)
+  if flags.force then
+    things.carry(flags.input, flags.output, registration, flags.to)
+  else
+    local remedy = "use its stored inverse if it has one, or give --force for the nearest tries"
+    inverse.strictly(remedy, things.carry, flags.input, flags.output, registration, flags.to)
+  end
+end
 
 ---@param flags table
 local function run(flags)
@@ -82,21 +181,11 @@ local function run(flags)
     inputs[#inputs + 1] = path
   end
   sources.spare(sources.of(inputs), flags.output, "name")
-  local grid = flags.grid and mw.image.read(flags.grid)
-  if things.kind(flags.input) ~= "image" then
-    if flags.labels or flags.interpolation then
-      errors.raise("--%s is for images only", flags.labels and "labels" or "interpolation")
-    end
-    return things.carry(flags.input, flags.output, read_registration(flags, grid and grid.space or "ras"), flags.to)
-  elseif things.kind(flags.output) ~= "image" then
-    errors.raise("%s does not name a format for images", errors.printable(flags.output))
+  if not files.exists(from) then
+    errors.raise("there is no folder or file %s", errors.printable(from))
   end
-  local thing = mw.image.read(flags.input):to(flags.device)
-  local carried, dtype = carry(flags, thing, grid), thing.data.dtype
-  if GREATEST[dtype] and carried.data.dtype ~= dtype and WHOLE_FORMATS[images.format(flags.output)] then
-    carried = carried:with_data(carried.data:round():clip(0, GREATEST[dtype]):astype(dtype))
-  end
-  mw.image.write(flags.output, carried)
+  local apply = things.kind(flags.input) == "image" and apply_to_image or apply_to_points
+  apply(flags, flags.grid and read_image(flags, flags.grid))
 end
 
 ---@type mw.Command

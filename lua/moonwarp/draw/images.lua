@@ -61,7 +61,7 @@ end
 ---@param look mw.ImageLook
 ---@return mw.Shader
 local function own_shader(source, name, drawing, planes, look)
-  if look.labels == true or look.labels == nil and source.intent == image.LABELS then
+  if look.labels == true or look.labels == nil and source.values == "labels" and source.data.dtype ~= "bool" then
     return shades.over(label_shader(source, drawing, planes), 1)
   elseif shades.is_colour(source) then
     return shades.colour(source, drawing, look.window)

@@ -13,6 +13,15 @@ facts.LABELS, facts.TENSORS, facts.RAS_VECTORS, facts.LPS_VECTORS = 1002, 1005, 
 facts.OF_PLACE = { "space_code", "placement", "unit", "itk_unit" }
 facts.OF_VALUES = { "intent", "intent_parameters", "intent_name", "time_step", "palette", "notes" }
 
+---The row and column of a tensor that each of its channels holds, by their number. The first of 7 is a mask.
+---@type table<integer, (integer[]|false)[]>
+facts.ENTRIES = {
+  [3] = { { 0, 0 }, { 1, 0 }, { 1, 1 } },
+  [6] = { { 0, 0 }, { 1, 0 }, { 1, 1 }, { 2, 0 }, { 2, 1 }, { 2, 2 } },
+  [7] = { false, { 0, 0 }, { 1, 0 }, { 1, 1 }, { 2, 0 }, { 2, 1 }, { 2, 2 } },
+  [9] = { { 0, 0 }, { 0, 1 }, { 0, 2 }, { 1, 0 }, { 1, 1 }, { 1, 2 }, { 2, 0 }, { 2, 1 }, { 2, 2 } },
+}
+
 ---@alias mw.ImageValues "intensities"|"labels"|"colours"|"vectors"|"tensors"
 
 ---Whether `data` has the channels and the type for each kind of values, and what those are in words.
@@ -31,7 +40,7 @@ local FITS = {
     return is_real and (channels == d or channels == 3), "a float for each axis"
   end,
   tensors = function(channels, d, is_real)
-    return is_real and (channels == 6 or channels == 3 and d == 2), "6 floats, or in 2-D 3"
+    return is_real and facts.ENTRIES[channels] ~= nil and (channels > 3 or d == 2), "6 or 9 floats, or in 2-D 3"
   end,
 }
 
@@ -59,7 +68,8 @@ end
 ---@return mw.ImageValues
 function facts.implied_values(data, intent)
   local stated, channels = BY_INTENT[intent], data:size(-1)
-  if stated and facts.fit(stated, data) then
+  local is_rgb = intent == facts.LPS_VECTORS and data.rank == 3 and channels == 3 -- ITK calls any channels a vector
+  if stated and facts.fit(stated, data) and not is_rgb then
     return stated
   elseif data.dtype == "bool" then
     return "labels"

@@ -6,10 +6,13 @@ local ops = require("moonwarp.ops")
 local survey = {}
 
 -- About this many voxels are looked at.
-local SAMPLE = 2 ^ 16
+local SAMPLE = 2 ^ 12
 
 -- Values this near to each other, as a share of the image's range, are the same background.
 local NEAR = 0.06
+
+-- In Hounsfield's units.
+local AIR = -1000
 
 ---A view of `data` [..., c] with about `count` voxels, in which the first `axes` axes are thinned alike.
 ---@param data mw.Tensor
@@ -45,33 +48,68 @@ local function volume_of(source)
   return data.rank == 5 and data[0] or data
 end
 
----Whether the image holds labels: it says so, or its whole numbers form a few flat regions, as no measurement does.
+---What a sample of the voxels of `data` [..., 1] says about its levels, which are its distinct values.
+---@param data mw.Tensor
+---@param count number
+---@return { voxels: integer, levels: integer, others: integer, flatness: number, by_ones: number, is_whole: boolean }
+local function census(data, count)
+  -- Each voxel is seen with the next along every axis, so the last of each axis only serves as a neighbour.
+  local function shifted(along)
+    local view = data
+    for axis = 0, data.rank - 2 do
+      local size, start = data:size(axis), axis == along and 1 or 0
+      view = size > 1 and view:slice(axis, start, start + size - 1) or view
+    end
+    return rows_of(view, count):select(1, 0)
+  end
+  local here = shifted(nil)
+  local jump = ops.zeros_like(here)
+  for axis = 0, data.rank - 2 do
+    jump = ops.maximum(jump, (shifted(axis) - here):abs())
+  end
+
+  local order = ops.argsort(here)
+  local sorted = here:gather(order)
+  local is_last = ops.concatenate({ sorted:slice(0, 1), sorted:slice(0, -1) + math.huge }):ne(sorted)
+  local function by_level(marks)
+    local totals = ops.cumsum(marks:astype("float64"), 0)[is_last]
+    return totals - ops.concatenate({ totals:slice(0, 0, 1) * 0, totals:slice(0, 0, -1) })
+  end
+  local sizes = by_level(ops.ones_like(sorted))
+  return {
+    voxels = #here,
+    levels = #sizes,
+    others = #here - sizes:max():item(), -- than those of the commonest level
+    flatness = (by_level(jump:gather(order):eq(0)) / sizes):mean():item(), -- every level counts alike
+    by_ones = jump:eq(1):sum():item() / math.max(1, jump:gt(0):sum():item()),
+    is_whole = here:eq(here:floor()):all():item(),
+  }
+end
+
+---Whether the image holds labels: it says so, or its values are whole numbers that fill flat regions or are very few, as
+---those of no measurement are.
 ---@param source mw.Image
 ---@return boolean
 function survey.is_label_map(source)
-  if source.values == "labels" then
-    return true
-  end
   local data = source.indices or source.values == "intensities" and source.intent == 0 and volume_of(source)
-  if not data or not data.dtype:find("int") or data:size(-1) > 1 or data:size(-2) < 2 then
-    return false
+  if not data or data:size(-1) > 1 or data.dtype:find("complex") then
+    return source.values == "labels"
   end
 
-  -- Whole rows along x, so that neighbours stay neighbours. The background is flat in any image, and is left out.
-  local rows = thinned(data, data.rank - 2, 16 * SAMPLE):select(-1, 0)
-  local left, right = rows:slice(-1, 0, -1), rows:slice(-1, 1)
-  local ground = ops.median(rows_of(data, SAMPLE / 16)):item()
-  local counted = ops.logical_or(left:ne(math.floor(ground)), right:ne(math.floor(ground)))
-  local pairs_count, flat = counted:sum():item(), counted:logical_and(left:eq(right)):sum():item()
-  local levels = left[counted]:sort()
-  local kinds = #levels > 1 and levels:slice(0, 1):ne(levels:slice(0, 0, -1)):sum():item() + 1 or 1
-  if kinds <= 2 or flat < 0.5 * pairs_count then
-    return kinds <= 2 or kinds <= 8 and pairs_count >= 32 * kinds
+  -- In a nearly empty image a small sample may miss what there is.
+  local count, found = SAMPLE, census(data, SAMPLE)
+  while found.is_whole and found.others < SAMPLE / 8 and count < data:size() and count < 256 * SAMPLE do
+    count = 16 * count
+    found = census(data, count)
   end
 
-  -- A smooth ramp in whole numbers is flat too, but it goes up by small steps, and through every value.
-  local jumps = (left[counted]:astype("float64") - right[counted]:astype("float64")):abs()
-  return kinds <= 16 or share(jumps[jumps:gt(0)]:gt(math.max(1, kinds / 16))) > 0.4
+  -- A slow ramp is flat in whole numbers too, but it climbs through many levels by ones.
+  local is_flat = found.flatness >= 0.2 and found.voxels >= 8 * found.levels
+  local has_regions = is_flat and (found.levels <= 16 or found.by_ones < 0.8)
+  if data.dtype:find("float") then
+    return found.is_whole and has_regions and found.levels >= 4 -- fewer may be a weight of 0 or 1, or a test pattern
+  end
+  return has_regions or found.levels <= 8 and found.voxels >= 32 * found.levels
 end
 
 ---The voxels on the faces of a volume, or on the edges of a picture. The two faces of a thin slab are no border.
@@ -81,7 +119,7 @@ local function border_of(data)
   local faces, longest = {}, math.max(unpack(data.shape, 1, data.rank - 1))
   for axis = 0, data.rank - 2 do
     for _, index in ipairs(data:size(axis) * 8 > longest and { 0, -1 } or {}) do
-      faces[#faces + 1] = rows_of(data:select(axis, index), SAMPLE / 128)
+      faces[#faces + 1] = rows_of(data:select(axis, index), SAMPLE / 8)
     end
   end
   return ops.concatenate(faces)
@@ -91,30 +129,37 @@ end
 ---@param values mw.Tensor [n, 1]
 ---@return boolean
 local function has_air(values)
-  local air = share((values + 1000):abs():lt(100))
-  return air > 0.01 and share((values + 1300):abs():lt(100)) < air / 20
+  local air = share((values - AIR):abs():lt(100))
+  return air > 0.005 and share((values - AIR + 300):abs():lt(100)) < air / 20
 end
 
 ---@param source mw.Image
 ---@return number[]? # nil for 0
 local function find_background(source)
   local data = volume_of(source)
-  local border, values = border_of(data), rows_of(data, SAMPLE / 16)
+  local border, values = border_of(data), rows_of(data, SAMPLE)
   if share(border:isnan()) >= 0.5 then
     return ops.full({ data:size(-1) }, 0 / 0):totable()
   end
   border, values = ops.where(border:isfinite(), border, 0), ops.where(values:isfinite(), values, 0)
   local middle = border:sort(0)[math.floor(#border / 2)]
-  local near = NEAR * (ops.maximum(values:max(0), middle) - ops.minimum(values:min(0), middle)):max():item()
-  local agreement = share((border - middle):abs():le(near):all(1))
-  if source.values == "labels" then
-    -- A map that is cropped close has a label all round. Only the values that stand for "none" can be its background.
-    local is_none = middle:lt(0):logical_or(middle:eq(255)):all():item()
-    return near > 0 and is_none and agreement >= 0.9 and middle:totable() or nil
-  elseif near > 0 and agreement >= 0.5 then
-    return middle:abs():max():item() > near and middle:totable() or nil
+  local low, high = ops.minimum(values:min(0), middle), ops.maximum(values:max(0), middle)
+  local range = (high - low):max():item()
+  if range == 0 then
+    return nil
+  elseif source.values == "labels" then
+    -- A map that is cropped close has a label all round, so where 0 occurs, little else can stand for "none".
+    local is_none = source.palette or middle:lt(0):logical_or(middle:eq(255)):all():item() or values:ne(0):all():item()
+    return is_none and share(border:eq(middle)) >= 0.9 and middle:totable() or nil
   end
-  return data:size(-1) == 1 and has_air(values) and { -1000 } or nil
+
+  -- Tissue that fills the border is also much alike, so a value from the midst of the range must be nearly exact.
+  local is_extreme = ops.minimum(middle - low, high - middle):max():item() <= 2 * NEAR * range
+  local leads = share((border - middle):abs():le((is_extreme and NEAR or NEAR / 8) * range):all(1)) >= 0.5
+  if data:size(-1) == 1 and has_air(values) then
+    return { leads and middle:item() < AIR + 100 and middle:item() or AIR }
+  end
+  return leads and middle:abs():max():item() > NEAR * range and middle:totable() or nil
 end
 
 ---The value of what surrounds the subject: air in a CT, white on a slide, NaN round a map. It is the one that most of

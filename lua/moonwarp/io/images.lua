@@ -142,22 +142,48 @@ function images.format(path)
   return name ~= nil and ffi.string(name) or nil
 end
 
+---What is in doubt about a file, by its image's `placement`.
+images.DOUBTS = {
+  ["two forms"] = "has an sform and a qform that differ. The sform is used, where ITK and ANTs take the qform",
+  unstated = "states no orientation. Its axes are taken as R, A, S, where ITK and ANTs take L, P, S",
+}
+
+---@param path string
+---@param prefer_qform boolean
+---@return mw.Image
+local function read(path, prefer_qform)
+  local options = ffi.new("mw_image_options", ffi.sizeof("mw_image_options"), prefer_qform)
+  local found = ffi.new("mw_image", { size = ffi.sizeof("mw_image") })
+  handle.run(C.mw_image_read, path, options, found)
+  local result = from_c(found)
+  pass_on_warnings()
+  return result
+end
+
 ---Reads NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF, or a folder of DICOM slices.
 ---
 ---    mw.image.write("scan.nii.gz", mw.image.new(mw.rand({ 4, 5, 6, 1 })))
 ---    local scan = mw.image.read("scan.nii.gz")
 ---@param path string
----@param opts? { form?: "sform"|"qform" } which to take from a NIfTI file that has both; the sform by default
+---@param opts? { form?: "sform"|"qform"|"itk" } how to place a NIfTI file on which programs disagree; by its sform by default
 ---@return mw.Image
 function images.read(path, opts)
   local fn = "image.read"
-  local form = args.options(fn, opts, { form = "sform" }).form
-  local prefer_qform = args.choice(fn, "form", form, { sform = false, qform = true })
-  local options = ffi.new("mw_image_options", ffi.sizeof("mw_image_options"), prefer_qform)
-  local found = ffi.new("mw_image", { size = ffi.sizeof("mw_image") }) --[[@as any]]
-  handle.run(C.mw_image_read, args.string(fn, "path", path), options, found)
-  local result = from_c(found)
-  pass_on_warnings()
+  local form = args.options(fn, opts, { form = args.NONE }).form
+  if form ~= nil then
+    args.choice(fn, "form", form, { sform = true, qform = true, itk = true })
+  end
+  local result = read(args.string(fn, "path", path), form == "qform")
+  if form == "itk" and result.placement == "two forms" then
+    result = read(path, true)
+  elseif form == "itk" and result.placement == "unstated" then
+    result.affine = result.affine * { { -1 }, { -1 }, { 1 }, { 1 } } + 0
+  end
+  if form ~= nil then
+    result.placement = nil
+  elseif result.placement then
+    errors.warn("%s %s", errors.printable(path), images.DOUBTS[result.placement])
+  end
   return result
 end
 

@@ -9,25 +9,28 @@ local handle = require("moonwarp.handle")
 local M = {}
 
 ---@class mw.GradcheckOptions
----@field step? number of the central differences; 1e-6
----@field tolerance? number relative to the gradient, or absolute where that is below 1; 1e-5
+---@field step? number of the central differences; 1e-6, or 2e-3 if a result is float32
+---@field tolerance? number relative to the gradient, or absolute where that is below 1; 1e-5, or 1e-2 if a result is float32
 ---@field samples? integer how many elements of each input to try, spread evenly; 256
 
 local DEFAULTS = { step = 1e-6, tolerance = 1e-5, samples = 256 }
 
+-- Differences of float32 results say nothing at such a step.
+local SINGLE_DEFAULTS = { step = 2e-3, tolerance = 1e-2, samples = DEFAULTS.samples }
+
 ---One number from all outputs. The weights differ, so that errors in different outputs do not cancel.
 ---@param outputs mw.Tensor|mw.Tensor[]
----@return mw.Tensor
+---@return mw.Tensor total, boolean has_float32
 local function weighted_sum(outputs)
-  local total
+  local total, has_float32 = nil, false
   local list = handle.is_tensor(outputs) and { outputs } or args.list("gradcheck", "fn's result", outputs)
   for i, output in ipairs(list) do
     output = convert.tensor("gradcheck", "fn's result", output)
     local places = create.arange(output:size(), { dtype = "float64", device = output.device })
     local term = (output:reshape({ -1 }) * ((places * 0.6180339887 + i / 7) % 1 + 0.5)):sum()
-    total = total and total + term or term
+    total, has_float32 = total and total + term or term, has_float32 or output.dtype == "float32"
   end
-  return total
+  return total, has_float32
 end
 
 ---@param tensor mw.Tensor
@@ -51,20 +54,22 @@ end
 ---@return boolean ok, string? message
 function M.gradcheck(fn, inputs, opts)
   args.callable("gradcheck", "fn", fn)
-  local options = args.options("gradcheck", opts, DEFAULTS)
-  local step = args.positive("gradcheck", "step", options.step)
-  local tolerance = args.positive("gradcheck", "tolerance", options.tolerance)
-  local samples = args.integer("gradcheck", "samples", options.samples, 1)
-
   local values = {}
   for i, input in ipairs(handle.is_tensor(inputs) and { inputs } or args.list("gradcheck", "inputs", inputs)) do
     local tensor = convert.tensor("gradcheck", "each input", input, "float64"):detach()
     values[i] = tensor.dtype:find("^float") and tensor:astype("float64"):clone() or tensor
   end
+  local defaults = DEFAULTS
   local function loss(...)
-    return weighted_sum(fn(...))
+    local total, has_float32 = weighted_sum(fn(...))
+    defaults = has_float32 and SINGLE_DEFAULTS or defaults
+    return total
   end
   local _, grads = grad.value_and_grad(loss)(unpack(values))
+  local options = args.options("gradcheck", opts, defaults)
+  local step = args.positive("gradcheck", "step", options.step)
+  local tolerance = args.positive("gradcheck", "tolerance", options.tolerance)
+  local samples = args.integer("gradcheck", "samples", options.samples, 1)
 
   for i, value in ipairs(values) do
     local count = grads[i] and value:size() or 0

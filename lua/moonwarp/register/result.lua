@@ -1,9 +1,11 @@
 -- The result of a registration, of images or of clouds.
 local args = require("moonwarp.args")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local mesh = require("moonwarp.mesh.base")
 local strict = require("moonwarp.strict")
+local warp = require("moonwarp.transform.warp")
 
 local result = {}
 
@@ -69,15 +71,20 @@ end
 ---@class mw.CarryOptions : mw.WarpOptions
 ---@field grid? mw.Image where to sample an image. By default that is the registered image of that space; after a registration of clouds, the image's own grid
 
+local CARRY_OPTIONS = { grid = args.NONE }
+for name, default in each(warp.OPTIONS) do
+  CARRY_OPTIONS[name] = default
+end
+
 ---@param self mw.Registration
 ---@param space "fixed"|"moving"
 ---@param thing any
 ---@param opts? mw.CarryOptions
 ---@return any
 local function carry(self, space, thing, opts)
-  local fn, none = SPACES[space], args.NONE
+  local fn = SPACES[space]
   local outcome = result.check(fn, self)._outcome
-  local options = args.options(fn, opts, { grid = none, labels = none, interpolation = none, outside = none })
+  local options = args.options(fn, opts, CARRY_OPTIONS)
   if image.is_image(thing) then
     local registered = self._grids[space]
     if registered and registered.space ~= thing.space then

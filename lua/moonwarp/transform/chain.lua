@@ -24,16 +24,18 @@ end
 ---
 ---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
 ---    mw.transform.chain({ shift, shift }):apply({ { 1, 2 } })
----@param transforms mw.Transform[]
+---@param transforms (mw.Transform|mw.TensorLike)[] a plain matrix stands for its linear map
 ---@return mw.Chain
 function chain.new(transforms)
   local fn = "transform.chain"
-  local first, steps, space = args.list(fn, "transforms", transforms)[1], {}, "ras"
-  if #transforms == 0 then
+  local first, steps, space = nil, {}, "ras"
+  if #args.list(fn, "transforms", transforms) == 0 then
     errors.raise("%s: transforms is empty", fn)
   end
-  for i, t in ipairs(transforms) do
-    base.check(fn, ("transforms[%d]"):format(i), t)
+  for i, given in ipairs(transforms) do
+    local name = ("transforms[%d]"):format(i)
+    local t = base.check(fn, name, linear.from_plain(fn, name, given, first and first.device))
+    first = first or t
     if t.dimensions ~= first.dimensions then
       errors.raise("%s: transforms[%d] is %d-D, but the first is %d-D", fn, i, t.dimensions, first.dimensions)
     elseif t.device ~= first.device then
@@ -44,7 +46,7 @@ function chain.new(transforms)
     end
     space = t.space == "pixels" and t.space or space
   end
-  local d, device = first.dimensions, first.device
+  local d, device = assert(first).dimensions, first.device
   return base.new({ kind = "chain", dimensions = d, device = device, space = space, steps = steps })
 end
 

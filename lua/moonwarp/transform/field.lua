@@ -4,6 +4,7 @@ local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
+local foreign = require("moonwarp.transform.foreign")
 local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
@@ -76,6 +77,7 @@ end
 ---@return mw.Image # with vectors in its own world
 local function check_displacements(fn, name, value, device)
   local given = field.check_grid(fn, name, value)
+  foreign.refuse(given, ("%s: %s cannot be used: "):format(fn, name))
   local data = inputs.finite(fn, name, given.data, device)
   if data.rank > 4 or data:size(-1) ~= given.dimensions then
     errors.raise("%s: %s must be [y, x, 2] or [z, y, x, 3], got %s", fn, name, inputs.shape_text(data))
@@ -201,6 +203,44 @@ function field.each_piece(t, grid, in_one_piece, use)
   end)
 end
 
+---A few world points, float64 [n, d], that are spread through `grid`.
+---@param t mw.Transform
+---@param grid mw.Image
+---@return mw.Tensor
+function field.probes(t, grid)
+  local lattice = ops
+    .grid({ 3, 3, t.dimensions == 3 and 3 or nil }, { dtype = "float64" })
+    :reshape({ -1, t.dimensions })
+  return linear.wrap(field.to_world(grid)):apply((lattice + 1) / 4 * grid.size - 0.5):to(t.device)
+end
+
+---The values of a function of `t` at the voxel centres of `grid`, as an image's data. If a gradient can be asked of them,
+---the grid is taken in one piece, and all is recorded.
+---@param t mw.Transform
+---@param grid mw.Image
+---@param values_at fun(world: mw.Tensor): mw.Tensor from float64 [n, d] to [(t,) n, c]
+---@param in_one_piece boolean even so
+---@return mw.Tensor
+function field.evaluate(t, grid, values_at, in_one_piece)
+  local shape, rows = field.shape_of("to_field", t, grid), nil
+  local example = not in_one_piece and inverse.quietly(values_at, field.probes(t, grid))
+  if not example or example:is_tracked() then
+    rows = handle.briefly(function()
+      local indices = ops.grid(shape, { dtype = "float64", device = t.device }):reshape({ -1, t.dimensions })
+      return values_at(linear.wrap(field.to_world(grid):to(t.device)):apply(indices:flip(-1)))
+    end)
+  else
+    local sizes = example.shape
+    sizes[#sizes - 1] = shape[1] * shape[2] * (shape[3] or 1)
+    rows = ops.zeros(sizes, { dtype = example.dtype, device = example.device })
+    field.each_piece(t, grid, false, function(first, world)
+      rows:slice(-2, first, first + #world):assign(values_at(world))
+    end)
+  end
+  shape[#shape + 1] = rows:size(-1)
+  return rows:reshape(rows.rank == 3 and { #rows, unpack(shape) } or shape)
+end
+
 ---@class mw.Transform
 local Transform = base.methods
 
@@ -213,17 +253,14 @@ local Transform = base.methods
 ---@return mw.Field
 function Transform:to_field(grid, opts)
   local fn = "to_field"
-  local d, kind = base.check(fn, args.SELF, self).dimensions, kinds[self.kind]
+  local kind = kinds[base.check(fn, args.SELF, self).kind]
   local dtype = args.options(fn, opts, { dtype = "float32" }).dtype
   args.choice(fn, "dtype", dtype, { float32 = true, float64 = true })
-  local shape = field.shape_of(fn, self, grid)
-  shape[d + 1] = d
-  local vectors = ops.zeros(shape, { dtype = dtype, device = self.device })
-  local rows = vectors:reshape({ -1, d })
-  field.each_piece(self, grid, false, function(first, world)
-    rows:slice(0, first, first + #world):assign(kind.apply(self, world) - world)
-  end)
-  return field.wrap(image.new(vectors, { affine = grid.affine, space = grid.space, intent = image.RAS_VECTORS }))
+  field.shape_of(fn, self, grid)
+  local vectors = field.evaluate(self, grid, function(world)
+    return (kind.apply(self, world) - world):astype(dtype)
+  end, false)
+  return field.wrap(image.assemble(vectors, grid, { intent = image.RAS_VECTORS }))
 end
 
 return field

@@ -9,6 +9,7 @@ local images = require("moonwarp.io.images")
 local itk = require("moonwarp.transform.itk")
 local itk_files = require("moonwarp.transform.itk_files")
 local linear = require("moonwarp.transform.linear")
+local matrix_file = require("moonwarp.transform.matrix_file")
 local native = require("moonwarp.transform.native")
 local ops = require("moonwarp.ops")
 
@@ -81,7 +82,8 @@ end
 ---@field space? "ras"|"pixels" what the points are, where the file does not say. ITK's files are in LPS, so for "ras" x and y change sign
 
 ---Reads our own `.npz`, or ITK's and ANTs' `.tfm`, `.txt`, `.mat`, `.h5`, or a displacement field in NIfTI, NRRD or
----MetaImage. One of ITK's maps points from the fixed image to the moving one, as it does in ITK, but in RAS.
+---MetaImage. One of ITK's maps points from the fixed image to the moving one, as it does in ITK, but in RAS. A plain
+---matrix in a `.txt`, `.csv` or `.tsv` file is taken as it stands.
 ---
 ---    mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } }):save("shift.tfm")
 ---    mw.transform.read("shift.tfm"):apply({ { 1, 2 } }) -- [[6. 2.]]
@@ -90,8 +92,19 @@ end
 ---@return mw.Transform
 function files.read(path, opts)
   local fn = "transform.read"
-  local format, space = format_of(fn, path), base.space(fn, args.options(fn, opts, { space = "ras" }).space)
+  local space = base.space(fn, args.options(fn, opts, { space = "ras" }).space)
+  if matrix_file.is_one(args.string(fn, "path", path)) then
+    return matrix_file.read(path, space)
+  end
+  local format = format_of(fn, path)
   return format and format.read(path, space) or native.read(path)
+end
+
+---Whether a transform file is one of ITK's, whose world is the one in which ITK places images.
+---@param path string
+---@return boolean
+function files.is_itk(path)
+  return not matrix_file.is_one(path) and format_of("transform.read", path) ~= nil
 end
 
 ---@param steps mw.LinearTransform[]

@@ -2,6 +2,7 @@
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
+local foreign = require("moonwarp.transform.foreign")
 local image = require("moonwarp.image")
 local itk_linear = require("moonwarp.transform.itk_linear")
 local linear = require("moonwarp.transform.linear")
@@ -179,11 +180,12 @@ function itk.encode(steps, space)
   return records
 end
 
----The field in an image file. Its vectors are LPS, unless a NIfTI intent code says RAS.
+---The field in an image file. Its vectors are LPS, unless a NIfTI intent code says RAS, or we wrote them as plain channels.
 ---@param stored mw.Image
 ---@param space string
 ---@return mw.Field
 function itk.decode_image(stored, space)
+  foreign.refuse(stored)
   local data, affine = stored.data, stored.affine
   if data.rank == 4 and #data == 1 and data:size(-1) == 2 then
     data = data[0]
@@ -193,12 +195,13 @@ function itk.decode_image(stored, space)
     error(problem:format(data.dtype, table.concat(data.shape, ",")), 0)
   end
   space = stored.space == "pixels" and "pixels" or space -- our own files say so
-  local is_ras = stored.intent == image.RAS_VECTORS
+  local is_ras = stored.intent == image.RAS_VECTORS or stored.intent == 0
   if space == "pixels" and stored.space == "ras" then
     -- The image reader has turned ITK's world into RAS. A picture's world is ITK's own.
     data, affine = is_ras and field.flip(data) or data, signs("ras", 3):unsqueeze(1) * affine
   end
-  return field.new(image.new(data, { affine = affine, space = space, intent = is_ras and 0 or image.LPS_VECTORS }))
+  local place = { affine = affine, space = space, space_code = stored.space_code }
+  return field.new(image.assemble(data, place, { intent = is_ras and 0 or image.LPS_VECTORS }))
 end
 
 ---@param t mw.Field
@@ -213,7 +216,8 @@ function itk.encode_image(t, space)
     affine:select(0, 2):assign({ 0, 0, 1, 0 })
     affine:select(1, 2):assign({ 0, 0, 1, 0 })
   end
-  return image.new(vectors, { affine = affine, space = space, intent = image.LPS_VECTORS })
+  local place = { affine = affine, space = space, space_code = grid.space_code }
+  return image.assemble(vectors, place, { intent = image.LPS_VECTORS })
 end
 
 return itk

@@ -42,6 +42,21 @@ function linear.new(matrix, opts)
   return linear.wrap(ops.concatenate({ given:slice(0, 0, d), identity:slice(0, d) }), space)
 end
 
+---A plain matrix as a linear map. Anything else comes back as it is, to be checked as a transform.
+---@param fn string
+---@param name string
+---@param value any
+---@param device? string
+---@return any
+function linear.from_plain(fn, name, value, device)
+  local is_rows = type(value) == "table" and getmetatable(value) == nil and type(value[1]) == "table"
+  if not is_rows and not ops.is_tensor(value) then
+    return value
+  end
+  local t = errors.explain(("%s: %s"):format(fn, name), linear.new, value)
+  return is_rows and device and t:to(device) or t
+end
+
 ---@param t mw.LinearTransform
 ---@return mw.Tensor matrix [d, d]
 ---@return mw.Tensor shift [d]

@@ -1,40 +1,134 @@
--- Resampling an image through a transform.
+-- Resampling an image through a transform. How it is done follows from what the image's values are.
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local convert = require("moonwarp.convert")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local image = require("moonwarp.image")
+local inverse = require("moonwarp.transform.inverse")
 local ops = require("moonwarp.ops")
+local samplers = require("moonwarp.image.samplers")
+local survey = require("moonwarp.image.survey")
+local turning = require("moonwarp.transform.turning")
+
+local warp = {}
+
+local FN, NONE = "resample", args.NONE
+
+-- Up to this many voxels to one of the grid's, interpolation passes over none of them.
+local WIDEST_UNFILTERED = 2
+
+-- A Gaussian's sigma, over its width at half its height.
+local SIGMA_PER_WIDTH = 0.4247
 
 ---@class mw.WarpOptions
----@field labels? boolean take the nearest voxel's exact value, in its own type; the default for bool and for NIfTI's label intent
----@field interpolation? "linear"|"cubic"|"nearest" "linear" by default; "nearest" is the same as `labels`
----@field outside? number the value beyond the image; 0
+---@field labels? boolean take the nearest voxel's exact value, in its own type. The default for an image that says it holds labels, or plainly does
+---@field interpolation? "linear"|"cubic"|"nearest" "linear" by default
+---@field outside? number|number[] the value beyond the image, or one for each channel; by default the image's own background
+---@field antialias? boolean smooth the image first where the grid is more than twice as coarse; true
 
----A function from world points [n, d] to the values of the voxels that hold them, [(t,) n, c]. The values are copied, so
----no type loses a digit.
+warp.OPTIONS = { labels = NONE, interpolation = NONE, outside = NONE, antialias = NONE }
+
+---Whether the values are to be taken as labels.
 ---@param source mw.Image
----@param outside mw.Tensor
----@return fun(points: mw.Tensor): mw.Tensor
-local function nearest_sampler(source, outside)
-  local data, size = source.data, source.size
-  local voxels = data:reshape(data.rank == 5 and { #data, -1, data:size(-1) } or { -1, data:size(-1) })
-  local strides = { 1, size[1], size[3] and size[1] * size[2] }
-  return function(points)
-    local cells = (source:to_index(points) + 0.5):floor()
-    local inside = cells:ge(0):logical_and(cells:lt(size)):all(1)
-    local places = ops.where(inside, ops.matmul(cells, strides), 0):astype("int64")
-    return ops.where(inside:unsqueeze(1), voxels:gather(places, -2), outside)
+---@param options mw.WarpOptions
+---@return boolean
+function warp.takes_labels(source, options)
+  local labels, interpolation = options.labels, options.interpolation
+  local blends = interpolation
+    and args.choice(FN, "interpolation", interpolation, { linear = 1, cubic = 1, nearest = 0 }) > 0
+  if labels ~= nil and args.boolean(FN, "labels", labels) and blends then
+    errors.raise("%s: labels are never interpolated, so leave out `interpolation`", FN)
+  elseif labels ~= nil then
+    return labels
+  elseif blends and source.values == "labels" and source.data.dtype ~= "bool" then
+    local problem = "%s: the image holds labels, which are never interpolated; leave out `interpolation`, or give "
+      .. "labels = false (--no-labels) to blend them all the same"
+    errors.raise(problem, FN)
   end
+  return not blends and not source.data:is_tracked() and survey.is_label_map(source)
+end
+
+---@param source mw.Image
+---@param given any
+---@param dtype string
+---@return mw.Tensor # [c]
+local function outside_of(source, given, dtype)
+  local channels = source.data:size(-1)
+  local value = given == nil and survey.background(source)
+    or convert.tensor(FN, "outside", given, dtype, source.data.device)
+  if value.rank > 1 or value:size() ~= 1 and value:size() ~= channels then
+    errors.raise("%s: outside must be a number, or one for each of the %d channels, got %d", FN, channels, value:size())
+  end
+  return value:astype(dtype):broadcast_to({ channels })
+end
+
+---The blur that makes a voxel of `source` as wide as one of `grid` is there, in voxels and in the tensor's order; nil
+---if none is needed. Widths go by half voxels, so that a small change of `t` changes nothing here.
+---@param t mw.Transform
+---@param source mw.Image
+---@param grid mw.Image
+---@return number[]?
+local function sigmas_for(t, source, grid)
+  local d = t.dimensions
+  local function axes(of)
+    return field.to_world(of):slice(0, 0, d):slice(1, 0, d)
+  end
+  local jacobians = base.kinds[t.kind].jacobian(t, field.probes(t, grid)):to("cpu")
+  local steps = ops.matmul(ops.matmul(ops.inverse(axes(source)), jacobians), axes(grid))
+  local widths, sigmas, is_needed = ops.norm(steps, 2), {}, false
+  for axis, found in ipairs(ops.median(ops.where(widths:isfinite(), widths, 1), 0):totable()) do
+    local width = math.min(math.floor(2 * found + 0.5) / 2, source.size[axis])
+    sigmas[d + 1 - axis] = width > WIDEST_UNFILTERED and SIGMA_PER_WIDTH * math.sqrt(width ^ 2 - 1) or 0
+    is_needed = is_needed or width > WIDEST_UNFILTERED
+  end
+  return is_needed and sigmas or nil
+end
+
+---Slicer notes where each segment lies among the voxels, which on another grid can be anywhere.
+---@param notes table<string, string>
+---@param size integer[]
+---@return table<string, string>
+local function notes_on(notes, size)
+  local kept, extent = {}, ("0 %d 0 %d 0 %d"):format(size[1] - 1, size[2] - 1, (size[3] or 1) - 1)
+  for key, text in each(notes) do
+    local is_of_old_grid = key:find("ExtentOffset$") or key:find("ConversionParameters$")
+    kept[key] = key:find("_Extent$") and extent or not is_of_old_grid and text or nil
+  end
+  return kept
+end
+
+---@param t mw.Transform
+---@param source mw.Image
+---@param grid mw.Image
+---@param options mw.WarpOptions
+---@return mw.Sampler, mw.Image meaning an image whose values mean what the sampler's do
+local function sampler_for(t, source, grid, options)
+  if warp.takes_labels(source, options) then
+    local labels = survey.as_labels(source)
+    local sample = samplers.nearest(labels, outside_of(labels, options.outside, labels.data.dtype))
+    local is_stated = source.indices or options.labels and source.values ~= "colours"
+    return sample, is_stated and labels or source
+  elseif options.interpolation == "nearest" then
+    return samplers.nearest(source, outside_of(source, options.outside, source.data.dtype)), source
+  end
+  local plain = source.values == "labels" and source:with_data(source.data, { values = "intensities" }) or source
+  local antialias = options.antialias == nil or args.boolean(FN, "antialias", options.antialias)
+  return samplers.blending(plain, {
+    interpolation = options.interpolation or "linear",
+    outside = outside_of(plain, options.outside, "float64"),
+    sigmas = antialias and inverse.quietly(ops.no_grad, sigmas_for, t, plain, grid) or nil,
+  }),
+    plain
 end
 
 ---@class mw.Transform
 local Transform = base.methods
 
 ---The image `source` as seen on `grid`, where the transform takes the grid's points to those of `source`. However long a
----chain is, the image is interpolated once. Every channel, and every volume of a series, moves alike. Integers become
----floats unless they are labels.
+---chain is, the image is interpolated once. Labels and colours keep their type, and other integers become floats. Vectors
+---and tensors turn. There are gradients for the image's data and the transform's parameters.
 ---
 ---    local picture = mw.image.new(mw.rand({ 20, 30, 1 }))
 ---    mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } }):resample(picture, picture)
@@ -43,49 +137,31 @@ local Transform = base.methods
 ---@param opts? mw.WarpOptions
 ---@return mw.Image
 function Transform:resample(source, grid, opts)
-  local fn = "resample"
-  local d, kind = base.check(fn, args.SELF, self).dimensions, base.kinds[self.kind]
-  local options = args.options(fn, opts, { labels = args.NONE, interpolation = args.NONE, outside = 0 })
-  source, grid = image.check(fn, "the image", source), image.check(fn, "grid", grid)
+  local d, kind = base.check(FN, args.SELF, self).dimensions, base.kinds[self.kind]
+  local options = args.options(FN, opts, warp.OPTIONS)
+  source, grid = image.check(FN, "the image", source), image.check(FN, "grid", grid)
   if d == 2 then
     source, grid = image.flattened(source), image.flattened(grid)
   end
-  local data = source.data:detach()
+  local device = source.data.device
   if source.dimensions ~= d then
-    errors.raise("%s: the image is %d-D, but the transform is %d-D", fn, source.dimensions, d)
-  elseif data.device ~= self.device then
-    errors.raise("%s: the image is on %s, but the transform is on %s; move one with :to", fn, data.device, self.device)
+    errors.raise("%s: the image is %d-D, but the transform is %d-D", FN, source.dimensions, d)
+  elseif device ~= self.device then
+    errors.raise("%s: the image is on %s, but the transform is on %s; move one with :to", FN, device, self.device)
   end
-  local labels = options.labels
-  if labels == nil then
-    labels = options.interpolation == nil and (data.dtype == "bool" or source.intent == image.LABELS)
-  end
-  local interpolation = options.interpolation or (labels and "nearest" or "linear")
-  if args.boolean(fn, "labels", labels) and interpolation ~= "nearest" then
-    errors.raise("%s: labels are never interpolated, so leave out `interpolation`", fn)
-  end
+  field.shape_of(FN, self, grid)
 
-  local sample
-  if interpolation == "nearest" then
-    sample = nearest_sampler(source, convert.tensor(fn, "outside", options.outside, data.dtype, data.device))
-  else
-    data = (data.dtype:find("int") or data.dtype == "bool") and data:astype("float32") or data
-    local real = source:with_data(data:contiguous())
-    sample = function(points)
-      return real:sample(points, { interpolation = interpolation, outside = options.outside })
-    end
+  local sample, meaning = sampler_for(self, field.check_grid(FN, "the image", source), grid, options)
+  local turn = (meaning.values == "vectors" or meaning.values == "tensors") and turning.of(self, source, grid)
+  local function values_at(world)
+    local values = sample(inverse.or_nan(kind.apply, self, world))
+    return turn and inverse.quietly(turn, values, world) or values
   end
-
-  local shape, is_series = field.shape_of(fn, self, grid), data.rank == 5
-  shape[#shape + 1] = data:size(-1)
-  local result =
-    ops.zeros(is_series and { #data, unpack(shape) } or shape, { dtype = data.dtype, device = data.device })
-  local rows = result:reshape(is_series and { #data, -1, data:size(-1) } or { -1, data:size(-1) })
 
   -- Cubic interpolation filters the whole image at each call, so it takes the grid in one piece.
-  field.each_piece(self, grid, interpolation == "cubic", function(first, world)
-    rows:slice(-2, first, first + #world):assign(sample(kind.apply(self, world)))
-  end)
-  local intent = (source.intent ~= image.LABELS or interpolation == "nearest") and source.intent or 0
-  return image.assemble(result, grid, { intent = intent, time_step = source.time_step })
+  local result = image.assemble(field.evaluate(self, grid, values_at, options.interpolation == "cubic"), grid, meaning)
+  result.notes = result.notes and notes_on(result.notes, result.size)
+  return result
 end
+
+return warp

@@ -1,5 +1,7 @@
 #include "io/images/geometry.h"
 
+#include "io/images/values.h"
+
 #include <math.h>
 
 double mw_axis_length(const mw_image *image, int axis) {
@@ -54,14 +56,36 @@ bool mw_has_valid_affine(const mw_image *image) {
   return image->affine[3][3] == 1 && isfinite(box) && fabs(volume) > 1e-9 * box;
 }
 
-mw_itk_grid mw_itk_grid_of(const char *path, const mw_image *image) {
-  enum { RAS_DISPLACEMENTS = 1006 };
-  if (image->intent == RAS_DISPLACEMENTS)
-    mw_warn("%s cannot say that its vectors are RAS, so ITK will take them for LPS", path);
+static const struct {
+  double millimetres;
+  const char *name;
+} written_units[] = {{1e-6, "nm"}, {1e-3, "um"}, {10, "cm"}, {1e3, "m"}};
+
+/* ITK takes the numbers in these files as they stand. So that it sees the image as it saw its source, they get the unit
+ * that it saw. Vectors of our own are in millimetres, and so is their grid. */
+static const char *convert_to_own_unit(mw_image *image) {
+  bool has_own_vectors = image->values == MW_VALUES_VECTORS && image->intent != MW_INTENT_LPS_VECTORS;
+  for (int i = 0; i < MW_LENGTH(written_units) && !has_own_vectors; i++) {
+    if (image->unit == written_units[i].millimetres && image->itk_unit[0] == image->unit) {
+      mw_scale_world(image, mw_extent_of(image->data).axes == 2 && image->affine[2][2] == 1 ? 2 : 3, 1 / image->unit);
+      return written_units[i].name;
+    }
+  }
+  return NULL;
+}
+
+void mw_set_unit_unknown_to_itk(mw_image *image, int axis, double millimetres) {
+  image->itk_unit[axis] = millimetres;
+  image->unit = image->itk_unit[0];
+}
+
+mw_itk_grid mw_itk_grid_of(const mw_image *image) {
   mw_image placed = mw_image_to_lps(image);
+  const char *unit = convert_to_own_unit(&placed);
   mw_extent extent = mw_extent_of(image->data);
   bool in_plane = image->affine[2][0] == 0 && image->affine[2][1] == 0 && image->affine[2][3] == 0;
   mw_itk_grid grid = {.axes = extent.axes == 2 && !in_plane ? 3 : extent.axes,
+                      .unit = unit,
                       .size = {extent.x, extent.y, extent.z, extent.t}};
   for (int axis = 0; axis < 3; axis++) {
     for (int row = 0; row < 3; row++)

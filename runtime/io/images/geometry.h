@@ -31,10 +31,13 @@ typedef struct mw_itk_grid {
   int64_t size[4];
   double steps[4][4]; /* [axis][coordinate] */
   double spacing[4], origin[4];
+  const char *unit; /* of lengths; NULL for millimetres */
 } mw_itk_grid;
 
-/* Warns of what such a file cannot say. */
-mw_itk_grid mw_itk_grid_of(const char *path, const mw_image *image);
+mw_itk_grid mw_itk_grid_of(const mw_image *image);
+
+/* For their readers: the unit of one coordinate, which ITK passes over. */
+void mw_set_unit_unknown_to_itk(mw_image *image, int axis, double millimetres);
 
 /* For a format that holds no place in the world, and perhaps no spacing either. */
 void mw_warn_of_lost_geometry(const char *path, const mw_image *image, bool keeps_spacing);

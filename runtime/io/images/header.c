@@ -160,3 +160,11 @@ void mw_draft_add(mw_draft *draft, const char *format, ...) {
   va_end(arguments);
   draft->length += (int64_t)strlen(draft->text + draft->length);
 }
+
+mw_status mw_draft_write(const mw_draft *draft, mw_output *file) {
+  int64_t first = (int64_t)strcspn(draft->text, "\n") + 1;
+  MW_TRY(mw_output_write(file, draft->text, first));
+  if (draft->notes)
+    MW_TRY(mw_output_write(file, draft->notes->data, mw_bytes(draft->notes)));
+  return mw_output_write(file, draft->text + first, draft->length - first);
+}

@@ -2,7 +2,7 @@
 #ifndef MW_IO_IMAGES_HEADER_H
 #define MW_IO_IMAGES_HEADER_H
 
-#include "core/dtype.h"
+#include "core/tensor.h"
 #include "io/file.h"
 
 /* A line without its end and the blanks round it. */
@@ -61,8 +61,10 @@ bool mw_is_one_of(const char *word, const char *choices);
 typedef struct mw_draft {
   char text[2 * PATH_MAX];
   int64_t length;
+  const mw_tensor *notes; /* bytes of any length that follow the first line, or NULL */
 } mw_draft;
 
 __attribute__((format(printf, 2, 3))) void mw_draft_add(mw_draft *draft, const char *format, ...);
+mw_status mw_draft_write(const mw_draft *draft, mw_output *file);
 
 #endif

@@ -154,6 +154,10 @@ mw_status mw_image_write(const char *path, const mw_image *image) {
 
   MW_OWNED mw_tensor *dense = NULL, *palette = NULL, *notes = NULL;
   MW_TRY(mw_settle_written_values(&ready, &palette, &notes));
+  if (ready.values == MW_VALUES_LABELS && row->write == mw_jpeg_write)
+    return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: JPEG would change the values of labels; PNG keeps them", path);
+  if (ready.notes && row->write != mw_nrrd_write)
+    mw_warn("%s does not keep the names of segments; NRRD does", path);
   MW_TRY(mw_dense_on_host(ready.data, ready.data->dtype == MW_BOOL ? MW_UINT8 : ready.data->dtype, &dense));
   ready.data = dense;
   IN_C_LOCALE;

@@ -2,8 +2,10 @@
 #include "io/images/geometry.h"
 #include "io/images/payload.h"
 #include "io/images/units.h"
+#include "io/images/values.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MOST_AXES = 4 };
@@ -21,6 +23,7 @@ enum {
   DATA_FILE,
   UNITS,
   COMMENT,
+  VALUES,
   ELEMENT_MSB,
   DATA_MSB,
   ELEMENT_SIZE,
@@ -45,6 +48,7 @@ static const char *const field_names[] = {
     [DATA_FILE] = "ElementDataFile",
     [UNITS] = "DistanceUnits",
     [COMMENT] = "Comment",
+    [VALUES] = "MoonwarpValues",
     [ELEMENT_MSB] = "ElementByteOrderMSB",
     [DATA_MSB] = "BinaryDataByteOrderMSB",
     [ELEMENT_SIZE] = "ElementSize",
@@ -71,15 +75,27 @@ static const char *const type_names[MW_DTYPE_COUNT] = {
     [MW_FLOAT64] = "MET_DOUBLE|MET_DOUBLE_ARRAY",
 };
 
+/* MetaIO's names have their own letter case, and in another are the user's, as in "position = supine". Names that
+ * are no everyday words have no such namesakes, and are taken in any case. */
+static bool is_users_key(const mw_line *line, const char *separator) {
+  mw_text key = {""};
+  snprintf(key.text, sizeof key.text, "%.*s", (int)mw_min(separator - line->text, strcspn(line->text, " \t")),
+           line->text);
+  for (int field = POSITION; field <= ROTATION; field++)
+    if (mw_is_one_of(key.text, field_names[field]))
+      return strcmp(key.text, field_names[field]) != 0;
+  return mw_is_one_of(key.text, field_names[COMMENT]) && strcmp(key.text, field_names[COMMENT]) != 0;
+}
+
 static mw_status read_fields(mw_input *file, mw_header *header) {
   mw_line line;
   MW_TRY(mw_skip_byte_order_mark(file));
   for (int64_t number = 1; !header->fields[DATA_FILE].is_given && file->source.remaining > 0; number++) {
     MW_TRY(mw_read_line(file, &line));
     const char *separator = strpbrk(line.text, "=:");
-    if (separator)
+    if (separator && !is_users_key(&line, separator))
       MW_TRY(mw_header_add(header, &line, separator));
-    else if (line.text[0] && line.text[0] != '#' && line.text[0] != '/')
+    else if (!separator && line.text[0] && line.text[0] != '#' && line.text[0] != '/')
       return mw_fail(MW_ERR_FORMAT, "%s is damaged or is not MetaImage: line %" PRId64 " is not \"Name = value\"",
                      header->path, number);
   }
@@ -131,6 +147,7 @@ static mw_status parse_geometry(const mw_header *header, int axes, mw_image *ima
     for (int axis = 0; axis < in_space; axis++)
       image->affine[row][axis] = directions[axis * axes + row] * spacing[axis];
     image->affine[row][3] = origin[row];
+    mw_set_unit_unknown_to_itk(image, row, millimetres);
   }
   image->time_step = spacing[3];
   mw_scale_world(image, in_space, millimetres);
@@ -168,7 +185,9 @@ mw_status mw_metaimage_read(const char *path, MW_UNUSED const mw_image_options *
   MW_TRY(parse_layout(&header, (int)axes, &stored));
   MW_TRY(parse_geometry(&header, (int)axes, image));
   MW_TRY(parse_payload(&header, file_bytes - file.source.remaining, &payload));
-  return mw_read_payload(&file, &payload, &stored, &image->data);
+  MW_TRY(mw_read_payload(&file, &payload, &stored, &image->data));
+  mw_take_values_note(header.fields[VALUES].value, image);
+  return MW_OK;
 }
 
 static void describe_geometry(const mw_itk_grid *grid, mw_draft *header) {
@@ -193,19 +212,25 @@ mw_status mw_metaimage_write(const char *path, const mw_image *image) {
   const char *type = type_names[image->data->dtype];
   if (!type)
     return mw_fail(MW_ERR_TYPE, "cannot write %s: MetaImage holds no complex numbers; NIfTI does", path);
-  mw_itk_grid grid = mw_itk_grid_of(path, image);
+  MW_OWNED mw_tensor *data = mw_retain(image->data);
+  MW_TRY(mw_vectors_to_lps(image, &data));
+  mw_itk_grid grid = mw_itk_grid_of(image);
   mw_draft header = {.length = 0};
   if (image->space == MW_SPACE_PIXELS)
     mw_draft_add(&header, "Comment = %s\n", MW_PIXEL_SPACE_NOTE);
   mw_draft_add(&header, "ObjectType = Image\nNDims = %d\n", grid.axes);
   mw_draft_add(&header, "BinaryData = True\nBinaryDataByteOrderMSB = False\nCompressedData = False\n");
   describe_geometry(&grid, &header);
+  if (grid.unit)
+    mw_draft_add(&header, "DistanceUnits = %s\n", grid.unit);
+  if (mw_needs_values_note(image))
+    mw_draft_add(&header, "%s = %s\n", field_names[VALUES], mw_values_note(image));
   mw_draft_add(&header, "ElementNumberOfChannels = %" PRId64 "\n", mw_size(image->data, -1));
   mw_draft_add(&header, "ElementType = %.*s\nElementDataFile = ", (int)strcspn(type, "|"), type);
   if (mw_ends_with(path, ".mhd"))
-    return mw_write_detached(path, &header, image->data);
+    return mw_write_detached(path, &header, data);
   mw_draft_add(&header, "LOCAL\n");
-  return mw_write_attached(path, &header, image->data, false);
+  return mw_write_attached(path, &header, data, false);
 }
 
 mw_status mw_metaimage_files(const char *path, bool is_output, FILE *names) {

@@ -3,6 +3,7 @@
 #include "io/gzip.h"
 #include "io/images/files.h"
 #include "io/images/geometry.h"
+#include "io/images/values.h"
 #include "io/images/voxels.h"
 
 #include <ctype.h>
@@ -35,6 +36,7 @@ static const struct {
     (to).qform_code = (from).qform_code, (to).sform_code = (from).sform_code;                                          \
     (to).xyzt_units = (uint8_t)(from).xyzt_units;                                                                      \
     (to).datatype = (from).datatype, (to).bitpix = (from).bitpix, (to).intent_code = (from).intent_code;               \
+    (to).intent_p1 = (from).intent_p1, (to).intent_p2 = (from).intent_p2, (to).intent_p3 = (from).intent_p3;           \
     (to).scl_slope = (from).scl_slope, (to).scl_inter = (from).scl_inter;                                              \
     memcpy((to).intent_name, (from).intent_name, sizeof(to).intent_name);                                              \
     memcpy((to).descrip, (from).descrip, sizeof(to).descrip);                                                          \
@@ -91,8 +93,10 @@ static void widen_header(const nifti_1_header *old, nifti_2_header *header) {
   COPY_FIELDS(*header, *old);
   header->vox_offset = MW_SATURATE(old->vox_offset, int64_t, INT64_MIN, INT64_MAX);
   memcpy(header->magic, old->magic, sizeof old->magic);
-  if (NIFTI_VERSION(*old) == 0) /* Analyze has other things in these places */
+  if (NIFTI_VERSION(*old) == 0) { /* Analyze has other things in these places */
     header->qform_code = header->sform_code = header->intent_code = header->xyzt_units = 0;
+    header->intent_name[0] = '\0';
+  }
 }
 
 static mw_status read_header(mw_source *source, nifti_2_header *header, bool *big_endian) {
@@ -179,24 +183,39 @@ static bool forms_agree(const nifti_2_header *header, const mw_image *image) {
   return true;
 }
 
-static void parse_geometry(const char *path, const nifti_2_header *header, bool prefer_qform, mw_image *image) {
+static bool is_sheared(const mw_image *image) {
+  for (int a = 0; a < 3; a++) {
+    int b = (a + 1) % 3;
+    double dot = 0;
+    for (int row = 0; row < 3; row++)
+      dot += image->affine[row][a] * image->affine[row][b];
+    if (fabs(dot) > 1e-4 * mw_axis_length(image, a) * mw_axis_length(image, b))
+      return true;
+  }
+  return false;
+}
+
+static void parse_geometry(const nifti_2_header *header, bool prefer_qform, mw_image *image) {
   bool has_qform = header->qform_code > 0, has_sform = header->sform_code > 0;
   if (has_qform && (prefer_qform || !has_sform)) {
     take_qform(header, image);
+    image->space_code = header->qform_code;
   } else if (has_sform) {
     take_sform(header, image);
-    if (has_qform && !forms_agree(header, image))
-      mw_warn("%s: its sform and qform differ. The sform is used, but ITK and ANTs may take the qform; "
-              "the option form = \"qform\" does so too",
-              path);
+    image->space_code = header->sform_code;
+    bool itk_takes_it = header->sform_code == NIFTI_XFORM_SCANNER_ANAT && !is_sheared(image);
+    if (has_qform && !itk_takes_it && !forms_agree(header, image))
+      image->placement = MW_PLACEMENT_TWO_FORMS;
   } else {
     for (int axis = 0; axis < 3; axis++)
       image->affine[axis][axis] = spacing(header, axis);
-    mw_warn("%s states no orientation. Its axes are taken as R, A, S, where ITK and ANTs take L, P, S", path);
+    image->placement = MW_PLACEMENT_UNSTATED;
   }
+  image->space_code = image->space_code <= INT16_MAX ? image->space_code : 0;
 
   int length_unit = XYZT_TO_SPACE(header->xyzt_units), time_unit = XYZT_TO_TIME(header->xyzt_units);
-  mw_scale_world(image, 3, length_unit == NIFTI_UNITS_METER ? 1e3 : length_unit == NIFTI_UNITS_MICRON ? 1e-3 : 1);
+  image->unit = length_unit == NIFTI_UNITS_METER ? 1e3 : length_unit == NIFTI_UNITS_MICRON ? 1e-3 : 1;
+  mw_scale_world(image, 3, image->unit);
   double seconds = time_unit == NIFTI_UNITS_MSEC ? 1e-3 : time_unit == NIFTI_UNITS_USEC ? 1e-6 : 1;
   image->time_step = time_unit <= NIFTI_UNITS_USEC ? header->pixdim[4] * seconds : 0;
   if (strncmp(header->descrip, MW_PIXEL_SPACE_NOTE, sizeof header->descrip) == 0) {
@@ -223,13 +242,33 @@ static mw_status apply_scaling(const nifti_2_header *header, mw_tensor **data) {
   return mw_rescale_voxels(data, slope, intercept);
 }
 
-/* Two programs use the intent code of ITK's fields for other things, and tell only by the intent's name. */
-static void warn_of_foreign_vectors(const char *path, const nifti_2_header *header) {
-  const char *meaning = strcmp(header->intent_name, "Mapping") == 0      ? "SPM's RAS positions"
-                        : strcmp(header->intent_name, "NREG_TRANS") == 0 ? "in NiftyReg's convention"
-                                                                         : NULL;
-  if (meaning && header->intent_code == NIFTI_INTENT_VECTOR)
-    mw_warn("%s: its vectors are %s, not ITK's LPS displacements; as a transform it will be wrong", path, meaning);
+static void parse_values(const nifti_2_header *header, mw_image *image) {
+  image->intent = header->intent_code > 0 && header->intent_code <= INT16_MAX ? header->intent_code : 0;
+  memcpy(image->intent_name, header->intent_name, sizeof header->intent_name);
+  if (image->intent != 0)
+    memcpy(image->intent_parameters, (double[]){header->intent_p1, header->intent_p2, header->intent_p3},
+           sizeof image->intent_parameters);
+  if (header->datatype == DT_RGB24 || header->datatype == DT_RGBA32)
+    image->values = MW_VALUES_COLOURS;
+  else if (image->intent == 0)
+    image->values = MW_VALUES_INTENSITIES;
+  else if (image->intent == NIFTI_INTENT_GENMATRIX && header->intent_p1 == 3 && header->intent_p2 == 3)
+    image->values = MW_VALUES_TENSORS;
+  mw_take_values_note(image->intent_name, image);
+}
+
+/* SPM keeps the place of an Analyze image in a MATLAB file beside it, and most often that mirrors left and right. */
+static mw_status refuse_spm_placement(const char *header_name) {
+  char name[PATH_MAX];
+  snprintf(name, sizeof name, "%s", header_name);
+  name[strlen(name) - (mw_ends_with(name, ".gz") ? 3 : 0)] = '\0';
+  change_ending(name, "mat");
+  if (access(name, F_OK) != 0)
+    return MW_OK;
+  return mw_fail(MW_ERR_FORMAT,
+                 "%s is an Analyze file whose orientation lies in SPM's %s, which is not read; save it as NIfTI with "
+                 "SPM or nibabel",
+                 header_name, name);
 }
 
 mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_image *image) {
@@ -248,6 +287,8 @@ mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_im
   MW_TRY(parse_layout(path, &header, &stored));
   if (header.vox_offset < 0)
     return mw_fail(MW_ERR_FORMAT, "%s is damaged: its voxels start at a negative offset", path);
+  if (names.is_pair && !NIFTI_VERSION(header))
+    MW_TRY(refuse_spm_placement(names.header));
   if (names.is_pair) {
     mw_status status = read_paired_voxels(names.voxels, header.vox_offset, &stored, &image->data);
     MW_TRY(mw_blame_file(status, path, names.voxels));
@@ -258,10 +299,10 @@ mw_status mw_nifti_read(const char *path, const mw_image_options *options, mw_im
     return mw_fail(MW_ERR_FORMAT, "%s lacks the mark \"n+\": it is damaged, or is the .hdr of a pair", path);
   }
   MW_TRY(mw_inflater_finish(&inflater));
-  parse_geometry(path, &header, options->prefer_qform, image);
-  warn_of_foreign_vectors(path, &header);
-  image->intent = header.intent_code > 0 && header.intent_code <= INT16_MAX ? header.intent_code : 0;
-  return apply_scaling(&header, &image->data);
+  MW_TRY(apply_scaling(&header, &image->data));
+  parse_geometry(&header, options->prefer_qform, image);
+  parse_values(&header, image);
+  return MW_OK;
 }
 
 static void describe_layout(const mw_image *image, nifti_2_header *header) {
@@ -277,14 +318,54 @@ static void describe_layout(const mw_image *image, nifti_2_header *header) {
     header->dim[i] = sizes[i];
     header->pixdim[i] = 1;
   }
-  /* Without an intent ITK does not take components for a vector. */
-  header->intent_code = components > 1 && image->intent == 0 ? NIFTI_INTENT_VECTOR : image->intent;
   header->scl_slope = 1;
+}
+
+/* The intent code that says what the values are; 0 if there is none. */
+static int intent_for(const mw_image *image) {
+  int64_t channels = mw_size(image->data, -1);
+  if (image->values == MW_VALUES_VECTORS) /* ITK's world is a picture's own */
+    return image->intent == MW_INTENT_LPS_VECTORS || image->space == MW_SPACE_PIXELS ? MW_INTENT_LPS_VECTORS
+                                                                                     : MW_INTENT_RAS_VECTORS;
+  if (image->intent != 0)
+    return image->intent;
+  if (image->values == MW_VALUES_TENSORS && (channels == 3 || channels == 6))
+    return MW_INTENT_TENSORS;
+  return image->values == MW_VALUES_LABELS && channels == 1 ? MW_INTENT_LABELS : 0;
+}
+
+static void describe_values(const mw_image *image, nifti_2_header *header) {
+  header->intent_code = intent_for(image);
+  header->intent_p1 = image->intent_parameters[0];
+  header->intent_p2 = image->intent_parameters[1];
+  header->intent_p3 = image->intent_parameters[2];
+  memcpy(header->intent_name, image->intent_name, sizeof header->intent_name);
+  if (header->intent_code == MW_INTENT_TENSORS && header->intent_p1 == 0)
+    header->intent_p1 = header->dim[5] == 3 ? 2 : 3;
+
+  /* Without an intent ITK does not read components, so channels that are no vector pass for one, with a note. */
+  if (header->intent_code == 0 && header->dim[5] > 1) {
+    header->intent_code = MW_INTENT_LPS_VECTORS;
+    strncpy(header->intent_name, mw_values_note(image), sizeof header->intent_name - 1);
+  }
+}
+
+/* Whether the image still lies as one does whose file gave only the sizes of its voxels. */
+static bool is_unplaced(const mw_image *image) {
+  for (int row = 0; row < 3; row++)
+    for (int column = 0; column < 4; column++)
+      if (image->affine[row][column] != (row == column ? mw_axis_length(image, row) : 0))
+        return false;
+  return image->placement == MW_PLACEMENT_UNSTATED && image->values != MW_VALUES_VECTORS;
 }
 
 static void describe_geometry(const char *path, const mw_image *image, nifti_2_header *header) {
   mw_image placed = mw_image_to_lps(image);
   mw_flip_ras_lps(&placed);
+  header->xyzt_units = image->unit == 1e-3  ? NIFTI_UNITS_MICRON
+                       : image->unit == 1e3 ? NIFTI_UNITS_METER
+                                            : NIFTI_UNITS_MM;
+  mw_scale_world(&placed, 3, header->xyzt_units == NIFTI_UNITS_MM ? 1 : 1 / image->unit);
   nifti_dmat44 matrix;
   memcpy(matrix.m, placed.affine, sizeof matrix.m);
   double q[10];
@@ -295,17 +376,18 @@ static void describe_geometry(const char *path, const mw_image *image, nifti_2_h
     header->pixdim[i] = q[6 + i];
     header->srow_x[i] = matrix.m[0][i], header->srow_y[i] = matrix.m[1][i], header->srow_z[i] = matrix.m[2][i];
   }
-  /* With this code ITK takes the sform, as nibabel does. */
-  header->qform_code = header->sform_code = NIFTI_XFORM_SCANNER_ANAT;
-  header->xyzt_units = NIFTI_UNITS_MM;
+  int code = image->space_code > 0 && image->space_code <= INT16_MAX ? image->space_code : NIFTI_XFORM_SCANNER_ANAT;
+  header->qform_code = header->sform_code = is_unplaced(image) ? NIFTI_XFORM_UNKNOWN : code;
   if (image->time_step > 0) {
     header->xyzt_units |= NIFTI_UNITS_SEC;
     header->pixdim[4] = image->time_step;
   }
   if (image->space == MW_SPACE_PIXELS)
     snprintf(header->descrip, sizeof header->descrip, "%s", MW_PIXEL_SPACE_NOTE);
-  if (!forms_agree(header, image))
-    mw_warn("%s: the grid is sheared, which only the sform can hold; ITK and ANTs will leave the shear out", path);
+  if (!forms_agree(header, image)) { /* a qform without the shear would misplace the image in silence */
+    header->qform_code = NIFTI_XFORM_UNKNOWN;
+    mw_warn("%s: the grid is sheared, so ITK and ANTs will not read it as NIfTI; they do as NRRD", path);
+  }
 }
 
 /* Version 1, which more programs read, unless a size does not fit it. */
@@ -343,6 +425,7 @@ mw_status mw_nifti_write(const char *path, const mw_image *image) {
   nifti_2_header header = {.sizeof_hdr = sizeof header};
   MW_TRY(name_files(path, &names));
   describe_layout(image, &header);
+  describe_values(image, &header);
   describe_geometry(path, image, &header);
 
   MW_OUTPUT(first);

@@ -1,7 +1,9 @@
 /* NRRD: .nrrd, and .nhdr with its voxels in other files. */
 #include "io/images/geometry.h"
+#include "io/images/nrrd_values.h"
 #include "io/images/payload.h"
 #include "io/images/units.h"
+#include "io/images/values.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -31,6 +33,7 @@ enum {
   DATA_FILE,
   LINE_SKIP,
   BYTE_SKIP,
+  FRAME,
   CONTENT
 };
 
@@ -55,6 +58,7 @@ static const char *const field_names[] = {
     [DATA_FILE] = "data file",
     [LINE_SKIP] = "line skip",
     [BYTE_SKIP] = "byte skip",
+    [FRAME] = "measurement frame",
     [CONTENT] = "content",
 };
 
@@ -100,7 +104,7 @@ typedef struct axes {
   int spatial[3], spatial_count, time, channels; /* which axes these are */
 } axes;
 
-static mw_status read_fields(mw_input *file, mw_header *header) {
+static mw_status read_fields(mw_input *file, mw_header *header, mw_nrrd_keys *keys) {
   mw_line line;
   MW_TRY(mw_skip_byte_order_mark(file));
   MW_TRY(mw_read_line(file, &line));
@@ -111,8 +115,12 @@ static mw_status read_fields(mw_input *file, mw_header *header) {
     const char *colon = strchr(line.text, ':');
     if (!line.text[0])
       break;
-    if (line.text[0] == '#' || (colon && colon[1] == '='))
+    if (line.text[0] == '#')
       continue;
+    if (colon && colon[1] == '=') {
+      MW_TRY(mw_nrrd_keep_key(keys, &line));
+      continue;
+    }
     if (!colon)
       return mw_fail(MW_ERR_FORMAT, "%s is damaged: line %" PRId64 " is not \"name: value\"", header->path, number);
     MW_TRY(mw_header_add(header, &line, colon));
@@ -241,12 +249,13 @@ static mw_status parse_layout(const mw_header *header, const axes *found, mw_enc
   return MW_OK;
 }
 
-static double millimetres_in(const mw_header *header, int field, int index) {
-  mw_text unit = mw_word(header->fields[field].value, index);
-  double millimetres = mw_millimetres_in(unit.text);
-  if (millimetres == 0 && index == 0)
-    mw_warn("%s: the unit \"%s\" is not known, and is taken for mm", header->path, unit.text);
-  return millimetres > 0 ? millimetres : 1;
+/* Word `index` of the field is the unit of a coordinate. */
+static mw_status parse_unit(const mw_header *header, int field, int index, int coordinate, mw_image *image) {
+  double millimetres = mw_millimetres_in(mw_word(header->fields[field].value, index).text);
+  if (millimetres == 0)
+    return mw_fail_field(header, field, "has a unit that is no known length; write mm, um, nm, cm or m there");
+  mw_set_unit_unknown_to_itk(image, coordinate, millimetres);
+  return MW_OK;
 }
 
 /* Old files place each axis by itself. */
@@ -263,7 +272,8 @@ static mw_status place_by_spacings(const mw_header *header, const axes *found, m
   for (int i = 0; !header->fields[DIRECTIONS].is_given && i < found->spatial_count; i++) {
     int axis = found->spatial[i];
     bool on_nodes = mw_is_one_of(mw_word(centers, axis).text, "node");
-    double step = spacing[axis], millimetres = millimetres_in(header, UNITS, axis);
+    MW_TRY(parse_unit(header, UNITS, axis, i, image));
+    double step = spacing[axis], millimetres = image->itk_unit[i];
     if (isnan(step))
       step = (most[axis] - least[axis]) / (double)(found->size[axis] - on_nodes);
     step = isfinite(step) ? step : 1;
@@ -279,7 +289,9 @@ static mw_status parse_geometry(const mw_header *header, const axes *found, mw_i
   MW_TRY(parse_vectors(header, ORIGIN, 1, found->coordinates, origin));
   MW_TRY(place_by_spacings(header, found, image));
   for (int row = 0; row < mw_min(found->coordinates, 3); row++) {
-    double millimetres = millimetres_in(header, SPACE_UNITS, row);
+    if (has_directions || header->fields[SPACE_UNITS].is_given)
+      MW_TRY(parse_unit(header, SPACE_UNITS, row, row, image));
+    double millimetres = header->fields[SPACE_UNITS].is_given ? image->itk_unit[row] : 1;
     for (int i = 0; has_directions && i < found->spatial_count; i++)
       image->affine[row][i] = found->direction[found->spatial[i]][row] * millimetres;
     if (!isnan(origin[0][0]))
@@ -297,12 +309,25 @@ static mw_status parse_geometry(const mw_header *header, const axes *found, mw_i
   return MW_OK;
 }
 
+static mw_status parse_values(const mw_header *header, const axes *found, const mw_nrrd_keys *keys, mw_image *image) {
+  double columns[MOST_COORDINATES][MOST_COORDINATES], to_ras[3][3] = {{-1}, {0, -1}, {0, 0, 1}};
+  MW_TRY(parse_vectors(header, FRAME, mw_max(found->coordinates, 1), found->coordinates, columns));
+  int count = isnan(columns[0][0]) ? 0 : (int)mw_min(found->coordinates, 3);
+  for (int row = 0; row < 3; row++)
+    for (int column = 0; column < 3; column++)
+      to_ras[row][column] =
+          (row < count && column < count ? columns[column][row] : row == column) * (row < 2 ? -found->to_lps[row] : 1);
+  mw_text kind = found->channels == NO_AXIS ? (mw_text){""} : mw_word(header->fields[KINDS].value, found->channels);
+  return mw_nrrd_take_values(header->path, kind.text, to_ras, count > 0, keys, image);
+}
+
 mw_status mw_nrrd_read(const char *path, MW_UNUSED const mw_image_options *options, mw_image *image) {
   MW_INPUT(file);
   MW_HEADER(header);
   MW_TRY(mw_input_open(path, &file));
   MW_TRY(mw_header_new(path, field_names, MW_LENGTH(field_names), &header));
-  MW_TRY(read_fields(&file, &header));
+  MW_NRRD_KEYS(keys);
+  MW_TRY(read_fields(&file, &header, &keys));
 
   axes found = {0};
   mw_payload payload;
@@ -311,7 +336,8 @@ mw_status mw_nrrd_read(const char *path, MW_UNUSED const mw_image_options *optio
   MW_TRY(parse_payload(&header, &payload));
   MW_TRY(parse_layout(&header, &found, payload.encoding, &stored));
   MW_TRY(parse_geometry(&header, &found, image));
-  return mw_read_payload(&file, &payload, &stored, &image->data);
+  MW_TRY(mw_read_payload(&file, &payload, &stored, &image->data));
+  return parse_values(&header, &found, &keys, image);
 }
 
 static void add_vector(mw_draft *header, const double *vector, int count) {
@@ -330,7 +356,7 @@ static void describe_axes(const mw_image *image, const mw_itk_grid *grid, mw_dra
     mw_draft_add(header, " %" PRId64, grid->size[axis]);
   mw_draft_add(header, "\nkinds:");
   if (channels > 1)
-    mw_draft_add(header, " %s", !mw_is_colour(image) ? "vector" : channels == 3 ? "RGB-color" : "RGBA-color");
+    mw_draft_add(header, " %s", mw_nrrd_kind(image));
   for (int axis = 0; axis < grid->axes; axis++)
     mw_draft_add(header, " domain");
   if (grid->axes == 3)
@@ -342,24 +368,30 @@ static void describe_axes(const mw_image *image, const mw_itk_grid *grid, mw_dra
     add_vector(header, grid->steps[axis], grid->axes);
   mw_draft_add(header, "\nspace origin:");
   add_vector(header, grid->origin, grid->axes);
+  for (int axis = 0; grid->unit && axis < grid->axes; axis++)
+    mw_draft_add(header, "%s \"%s\"", axis == 0 ? "\nspace units:" : "", axis < 3 ? grid->unit : "s");
 }
 
 mw_status mw_nrrd_write(const char *path, const mw_image *image) {
   const char *type = type_names[image->data->dtype];
   if (!type)
     return mw_fail(MW_ERR_TYPE, "cannot write %s: NRRD holds no complex numbers; NIfTI does", path);
-  mw_itk_grid grid = mw_itk_grid_of(path, image);
-  mw_draft header = {.length = 0};
+  MW_OWNED mw_tensor *data = mw_retain(image->data);
+  MW_TRY(mw_nrrd_store_values(image, &data));
+  mw_itk_grid grid = mw_itk_grid_of(image);
+  mw_draft header = {.notes = image->notes};
   mw_draft_add(&header, "NRRD0004\ntype: %.*s\nendian: little\n", (int)strcspn(type, "|"), type);
   if (image->space == MW_SPACE_PIXELS)
     mw_draft_add(&header, "content: %s\n", MW_PIXEL_SPACE_NOTE);
+  if (mw_needs_values_note(image))
+    mw_draft_add(&header, MW_NRRD_VALUES_KEY "%s\n", mw_values_note(image));
   describe_axes(image, &grid, &header);
   if (mw_ends_with(path, ".nhdr")) {
     mw_draft_add(&header, "\nencoding: raw\ndata file: ");
-    return mw_write_detached(path, &header, image->data);
+    return mw_write_detached(path, &header, data);
   }
   mw_draft_add(&header, "\nencoding: gzip\n\n");
-  return mw_write_attached(path, &header, image->data, true);
+  return mw_write_attached(path, &header, data, true);
 }
 
 mw_status mw_nrrd_files(const char *path, bool is_output, FILE *names) {
@@ -370,7 +402,8 @@ mw_status mw_nrrd_files(const char *path, bool is_output, FILE *names) {
   mw_payload payload;
   MW_TRY(mw_input_open(path, &file));
   MW_TRY(mw_header_new(path, field_names, MW_LENGTH(field_names), &header));
-  MW_TRY(read_fields(&file, &header));
+  MW_NRRD_KEYS(keys);
+  MW_TRY(read_fields(&file, &header, &keys));
   MW_TRY(parse_payload(&header, &payload));
   return mw_name_payload(&file, &payload, names);
 }

@@ -221,7 +221,7 @@ mw_status mw_write_attached(const char *path, const mw_draft *header, const mw_t
   MW_OUTPUT(file);
   mw_sink sink;
   MW_TRY(mw_output_open(path, &file));
-  MW_TRY(mw_output_write(&file, header->text, header->length));
+  MW_TRY(mw_draft_write(header, &file));
   MW_TRY(mw_sink_open(&file, gzip, &sink));
   MW_TRY(mw_sink_write(&sink, data->data, mw_bytes(data)));
   MW_TRY(mw_sink_finish(&sink));
@@ -239,7 +239,7 @@ mw_status mw_write_detached(const char *path, mw_draft *header, const mw_tensor 
     return mw_fail(MW_ERR_ARGUMENT, "cannot write %s: a header cannot name the data file \"%s\"", path, name);
   /* ITK takes any name that begins with LIST for a list of files. */
   mw_draft_add(header, "%s%s\n", strncmp(name, "LIST", 4) == 0 ? "./" : "", name);
-  MW_TRY(mw_output_write(&header_file, header->text, header->length));
+  MW_TRY(mw_draft_write(header, &header_file));
   MW_TRY(mw_output_open(data_path, &data_file));
   MW_TRY(mw_output_write(&data_file, data->data, mw_bytes(data)));
   MW_TRY(mw_output_commit(&data_file));

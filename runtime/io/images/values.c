@@ -7,6 +7,63 @@
 #include "ops/copy.h"
 
 #include <math.h>
+#include <string.h>
+
+/* Each fits NIfTI's name of an intent. */
+static const char *const notes_by_values[] = {
+    [MW_VALUES_INTENSITIES] = "mw intensities", [MW_VALUES_LABELS] = "mw labels",   [MW_VALUES_COLOURS] = "mw colours",
+    [MW_VALUES_VECTORS] = "mw vectors",         [MW_VALUES_TENSORS] = "mw tensors",
+};
+
+const char *mw_values_note(const mw_image *image) {
+  return notes_by_values[image->values];
+}
+
+static bool could_be_a_field(const mw_tensor *data) {
+  mw_extent extent = mw_extent_of(data);
+  return mw_is_real(data->dtype) && (extent.channels == 3 ? extent.axes > 2 : extent.channels == 2 && extent.z == 1);
+}
+
+void mw_take_values_note(const char *note, mw_image *image) {
+  for (mw_values values = MW_VALUES_INTENSITIES; values <= MW_VALUES_TENSORS; values++) {
+    if (strcmp(note, notes_by_values[values]) == 0) {
+      image->values = values;
+      image->intent = values == MW_VALUES_VECTORS ? MW_INTENT_LPS_VECTORS : 0;
+      image->intent_name[0] = '\0';
+      return;
+    }
+  }
+  if (image->intent == 0 && could_be_a_field(image->data))
+    image->intent = MW_INTENT_LPS_VECTORS;
+}
+
+bool mw_needs_values_note(const mw_image *image) {
+  if (image->values == MW_VALUES_INTENSITIES)
+    return mw_size(image->data, -1) > 1 && image->intent != MW_INTENT_LPS_VECTORS;
+  return image->values != MW_VALUES_VECTORS || !could_be_a_field(image->data);
+}
+
+mw_status mw_mix_channels(mw_tensor **data, const double *matrix) {
+  int64_t channels = mw_size(*data, -1);
+  MW_OWNED mw_tensor *given = NULL, *typed = NULL, *columns = NULL, *rows = NULL, *mixed = NULL, *shaped = NULL;
+  MW_TRY(mw_from_host(matrix, MW_SHAPE(channels, channels), MW_FLOAT64, MW_CPU, &given));
+  MW_TRY(mw_astype(given, (*data)->dtype, &typed));
+  MW_TRY(mw_transpose(typed, (int64_t[]){1, 0}, 2, &columns));
+  MW_TRY(mw_reshape(*data, MW_SHAPE(mw_count(*data) / channels, channels), &rows));
+  MW_TRY(mw_matmul(rows, columns, &mixed));
+  MW_TRY(mw_reshape(mixed, &(*data)->shape, &shaped));
+  mw_drop(data);
+  *data = mw_take(&shaped);
+  return MW_OK;
+}
+
+mw_status mw_vectors_to_lps(const mw_image *image, mw_tensor **data) {
+  int64_t channels = mw_size(image->data, -1);
+  bool is_ras = image->values == MW_VALUES_VECTORS && image->intent != MW_INTENT_LPS_VECTORS;
+  if (!is_ras || image->space != MW_SPACE_RAS || !mw_is_real(image->data->dtype) || channels < 2 || channels > 3)
+    return MW_OK;
+  return mw_mix_channels(data, channels == 2 ? (double[]){-1, 0, 0, -1} : (double[]){-1, 0, 0, 0, -1, 0, 0, 0, 1});
+}
 
 static mw_status extreme(mw_reduction which, const mw_tensor *data, double *out) {
   MW_OWNED mw_tensor *found = NULL, *real = NULL;
@@ -51,7 +108,7 @@ static mw_values implied_values(const mw_image *image) {
     return MW_VALUES_TENSORS;
   case MW_INTENT_RAS_VECTORS:
   case MW_INTENT_LPS_VECTORS:
-    return MW_VALUES_VECTORS;
+    return could_be_a_field(image->data) ? MW_VALUES_VECTORS : MW_VALUES_INTENSITIES;
   default:
     return MW_VALUES_INTENSITIES;
   }
@@ -76,6 +133,8 @@ static mw_status settle_palette(mw_image *image, mw_tensor **palette) {
 mw_status mw_settle_written_values(mw_image *image, mw_tensor **palette, mw_tensor **notes) {
   if (image->values < MW_VALUES_UNSTATED || image->values > MW_VALUES_TENSORS)
     return mw_fail(MW_ERR_ARGUMENT, "image.write: there is no kind of values %d", image->values);
+  if (image->placement < MW_PLACEMENT_STATED || image->placement > MW_PLACEMENT_UNSTATED)
+    return mw_fail(MW_ERR_ARGUMENT, "image.write: there is no placement %d", image->placement);
   if (image->values == MW_VALUES_UNSTATED)
     image->values = implied_values(image);
   if (image->values == MW_VALUES_COLOURS && mw_size(image->data, -1) > 4)
@@ -89,6 +148,10 @@ mw_status mw_settle_written_values(mw_image *image, mw_tensor **palette, mw_tens
     MW_TRY(mw_check_inputs("image.write", MW_TENSORS(image->notes)));
     MW_TRY(mw_dense_on_host(image->notes, MW_UINT8, notes));
     image->notes = *notes;
+    const char *text = image->notes->data;
+    int64_t length = mw_count(image->notes);
+    if (length > 0 && (text[0] == '\n' || text[length - 1] != '\n' || memmem(text, length, "\n\n", 2)))
+      return mw_fail(MW_ERR_ARGUMENT, "image.write: notes must be whole lines, and none empty");
   }
   return settle_palette(image, palette);
 }

@@ -204,7 +204,8 @@ function Job:level(side, on_fixed_grid)
   end
   local grid = volume.as_image(fixed, fixed.data, self.space)
   local function carried(data)
-    return self.transform:resample(volume.as_image(moving, data, self.space), grid).data
+    local plain = { interpolation = "linear", outside = 0, antialias = false }
+    return self.transform:resample(volume.as_image(moving, data, self.space), grid, plain).data
   end
   local resampled = {
     data = carried(moving.data),

@@ -1,0 +1,81 @@
+-- A plain matrix in a text file, as NumPy, Open3D, CloudCompare and spreadsheets write it. No axis changes sign.
+local errors = require("moonwarp.errors")
+local files = require("moonwarp.io.files")
+local linear = require("moonwarp.transform.linear")
+
+local matrix_file = {}
+
+local MOST_BYTES = 2 ^ 16
+
+-- ITK's own text files are up to this long, and tell themselves apart by a line that names a type.
+local MOST_ITK_BYTES = 2 ^ 30
+
+local ENDINGS = { csv = "plain", tsv = "plain", txt = "shared", tfm = "shared" }
+
+---Whether `path` is to be read as a plain matrix, and not as one of ITK's files.
+---@param path string
+---@return boolean
+function matrix_file.is_one(path)
+  local ending = ENDINGS[files.extension(path)]
+  if ending ~= "shared" then
+    return ending ~= nil
+  end
+  local text = ("\n" .. files.read_text(path, MOST_ITK_BYTES):sub(1, MOST_BYTES)):lower()
+  return text:find("%d") ~= nil
+    and not text:find("#insight", 1, true)
+    and not text:find("[\r\n]%s*transform%s*:%s*%w+_")
+end
+
+---The numbers of one line; nil if it has a word.
+---@param line string
+---@return number[]?
+local function numbers_in(line)
+  -- Beside semicolons or tabs, a comma between digits is a decimal point; so it is where blanks alone part the cells.
+  local has_decimal_commas = line:find("[;\t]%s*[-+%d]") or line:find("%d +[-+%d]")
+  line = has_decimal_commas and not line:find(".", 1, true) and line:gsub("(%d),(%d)", "%1.%2") or line
+  local numbers = {}
+  for word in line:gsub("^%s*[%a.]+%(", ""):gmatch('[^%s,;"%[%]{}()]+') do
+    local number = word:find("^[-+.%deE]+$") and tonumber(word)
+    if not number then
+      return nil
+    end
+    numbers[#numbers + 1] = number
+  end
+  return numbers
+end
+
+---@param path string
+---@param space string
+---@return mw.LinearTransform
+local function parse(path, space)
+  local rows, line_number = {}, 0
+  for line in files.read_text(path, MOST_BYTES):gsub("\r\n?", "\n"):gmatch("([^\n]*)\n?") do
+    local numbers = numbers_in((line:gsub("[#%%].*", ""):gsub("//.*", "")))
+    line_number = line_number + 1
+    if not numbers and #rows > 0 then
+      error(("line %d has %s where a row of the matrix should be"):format(line_number, errors.describe(line)), 0)
+    elseif numbers and #numbers > 0 and #rows > 0 and #numbers ~= #rows[1] then
+      error(("line %d has %d numbers, but the first row has %d"):format(line_number, #numbers, #rows[1]), 0)
+    end
+    rows[#rows + 1] = numbers and #numbers > 0 and numbers or nil
+  end
+  if #rows == 1 and (#rows[1] == 12 or #rows[1] == 16) then
+    local all = table.remove(rows)
+    for first = 1, #all, 4 do
+      rows[#rows + 1] = { unpack(all, first, first + 3) }
+    end
+  elseif #rows == 0 then
+    error("it holds neither a transform of ITK nor the rows of a matrix", 0)
+  end
+  return linear.new(rows, { space = space })
+end
+
+---Reads rows of numbers, or all of a 3-D matrix in one row. Lines of words above them and comments are passed over.
+---@param path string
+---@param space string
+---@return mw.LinearTransform
+function matrix_file.read(path, space)
+  return errors.explain(("cannot read %s as a matrix"):format(errors.printable(path)), parse, path, space)
+end
+
+return matrix_file
