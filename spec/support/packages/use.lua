@@ -10,7 +10,8 @@ local function blobs(shift)
 end
 
 -- DICOM, TIFF and HDF5 are plug-ins.
-assert(select(2, pcall(mw.image.read, "/usr/share/common-licenses")):find("there are no DICOM images"))
+os.execute("mkdir -p empty")
+assert(select(2, pcall(mw.image.read, "empty")):find("there are no DICOM images"))
 mw.image.write("fixed.tif", blobs(0))
 mw.image.write("moving.tif", blobs(3))
 mw.save("numbers.h5", { numbers = mw.arange(5) })
