@@ -25,6 +25,9 @@ local DOUBLE = { dtype = "float64" }
 -- How long a deformable pass over the cohort takes, beside a linear one.
 local DEFORMABLE_SHARE = 4
 
+-- Images of one contrast correlate positively, and unrelated ones hardly at all.
+local OPPOSED_CORRELATION = -0.1
+
 ---@class mw.TemplateOptions
 ---@field transform? mw.TransformModel "deformable" by default
 ---@field metric? mw.Metric "auto" by default
@@ -121,19 +124,51 @@ local function shape_on(grid, channels)
   return sizes
 end
 
+---Whether what is bright in one of two normalised images tends to be dark in the other, where both show foreground.
+---@param a mw.Tensor
+---@param b mw.Tensor
+---@return boolean
+local function are_opposed(a, b)
+  local is_shared = ops.where(b:gt(0.5), a, 0):gt(0.5)
+  a, b = a[is_shared], b[is_shared]
+  a, b = a - a:mean(), b - b:mean()
+  return (a * b):sum():item() < OPPOSED_CORRELATION * (a:norm() * b:norm()):item()
+end
+
+---Registration copes with two contrasts, but their mean would be like neither.
+---@param seed mw.TemplateSubject
+---@param findings { is_opposed?: boolean }[]
+function Job:refuse_other_contrasts(seed, findings)
+  local cohort, labels = self.cohort, {}
+  for place, found in ipairs(findings) do
+    labels[#labels + 1] = found.is_opposed and not self.failed[place] and cohort:label(cohort.subjects[place].index)
+      or nil
+  end
+  if #labels > 0 then
+    local problem = "template: what is bright in %s is dark in %s; build a template for each contrast"
+    errors.raise(problem, cohort:label(seed.index), table.concat(labels, ", "))
+  end
+end
+
 ---Registers every subject to `reference` by a linear map, and gives their average in the middle of the cohort.
 ---@param reference mw.Image
 ---@param stage mw.Stage
+---@param seed? mw.TemplateSubject the subject that `reference` is, if it is one
 ---@return mw.Image
-function Job:align(reference, stage)
+function Job:align(reference, stage, seed)
   local cohort, options =
     self.cohort, { transform = "affine", metric = self.options.metric, stages = { stages.start(), stage } }
-  local findings = self:pass("aligning", 1, function(scan)
+  local shades = seed and (reference.data:astype("float32") - seed.low) / seed.contrast
+  local findings = self:pass("aligning", 1, function(scan, subject)
     local registration = register.register(reference, scan, options)
     local found = registration._outcome.linear --[[@as mw.LinearTransform]]
-    return { status = registration.report.status, matrix = found.matrix:totable() }
+    local is_opposed = shades and are_opposed(shades, normalised(scan, subject, found, reference))
+    return { status = registration.report.status, matrix = found.matrix:totable(), is_opposed = is_opposed }
   end)
   self:note_failures(findings)
+  if seed then
+    self:refuse_other_contrasts(seed, findings)
+  end
 
   local all, usable, centres = {}, {}, {}
   for place, found in ipairs(findings) do
@@ -269,8 +304,9 @@ function template.build(sources, opts)
 
   -- The subject of median size only lends a first frame. Its pose and shape are taken out again.
   local average = ops.scope(function()
-    local seed = cohort:read(cohort.subjects[math.ceil(#sources / 2)].index)
-    return job:align(job:align(seed, stages[kind](ROUGH)), stages[kind](is_deformable and ROUGH or nil))
+    local seed = cohort.subjects[math.ceil(#sources / 2)]
+    local first = job:align(cohort:read(seed.index), stages[kind](ROUGH), seed)
+    return job:align(first, stages[kind](is_deformable and ROUGH or nil))
   end)
 
   -- The last round's average is left as it is, so that it is the mean of the subjects under the transforms they got.

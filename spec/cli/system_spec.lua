@@ -90,5 +90,9 @@ describe("the executable on its system #unsanitized", function()
       assert.equal("300\n", run(("ulimit %s; MOONWARP_THREADS=4 timeout 60"):format(limit), "-e", code).out, limit)
     end
     assert.matches("out of memory: ulimit", run("ulimit -v 170000; timeout 60", "-e", code).err)
+
+    local plain = "ulimit -v 150000; env -u OPENBLAS_NUM_THREADS LUA_PATH=%s timeout 60 luajit -e %s"
+    local load = [[require("moonwarp").ones(1)]]
+    assert.matches("out of memory: ulimit", shell.run(plain:format(shell.quote(package.path), shell.quote(load))).err)
   end)
 end)

@@ -73,6 +73,18 @@ describe("a template", function()
     assert.is_true(correlation_with_truth(built.image) > 0.8)
   end)
 
+  it("refuses to average two contrasts", function()
+    local data = scans[2].data
+    local foreground = data:gt(data:mean())
+    local other = scans[2]:with_data(mw.where(foreground, data:max() + data:mean() - data, data))
+    assert.raises(
+      "build a template for each contrast",
+      mw.template,
+      { scans[1], other, scans[3] },
+      { transform = "rigid" }
+    )
+  end)
+
   it("lists all images that cannot be used, before any work", function()
     local flat, volume = scans[1]:with_data(scans[1].data * 0), mw.image.new(mw.rand({ 5, 5, 5, 1 }))
     local _, message = pcall(mw.template, { scans[1], folder .. "/absent.nii", flat, volume })
