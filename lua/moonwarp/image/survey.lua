@@ -125,12 +125,16 @@ local function border_of(data)
   return ops.concatenate(faces)
 end
 
----Whether the values are Hounsfield's: many lie at that of air, and next to none just below it.
----@param values mw.Tensor [n, 1]
+---Whether the values are Hounsfield's: some lie at that of air, and next to none just below it.
+---@param data mw.Tensor
+---@param values mw.Tensor [n, 1], a sample
 ---@return boolean
-local function has_air(values)
+local function has_air(data, values)
   local air = share((values - AIR):abs():lt(100))
-  return air > 0.005 and share((values - AIR + 300):abs():lt(100)) < air / 20
+  if air > 0.005 then
+    return share((values - AIR + 300):abs():lt(100)) < air / 20
+  end
+  return data.dtype:find("^int") ~= nil and values:lt(0):any():item() and math.abs(data:min():item() - AIR) < 100
 end
 
 ---@param source mw.Image
@@ -154,12 +158,18 @@ local function find_background(source)
   end
 
   -- Tissue that fills the border is also much alike, so a value from the midst of the range must be nearly exact.
-  local is_extreme = ops.minimum(middle - low, high - middle):max():item() <= 2 * NEAR * range
+  local is_extreme = ops.minimum(middle - low, high - middle):max():item() <= 0.2 * range
   local leads = share((border - middle):abs():le((is_extreme and NEAR or NEAR / 8) * range):all(1)) >= 0.5
-  if data:size(-1) == 1 and has_air(values) then
+  if data:size(-1) == 1 and has_air(data, values) then
     return { leads and middle:item() < AIR + 100 and middle:item() or AIR }
+  elseif leads then
+    return middle:abs():max():item() > NEAR * range and middle:totable() or nil
   end
-  return leads and middle:abs():max():item() > NEAR * range and middle:totable() or nil
+
+  -- On a slide that the tissue nearly fills, the bare glass is the brightest there is.
+  local glass = border:sort(0)[math.floor(0.9 * #border)]
+  local is_bare = (high - glass):max():item() <= 0.2 * range and share((border - glass):abs():le(NEAR * range):all(1)) >= 0.25
+  return source.space == "pixels" and data.dtype:find("^uint") and is_bare and glass:totable() or nil
 end
 
 ---The value of what surrounds the subject: air in a CT, white on a slide, NaN round a map. It is the one that most of
