@@ -68,6 +68,12 @@ describe("moonwarp apply", function()
     assert.equal(0, onto_itself("near.txt", "blank.nii", "b.nii").status)
   end)
 
+  it("refuses to lose a scan's orientation", function()
+    mw.image.write(at("a.nii"), mw.image.new(scan().data, { affine = mw.eye(4) * { -1, 1, 1, 1 } }))
+    at("same.txt", "1 0 0 0\n0 1 0 0\n0 0 1 0\n")
+    assert_refused("loses the scan's origin and orientation", onto_itself("same.txt", "a.nii", "b.tif"))
+  end)
+
   it("asks how to place an image that ITK places otherwise", function()
     mw.image.write(at("a.nii"), scan())
     mw.transform.linear(mw.eye(4)):save(at("t.tfm"))

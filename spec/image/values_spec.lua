@@ -124,7 +124,7 @@ describe("an image file", function()
   end)
 
   it("has MetaImage keys of the user's that look like geometry", function()
-    local header = "NDims = 2\nposition = supine\norigin = 7 7\nOffset = 1 2\nDimSize = 1 1\nElementType = MET_UCHAR\n"
+    local header = "NDims = 2\nposition = supine\nOffset = 1 2\norigin = 7 7\nDimSize = 1 1\nElementType = MET_UCHAR\n"
     assert.same({ -1, -2 }, read(at("a.mha", header .. "ElementDataFile = LOCAL\nx")).origin)
   end)
 

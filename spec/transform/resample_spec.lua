@@ -74,6 +74,8 @@ describe("resampling #device", function()
       local result = moved(picture, shift(0.4, 0))
       assert.close(indices, result.data)
       assert.close(palette, result.palette)
+      picture.data["9, 9"] = 7
+      assert.equal("colours", moved(picture, shift(0.4, 0)).values)
     end)
   end)
 
@@ -93,6 +95,12 @@ describe("resampling #device", function()
       local data = (mw.arange(576) * 37 % 601):reshape({ 24, 24, 1 })
       data["8:12, 8:12"] = -990
       assert.close({ -1000 }, corner(new(data)))
+    end)
+
+    it("is the glass of a slide that the tissue nearly fills", function()
+      local data = (mw.arange(576) * 37 % 151):reshape({ 24, 24, 1 }):astype("uint8")
+      data[":8"] = 240
+      assert.close({ 240 }, corner(new(data, { space = "pixels" })))
     end)
 
     it("is 0 round labels that are cropped close, and where no value leads", function()
@@ -182,6 +190,15 @@ describe("resampling #device", function()
       assert.close({ 9, 1 }, { result["5, 1, 0"]:item(), result["5, 6, 0"]:item() })
     end)
     assert.matches("did not converge", said)
+  end)
+
+  it("has the gradient of a shift for colours and for flat floats", function()
+    local steps = (mw.grid({ 24, 24 }):slice(2, 1) / 6):floor()
+    for _, data in ipairs({ steps, (steps * { 1, 0, 0 }):astype("uint8") }) do
+      local matrix = target.tensor({ { 1, 0, 0.25 }, { 0, 1, 0 } }, "float64"):requires_grad()
+      local total = moved(new(data), mw.transform.linear(matrix)).data:sum()
+      assert.close(3 * 24, mw.grad(total, { matrix })[1]["0, 2"], 1e-4) -- three steps of 1 in each row
+    end
   end)
 
   it("has gradients for the data and for every parameter", function()

@@ -46,7 +46,7 @@ local function declare(parser)
     :convert(parse_values)
   parser:flag("--no-antialias", "Do not smooth an image for a much coarser grid.")
   parser:option("--form", "How to place a NIfTI image on which programs disagree."):choices({ "sform", "qform", "itk" })
-  parser:flag("--force", "Use a failed result, and carry points that have no inverse.")
+  parser:flag("--force", "Use a failed result, carry points that have no inverse, or write a scan as TIFF.")
   parser
     :option("--grid", "An image whose grid the result is to have. A picture also tells that points are in pixels.")
     :argname("FILE")
@@ -150,6 +150,9 @@ local function apply_to_image(flags, grid)
   options.grid = grid
   local carried, dtype = registration["to_" .. flags.to](registration, source, options), source.data.dtype
   refusals.image_off_the_grid(registration:transform(OTHER_SPACE[flags.to]), source, carried)
+  if not flags.force then
+    refusals.lost_place(carried, flags.output)
+  end
   if PICTURE_TYPES[dtype] and carried.data.dtype:find("float") and PICTURE_FORMATS[images.format(flags.output)] then
     carried = image.assemble(samplers.rounded(carried.data, dtype), carried, carried)
   end

@@ -1,6 +1,5 @@
 -- Figures of images: one, an overlay of two, or several side by side; with labels, points or a grid on top.
 local grids = require("moonwarp.draw.grids")
-local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
 local palette = require("moonwarp.draw.palette")
 local scene = require("moonwarp.draw.scene")

@@ -1,5 +1,4 @@
 -- The colours of an image's values. Images are on the CPU, with one volume.
-local image = require("moonwarp.image")
 local ops = require("moonwarp.ops")
 local palette = require("moonwarp.draw.palette")
 local raster = require("moonwarp.draw.raster")
@@ -102,7 +101,7 @@ end
 ---@return mw.Shader shader, string scale
 function shades.grey(source, drawing, opts)
   local values, what = real(source.data), ""
-  if source.intent == image.RAS_VECTORS or source.intent == image.LPS_VECTORS then
+  if source.values == "vectors" then
     values, what = values:norm(-1, { keepdims = true }), "length: "
   elseif values:size(-1) > 1 then
     values, what = values:mean(-1, { keepdims = true }), ("mean of %d channels: "):format(values:size(-1))
@@ -118,10 +117,7 @@ end
 function shades.is_colour(source)
   local channels = source.data:size(-1)
   local is_picture = source.space == "pixels" or source.data.dtype == "uint8" or source.dimensions == 2
-  return (channels == 3 or channels == 4)
-    and is_picture
-    and source.intent ~= image.RAS_VECTORS
-    and source.intent ~= image.LPS_VECTORS
+  return (channels == 3 or channels == 4) and is_picture and source.values ~= "vectors" and source.values ~= "tensors"
 end
 
 ---@param source mw.Image

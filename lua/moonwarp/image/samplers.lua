@@ -86,7 +86,7 @@ end
 ---@field outside mw.Tensor [c], real
 ---@field sigmas? number[] of a blur beforehand, in voxels, in the tensor's order
 
----Interpolates. Integers give floats, but for colours. A value that is not finite stays within its own voxel.
+---Interpolates. Integers give floats, but for colours without a gradient. A value that is not finite stays within its own voxel.
 ---@param source mw.Image
 ---@param how mw.Blending
 ---@return mw.Sampler
@@ -111,7 +111,8 @@ function samplers.blending(source, how)
       local own = nearest(points)
       values = ops.where(own:isfinite(), values, own)
     end
-    return source.values == "colours" and samplers.rounded(values, stored.dtype) or values
+    local is_rounded = source.values == "colours" and not values:is_tracked()
+    return is_rounded and samplers.rounded(values, stored.dtype) or values
   end
 end
 

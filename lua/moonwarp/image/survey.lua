@@ -48,6 +48,19 @@ local function volume_of(source)
   return data.rank == 5 and data[0] or data
 end
 
+---The image's indices into its palette, unless its colours have been changed since.
+---@param source mw.Image
+---@return mw.Tensor?
+function survey.indices(source)
+  local indices, palette, data = source.indices, source.palette, source.data
+  if not indices or not palette then
+    return nil
+  end
+  local colours = palette:to(data.device):gather(indices:select(-1, 0):to(data.device))
+  local are_same = table.concat(colours.shape, ",") == table.concat(data.shape, ",") and colours:eq(data):all():item()
+  return are_same and indices or nil
+end
+
 ---What a sample of the voxels of `data` [..., 1] says about its levels, which are its distinct values.
 ---@param data mw.Tensor
 ---@param count number
@@ -91,7 +104,7 @@ end
 ---@param source mw.Image
 ---@return boolean
 function survey.is_label_map(source)
-  local data = source.indices or source.values == "intensities" and source.intent == 0 and volume_of(source)
+  local data = survey.indices(source) or source.values == "intensities" and source.intent == 0 and volume_of(source)
   if not data or data:size(-1) > 1 or data.dtype:find("complex") then
     return source.values == "labels"
   end
@@ -168,7 +181,8 @@ local function find_background(source)
 
   -- On a slide that the tissue nearly fills, the bare glass is the brightest there is.
   local glass = border:sort(0)[math.floor(0.9 * #border)]
-  local is_bare = (high - glass):max():item() <= 0.2 * range and share((border - glass):abs():le(NEAR * range):all(1)) >= 0.25
+  local is_bare = (high - glass):max():item() <= 0.2 * range
+    and share((border - glass):abs():le(NEAR * range):all(1)) >= 0.25
   return source.space == "pixels" and data.dtype:find("^uint") and is_bare and glass:totable() or nil
 end
 
@@ -190,8 +204,10 @@ end
 ---@param source mw.Image
 ---@return mw.Image
 function survey.as_labels(source)
-  local labels = image.assemble(source.indices or source.data, source, source)
+  local indices = survey.indices(source)
+  local labels = image.assemble(indices or source.data, source, source)
   labels.values = "labels"
+  labels.palette = (indices or source.values == "labels") and source.palette or nil
   return labels
 end
 

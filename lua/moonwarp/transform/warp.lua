@@ -33,8 +33,9 @@ warp.OPTIONS = { labels = NONE, interpolation = NONE, outside = NONE, antialias 
 ---Whether the values are to be taken as labels.
 ---@param source mw.Image
 ---@param options mw.WarpOptions
+---@param is_tracked? boolean whether the transform is, so that floats are there to be blended
 ---@return boolean
-function warp.takes_labels(source, options)
+function warp.takes_labels(source, options, is_tracked)
   local labels, interpolation = options.labels, options.interpolation
   local blends = interpolation
     and args.choice(FN, "interpolation", interpolation, { linear = 1, cubic = 1, nearest = 0 }) > 0
@@ -47,7 +48,8 @@ function warp.takes_labels(source, options)
       .. "labels = false (--no-labels) to blend them all the same"
     errors.raise(problem, FN)
   end
-  return not blends and not source.data:is_tracked() and survey.is_label_map(source)
+  local wants_gradient = source.data:is_tracked() or is_tracked and source.data.dtype:find("float")
+  return not blends and (source.values == "labels" or not wants_gradient and survey.is_label_map(source))
 end
 
 ---@param source mw.Image
@@ -105,10 +107,11 @@ end
 ---@param options mw.WarpOptions
 ---@return mw.Sampler, mw.Image meaning an image whose values mean what the sampler's do
 local function sampler_for(t, source, grid, options)
-  if warp.takes_labels(source, options) then
+  local is_tracked = inverse.quietly(base.kinds[t.kind].apply, t, field.probes(t, grid)):is_tracked()
+  if warp.takes_labels(source, options, is_tracked) then
     local labels = survey.as_labels(source)
     local sample = samplers.nearest(labels, outside_of(labels, options.outside, labels.data.dtype))
-    local is_stated = source.indices or options.labels and source.values ~= "colours"
+    local is_stated = labels.palette or options.labels and source.values ~= "colours"
     return sample, is_stated and labels or source
   elseif options.interpolation == "nearest" then
     return samplers.nearest(source, outside_of(source, options.outside, source.data.dtype)), source

@@ -75,16 +75,21 @@ static const char *const type_names[MW_DTYPE_COUNT] = {
     [MW_FLOAT64] = "MET_DOUBLE|MET_DOUBLE_ARRAY",
 };
 
-/* MetaIO's names have their own letter case, and in another are the user's, as in "position = supine". Names that
- * are no everyday words have no such namesakes, and are taken in any case. */
-static bool is_users_key(const mw_line *line, const char *separator) {
-  mw_text key = {""};
-  snprintf(key.text, sizeof key.text, "%.*s", (int)mw_min(separator - line->text, strcspn(line->text, " \t")),
-           line->text);
-  for (int field = POSITION; field <= ROTATION; field++)
-    if (mw_is_one_of(key.text, field_names[field]))
-      return strcmp(key.text, field_names[field]) != 0;
-  return mw_is_one_of(key.text, field_names[COMMENT]) && strcmp(key.text, field_names[COMMENT]) != 0;
+/* MetaIO's names have their own letter case. In another they may be the user's, as in "position = supine", or typed by
+ * hand. They are the user's if the header has said that already, or if words stand where numbers belong. */
+static bool is_users_key(const mw_header *header, const mw_line *line, const char *separator) {
+  mw_text key;
+  snprintf(key.text, sizeof key.text, "%.*s", (int)strcspn(line->text, " \t=:"), line->text);
+  int field = 0;
+  while (field < header->count && !mw_is_one_of(key.text, field_names[field]))
+    field++;
+  if (field == header->count || strcmp(key.text, field_names[field]) == 0)
+    return false;
+  int first = field >= ORIENTATION ? ORIENTATION : field >= POSITION ? POSITION : field;
+  for (int same = first; same <= (field >= POSITION ? first + 2 : field); same++)
+    if (header->fields[same].is_given)
+      return true;
+  return field >= POSITION && separator[1 + strspn(separator + 1, " \t+-.0123456789eE")] != '\0';
 }
 
 static mw_status read_fields(mw_input *file, mw_header *header) {
@@ -93,7 +98,7 @@ static mw_status read_fields(mw_input *file, mw_header *header) {
   for (int64_t number = 1; !header->fields[DATA_FILE].is_given && file->source.remaining > 0; number++) {
     MW_TRY(mw_read_line(file, &line));
     const char *separator = strpbrk(line.text, "=:");
-    if (separator && !is_users_key(&line, separator))
+    if (separator && !is_users_key(header, &line, separator))
       MW_TRY(mw_header_add(header, &line, separator));
     else if (!separator && line.text[0] && line.text[0] != '#' && line.text[0] != '/')
       return mw_fail(MW_ERR_FORMAT, "%s is damaged or is not MetaImage: line %" PRId64 " is not \"Name = value\"",

@@ -40,6 +40,26 @@ function refusals.labels_as_jpeg(source, options, output)
   end
 end
 
+---A TIFF stack has a spacing but no place, so a scan in one could come back mirrored.
+---@param carried mw.Image
+---@param output string
+function refusals.lost_place(carried, output)
+  if images.format(output) ~= "TIFF" or carried.space ~= "ras" or carried.dimensions ~= 3 then
+    return
+  end
+  local spacing = carried.spacing
+  if
+    not ops.allclose(
+      carried.affine,
+      ops.eye(4) * ops.tensor({ spacing[1], spacing[2], spacing[3], 1 }, { dtype = "float64" })
+    )
+  then
+    local problem =
+      "%s would be a TIFF, which loses the scan's origin and orientation; write NIfTI or NRRD, or give --force"
+    errors.raise(problem, errors.printable(output))
+  end
+end
+
 ---@param grid mw.Image
 ---@return mw.Tensor least, mw.Tensor most of the world coordinates of its corners
 local function box_of(grid)
