@@ -151,16 +151,16 @@ local function read_weights(path, rows, file, device)
 end
 
 ---@param flags table
----@param space string
 ---@param places { fixed: mw.TableOptions, moving: mw.TableOptions } where the landmarks lie
 ---@return table # the options of mw.register
-local function read_options(flags, space, places)
+local function read_options(flags, places)
   local device = flags.device
   local options = { transform = flags.transform, metric = flags.metric, method = flags.method }
   if flags.initial and files.is_folder(flags.initial) then
     options.initial = mw.read_registration(flags.initial, { device = device }):transform("moving")
   elseif flags.initial then
-    options.initial = mw.transform.read(flags.initial, { space = space }):to(device)
+    local sides = { fixed = places.fixed.image, moving = places.moving.image }
+    options.initial = mw.transform.read(flags.initial, sides):to(device)
   end
   options.fixed_mask = flags.fixed_mask and mw.image.read(flags.fixed_mask):to(device)
   options.moving_mask = flags.moving_mask and mw.image.read(flags.moving_mask):to(device)
@@ -216,7 +216,7 @@ local function register_images(flags)
     fixed = { image = fixed, dimensions = fixed.dimensions },
     moving = { image = moving, dimensions = moving.dimensions },
   }
-  local registration = mw.register(fixed, moving, read_options(flags, fixed.space, places))
+  local registration = mw.register(fixed, moving, read_options(flags, places))
   return registration, request.image_writers(registration, moving)
 end
 
@@ -230,7 +230,7 @@ local function register_clouds(flags)
   local fixed, fixed_rows = geometry.present(flags.fixed, fixed_file)
   local moving, moving_rows = geometry.present(flags.moving, moving_file)
   local place = { dimensions = fixed:size(1) }
-  local options = read_options(flags, "ras", { fixed = place, moving = place })
+  local options = read_options(flags, { fixed = place, moving = place })
   options.fixed_weights = read_weights(flags.fixed_weights, fixed_rows, fixed_file, flags.device)
   options.moving_weights = read_weights(flags.moving_weights, moving_rows, moving_file, flags.device)
   local registration = mw.register(fixed:to(flags.device), moving:to(flags.device), options)

@@ -162,14 +162,14 @@ describe("a registration's folder", function()
     assert.raises("holds no finished registration", mw.read_registration, folder)
     registration_of("affine", "cpu"):save(folder)
     local path = folder .. "/report.json"
-    shell.write(path, (shell.read(path):gsub("registration 1", "registration 2")))
-    assert.raises("is in version 2 of the registration format", mw.read_registration, folder)
+    shell.write(path, (shell.read(path):gsub("registration 1", "registration 3")))
+    assert.raises("is in version 3 of the registration format", mw.read_registration, folder)
   end)
 
   it("takes the place of an earlier registration only", function()
     local r, path = registration_of("affine", "cpu"), folder .. "/report.json"
     for text, refusal in pairs({
-      ['{ "moonwarp": "registration 2", "files": ["report.json"] }'] = "is in version 2 of the registration format",
+      ['{ "moonwarp": "registration 3", "files": ["report.json"] }'] = "is in version 3 of the registration format",
       ['{ "moonwarp": "template 1", "files": ["report.json"] }'] = "holds a template, not a registration",
       ['{ "my": "notes" }'] = "report.json, which is not ours",
       ["my notes"] = "report.json, which is not ours",

@@ -15,6 +15,8 @@ local sources = require("moonwarp.io.sources")
 local things = require("moonwarp.request.things")
 local transform_files = require("moonwarp.transform.files")
 
+local OTHER_SPACE = { fixed = "moving", moving = "fixed" }
+
 ---@param text string
 ---@return number[]? values, string? problem
 local function parse_values(text)
@@ -55,14 +57,15 @@ end
 
 ---Transform files, each taking points towards the moving space. A field's own grid serves as the fixed one.
 ---@param paths string[]
----@param space string
+---@param sides { fixed?: mw.Image, moving?: mw.Image } as far as they are known
 ---@param device string
 ---@return mw.Registration
-local function from_transform_files(paths, space, device)
-  local steps = {}
+local function from_transform_files(paths, sides, device)
+  local steps, fixed = {}, sides.fixed or sides.moving
+  local space = fixed and fixed.space
   for i, path in ipairs(paths) do
-    steps[i] = mw.transform.read(path, { space = space }):to(device)
-    space = steps[i].kind == "field" and steps[i].space or space
+    steps[i] = mw.transform.read(path, { space = space, fixed = fixed, moving = i == #paths and sides.moving or nil })
+    space, steps[i] = steps[i].kind == "field" and steps[i].space or space, steps[i]:to(device)
   end
   local to_moving = mw.transform.chain(steps)
   local report = reports.new("images", { transform = "deformable" }, {})
@@ -93,14 +96,16 @@ local function read_image(flags, path)
 end
 
 ---@param flags table
----@param space? string of the image or the grid, if there is one
+---@param source? mw.Image
+---@param grid? mw.Image
 ---@return mw.Registration
-local function read_registration(flags, space)
+local function read_registration(flags, source, grid)
   if not files.is_folder(flags.registration) then
     local paths = { flags.registration, unpack(flags["then"]) }
-    local registration = from_transform_files(paths, space or "ras", flags.device)
+    local registration =
+      from_transform_files(paths, { [flags.to] = grid, [OTHER_SPACE[flags.to]] = source }, flags.device)
     local t = registration:transform("moving")
-    if not space and t.dimensions == 2 and t.space ~= "pixels" and goes_through_itk(flags) then
+    if not (source or grid) and t.dimensions == 2 and t.space ~= "pixels" and goes_through_itk(flags) then
       errors.raise(
         "a 2-D transform of ITK does not say whether points are in pixels or in RAS; give --grid with one of its images"
       )
@@ -118,8 +123,6 @@ end
 
 -- Programs that show pictures expect these types, so such a file keeps the one that it came in.
 local PICTURE_FORMATS, PICTURE_TYPES = { PNG = true, JPEG = true, TIFF = true }, { uint8 = true, uint16 = true }
-
-local OTHER_SPACE = { fixed = "moving", moving = "fixed" }
 
 ---@param flags table
 ---@return mw.CarryOptions
@@ -141,7 +144,7 @@ local function apply_to_image(flags, grid)
     errors.raise("%s does not name a format for images", errors.printable(flags.output))
   end
   local source, options = read_image(flags, flags.input):to(flags.device), image_options(flags)
-  local registration = read_registration(flags, source.space)
+  local registration = read_registration(flags, source, grid)
   if not grid and not registration._grids[flags.to] and not files.is_folder(flags.registration) then
     local problem = "a transform file does not say what grid the result is to have; give --grid with the %s image"
     errors.raise(problem, flags.to)
@@ -167,7 +170,7 @@ local function apply_to_points(flags, grid)
       errors.raise("--%s is for images only", (name:gsub("_", "-")))
     end
   end
-  local registration = read_registration(flags, grid and grid.space)
+  local registration = read_registration(flags, nil, grid)
   if flags.force then
     things.carry(flags.input, flags.output, registration, flags.to)
   else

@@ -132,6 +132,7 @@ end
 ---@class mw.FolderOptions
 ---@field job? table a batch's record. It goes into the report with the files' sizes, and all is forced to the disk
 ---@field parts? string[] folders within, whose results go too. What was written to `folder.staged` takes their place
+---@field version? integer to label the result with, if it holds nothing that needs the format's newest
 
 ---Where a part of a result is written, while the result's folder is locked.
 folder.staged = switch.staged
@@ -145,10 +146,11 @@ folder.staged = switch.staged
 function folder.write(path, format, writers, report, opts)
   local job, parts = opts and opts.job, opts and opts.parts or {}
   local names, sync = tables.sorted_keys(writers), job and system.sync
+  local label = { kind = format.kind, version = opts and opts.version or format.version }
   lock.hold(path, function()
     folder.check(path, format, names, {})
     stage(path, writers, sync)
-    stage(path, { [REPORT] = report_writer(path, format, names, report, job) }, sync)
+    stage(path, { [REPORT] = report_writer(path, label, names, report, job) }, sync)
     local old = folder.check(path, format, names, {}) -- again, as writing takes time
     for _, part in ipairs(parts) do
       for _, name in ipairs(listing.files(path .. "/" .. part, part .. "/")) do

@@ -7,13 +7,14 @@ local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local folders = require("moonwarp.io.folder")
 local images = require("moonwarp.io.images")
+local itk_units = require("moonwarp.transform.itk_units")
 local ops = require("moonwarp.ops")
 local result = require("moonwarp.register.result")
 local transform_files = require("moonwarp.transform.files")
 
 local folder = {}
 
-folder.FORMAT = { kind = "registration", version = 1 }
+folder.FORMAT = { kind = "registration", version = 2 }
 
 ---What `folder.write` always writes for images and for clouds.
 folder.FILES = {
@@ -50,13 +51,13 @@ end
 local function image_writers(outcome, grids, with_jacobian)
   local writers = {}
   writers["field.nii.gz"] = function(path)
-    outcome.to_moving:to_field(grids.fixed):save(path)
+    outcome.to_moving:to_field(grids.fixed):save(path, grids)
   end
   writers["inverse_field.nii.gz"] = function(path)
-    outcome.to_fixed:to_field(grids.moving):save(path)
+    outcome.to_fixed:to_field(grids.moving):save(path, { fixed = grids.moving, moving = grids.fixed })
   end
   writers["affine.mat"] = function(path)
-    outcome.linear:save(path, { space = grids.fixed.space })
+    outcome.linear:save(path, grids)
   end
   writers["jacobian.nii.gz"] = with_jacobian
       and function(path)
@@ -91,7 +92,15 @@ function folder.write(registration, path, with_jacobian, extras, job)
     report[key] = value
   end
   report.matches = nil
-  folders.write(path, folder.FORMAT, writers, report, { job = job })
+  local forward = grids.fixed and itk_units.note(grids.fixed, grids.moving)
+  report.units = forward
+    and {
+      ["affine.mat"] = forward,
+      ["field.nii.gz"] = forward,
+      ["inverse_field.nii.gz"] = itk_units.note(grids.moving, grids.fixed),
+    }
+  -- Version 2 adds only `units`, so a result without them is one that earlier releases read too.
+  folders.write(path, folder.FORMAT, writers, report, { job = job, version = not report.units and 1 or nil })
 end
 
 ---@class mw.Registration
@@ -141,6 +150,7 @@ function folder.read(path, opts)
   local device = args.options(fn, opts, { device = "cpu" }).device
   local report = folders.read_report(args.string(fn, "path", path), folder.FORMAT)
   if report.of == "images" then
+    report.units = nil -- transform_files.read has them
     return read_of_images(path, report, device)
   end
   report.matches = report.inlier_share and archive.load(path .. "/matches.npy"):to(device)

@@ -5,9 +5,11 @@ local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local extension_of = require("moonwarp.io.files").extension
+local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local itk = require("moonwarp.transform.itk")
 local itk_files = require("moonwarp.transform.itk_files")
+local itk_units = require("moonwarp.transform.itk_units")
 local linear = require("moonwarp.transform.linear")
 local matrix_file = require("moonwarp.transform.matrix_file")
 local native = require("moonwarp.transform.native")
@@ -80,6 +82,25 @@ end
 
 ---@class mw.TransformFileOptions
 ---@field space? "ras"|"pixels" what the points are, where the file does not say. ITK's files are in LPS, so for "ras" x and y change sign
+---@field fixed? mw.Image the image whose points the transform takes. It tells the space, and the units of ITK's files: microns, or a picture's print size
+---@field moving? mw.Image the image that it takes them to. If only one of the two is given, it stands for both
+
+---@param fn string
+---@param opts? mw.TransformFileOptions
+---@param space string the default
+---@return "ras"|"pixels" space, mw.Image? fixed, mw.Image? moving
+local function read_options(fn, opts, space)
+  local options = args.options(fn, opts, { space = args.NONE, fixed = args.NONE, moving = args.NONE })
+  local fixed = options.fixed ~= nil and image.check(fn, "fixed", options.fixed) or nil
+  local moving = options.moving ~= nil and image.check(fn, "moving", options.moving) or fixed
+  fixed = fixed or moving
+  if options.space ~= nil then
+    space = options.space
+  elseif fixed then
+    space = fixed.space
+  end
+  return base.space(fn, space), fixed, moving
+end
 
 ---Reads our own `.npz`, or ITK's and ANTs' `.tfm`, `.txt`, `.mat`, `.h5`, or a displacement field in NIfTI, NRRD or
 ---MetaImage. One of ITK's maps points from the fixed image to the moving one, as it does in ITK, but in RAS. A plain
@@ -92,12 +113,17 @@ end
 ---@return mw.Transform
 function files.read(path, opts)
   local fn = "transform.read"
-  local space = base.space(fn, args.options(fn, opts, { space = "ras" }).space)
+  local space, fixed, moving = read_options(fn, opts, "ras")
   if matrix_file.is_one(args.string(fn, "path", path)) then
     return matrix_file.read(path, space)
   end
   local format = format_of(fn, path)
-  return format and format.read(path, space) or native.read(path)
+  if not format then
+    return native.read(path)
+  end
+  local t, from, to = format.read(path, space), itk_units.noted(path)
+  from, to = from or fixed, to or moving
+  return from and to and itk_units.to_ours(t, from, to) or t
 end
 
 ---Whether a transform file is one of ITK's, whose world is the one in which ITK places images.
@@ -129,7 +155,7 @@ local Transform = base.methods
 ---@param opts? mw.TransformFileOptions by default, the transform's own `space`
 function Transform:save(path, opts)
   local fn = "save"
-  local space = base.space(fn, args.options(fn, opts, { space = base.check(fn, args.SELF, self).space }).space)
+  local space, fixed, moving = read_options(fn, opts, base.check(fn, args.SELF, self).space)
   local format, t = format_of(fn, path), self:to("cpu")
   if not format then
     if space ~= t.space then
@@ -147,6 +173,7 @@ function Transform:save(path, opts)
     local problem = "%s: %s can hold %s, but not this %s; save it as .npz, or save t:to_field(image) as .nii.gz"
     errors.raise(problem, fn, errors.printable(path), format.holds, t)
   end
+  steps = fixed and moving and chain.steps(itk_units.to_itk(t, fixed, moving)) or steps
   format.write(path, format == MAT and { product(steps) } or steps, space)
 end
 

@@ -124,7 +124,8 @@ local function assemble(records, space)
     end
     return to_step(records[1], space)
   elseif #records == 1 then
-    error("its CompositeTransform has no members", 0)
+    local none = ops.zeros(0, FLOAT64)
+    return to_step({ type = records[1].type:gsub("^Composite", "Identity"), parameters = none, fixed = none }, space)
   end
   local steps = {}
   for i = #records, 2, -1 do
@@ -200,7 +201,11 @@ function itk.decode_image(stored, space)
     -- The image reader has turned ITK's world into RAS. A picture's world is ITK's own.
     data, affine = is_ras and field.flip(data) or data, signs("ras", 3):unsqueeze(1) * affine
   end
-  local place = { affine = affine, space = space, space_code = stored.space_code }
+  if stored.itk_unit then -- the reader has turned the grid into millimetres, but not the vectors
+    data = data * { unpack(stored.itk_unit, 1, data:size(-1)) }
+  end
+  local place =
+    { affine = affine, space = space, space_code = stored.space_code, unit = stored.unit, itk_unit = stored.itk_unit }
   return field.new(image.assemble(data, place, { intent = is_ras and 0 or image.LPS_VECTORS }))
 end
 
