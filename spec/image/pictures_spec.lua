@@ -116,6 +116,20 @@ describe("pictures", function()
     end)
   end
 
+  it("that are indexed mask by their indices, whatever colour 0 is shown in", function()
+    local y, x = mw.arange(40):unsqueeze(1), mw.arange(80):unsqueeze(0)
+    local function blobs(left, right)
+      local data = mw.exp(-((x - left) ^ 2 + (y - 20) ^ 2) / 20) + 3 * mw.exp(-((x - right) ^ 2 + (y - 20) ^ 2) / 60)
+      return mw.image.new(data:astype("float32"):unsqueeze(2), { space = "pixels" })
+    end
+    local mask = mw.image.new((x + 0 * y):lt(32):astype("uint8"):unsqueeze(2), { values = "labels" })
+    mask.palette = mw.tensor({ { 68, 1, 84 }, { 253, 231, 37 } }, { dtype = "uint8" })
+    write(at("mask.png"), mask)
+    local options = { transform = "rigid", fixed_mask = read("mask.png") }
+    options.initial = mw.transform.linear(mw.eye(3), { space = "pixels" })
+    assert.close({ 18, 20 }, mw.register(blobs(16, 60), blobs(18, 57), options):to_moving({ 16, 20 }), 0.3)
+  end)
+
   describe("in PNG", function()
     it("may hold any number of texts", function()
       assert.close(GREY, png_with(png_chunk("tEXt", "key\0value"):rep(1500)).data)

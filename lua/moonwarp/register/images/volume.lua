@@ -6,6 +6,7 @@ local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local survey = require("moonwarp.image.survey")
 
 local volume = {}
 
@@ -101,7 +102,7 @@ local function mask_on(name, source, mask)
       source.space
     )
   end
-  local values, alpha = split_alpha(mask)
+  local values, alpha = split_alpha(survey.indices(mask) and survey.as_labels(mask) or mask)
   local counts = values:ne(0):logical_and(values:eq(values)):any(-1, { keepdims = true })
   local marked = mask:with_data((alpha and counts:logical_and(alpha:ne(0)) or counts):to(source.data.device))
   return linear.wrap(ops.eye(d + 1, { dtype = "float64", device = source.data.device })):resample(marked, source).data
