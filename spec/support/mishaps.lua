@@ -41,7 +41,7 @@ function mishaps.finish(study, whole, finished)
   assert.same(whole, study:contents("out"))
   assert.equal(
     "",
-    study:shell("find out -name .unfinished -o -name '*-lock' -o -name '*.part' -o -path '*/errors/*'").out
+    study:shell("find out -type l -o -name .unfinished -o -name '*-lock' -o -name '*.part' -o -path '*/errors/*'").out
   )
 end
 

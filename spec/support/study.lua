@@ -96,7 +96,7 @@ end
 ---Every file of a folder of results by its path: its checksum, or for a report its entries without the times.
 function Study:contents(output)
   local found = {}
-  local listing = self:shell(("cd %s && find . -name .batch -prune -o -type f -exec cksum {} +"):format(output))
+  local listing = self:shell(("cd %s && find -L . -name '.?*' -prune -o -type f -exec cksum {} +"):format(output))
   for sum, path in listing.out:gmatch("(%d+ %d+) %./([^\n]+)") do
     found[path] = path:find("report%.json$") and dkjson.decode(self:read(output .. "/" .. path)) or sum
     if type(found[path]) == "table" then
@@ -109,7 +109,7 @@ end
 ---The inode and time of each report in out/, by its row's name.
 function Study:stamps()
   local stamps = {}
-  for name, stamp in self:shell("stat -c '%n %i %y' out/*/report.json").out:gmatch("out/(.-)/report.json ([^\n]+)") do
+  for name, stamp in self:shell("stat -L -c '%n %i %y' out/*/report.json").out:gmatch("out/(.-)/report.json ([^\n]+)") do
     stamps[name] = stamp
   end
   return stamps
