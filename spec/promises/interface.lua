@@ -1,4 +1,5 @@
--- The public interface as it is now, as a sorted list of lines.
+-- What the user docs show of the interface as it is now, as a sorted list of lines. docs/reference.md shows the Lua names,
+-- --help the flags and variables, and docs/c.md the installed headers. The names of arguments are no part of a program.
 local C = require("moonwarp.c")
 local catalogue = require("moonwarp.help.catalogue")
 local ffi = require("ffi")
@@ -10,15 +11,14 @@ local function add_choices(lines, name, type_text)
   end
 end
 
----Names, fields and option keys, the place of each argument, and the words that stand for choices.
+---Names, fields and option keys, and the words that stand for choices.
 local function add_lua(lines)
   for _, name in ipairs(catalogue.names()) do
     lines["lua " .. name] = true
   end
   for _, entry in ipairs(catalogue.entries) do
     for place, parameter in ipairs(entry.same_as and {} or entry.params) do
-      lines[("lua %s takes %s as argument %d"):format(entry.name, parameter.name, place)] = true
-      add_choices(lines, ("%s(%s)"):format(entry.name, parameter.name), (parameter.type:gsub("%b{}", "")))
+      add_choices(lines, ("%s(%d)"):format(entry.name, place), (parameter.type:gsub("%b{}", "")))
     end
     for _, options in ipairs(entry.same_as and {} or entry.options) do
       for _, key in ipairs(options.keys) do

@@ -1,4 +1,4 @@
--- A program written against a release works in every later one. So interface.txt only grows.
+-- A program that follows a release's user docs keeps working. interface.txt lists what those show.
 local shell = require("spec.support.shell")
 
 local function missing_from(lines, others)
@@ -12,7 +12,7 @@ local function missing_from(lines, others)
   return table.concat(missing, "\n")
 end
 
-describe("the public interface", function()
+describe("the documented interface", function()
   local current, promised = nil, {}
 
   lazy_setup(function()
@@ -24,11 +24,11 @@ describe("the public interface", function()
 
   it("has all that was promised", function()
     local lost = missing_from(current, promised)
-    assert(lost == "", "users' programs rely on these:\n" .. lost)
+    assert(lost == "", "keep these, or give their upgrade step in CHANGELOG.md and take them off the list:\n" .. lost)
   end)
 
   it("has nothing that is not on the list", function()
     local new = missing_from(promised, current)
-    assert(new == "", "make these private, or promise them for good in spec/promises/interface.txt:\n" .. new)
+    assert(new == "", "the docs show these, so add them to spec/promises/interface.txt:\n" .. new)
   end)
 end)
