@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "libraries.cuh"
+#include "plugin.cuh"
 
 namespace mw {
 namespace {
