@@ -126,6 +126,7 @@ describe("a file that is carried", function()
     assert.equal("index\n1\n12 4\n", carry("txt", "index\n1\n1 2\n", nil, FLAT_TURN, grids))
     assert.equal("x (cm),y (cm)\n-1,1\n", carry("csv", "x (cm),y (cm)\n1,2\n", nil, FLAT_TURN, grids))
     assert.raises("holds voxel indices", carry, "txt", "index\n1\n1 2\n", nil, FLAT_TURN)
+    assert.raises("holds voxel indices", carry, "csv", "row,col\n1,2\n", nil, FLAT_TURN, { fixed = grids.fixed })
     assert.raises("lie outside their image", carry, "csv", "x,y\n1000,2000\n", nil, FLAT_TURN, grids)
   end)
 

@@ -163,6 +163,7 @@ describe("a table of points", function()
   it("leaves out sums and means at its end", function()
     assert.close({ { 1, 2 }, { 3, 4 } }, (read("Mean,1,2\nMax,3,4\nb,,\nMean,2,3\nSD,1,1\n\n")))
     assert.close({ { 1, 2 }, { 3, 4 } }, (read("id,x,y\n7,1,2\n8,3,4\nTotal,4,6\n")))
+    assert.close({ { 1, 2 }, { 3, 4 } }, (read("id,name,x,y\n7,a,1,2\n8,b,3,4\nTotal,,4,6\n")))
   end)
 
   it("takes the columns that the user chooses", function()
@@ -180,6 +181,7 @@ describe("a table of points", function()
 
   it("is held to the count that begins a .pts file", function()
     assert.close({ { 1, 2, 3 } }, (mw.points.read(bench.file("a.pts", "1\n1 2 3 255\n"))))
+    assert.close({ { 1, 2, 3 } }, (mw.points.read(bench.file("a.asc", "//X,Y,Z\n1\n1,2,3\n"))))
     assert.raises("promises 2 points, but it holds 1", mw.points.read, bench.file("a.pts", "2\n1 2 3 255\n"))
   end)
 

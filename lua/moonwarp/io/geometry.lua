@@ -19,6 +19,7 @@ local geometry = {}
 ---@field points mw.Tensor [rows, d] in the world, with NaN for a missing one
 ---@field gaps { row: integer, line: integer }[] rows of nothing but separators, which are missing points or spacers
 ---@field spare integer how many more of those follow the last row
+---@field holds_indices? boolean its numbers count voxels
 ---@field labels fun(self: mw.PointFile, or_ids?: boolean): string[]? one for each row
 ---@field parts fun(self: mw.PointFile): mw.Part[] all that another format may hold of it
 ---@field save_moved? fun(self: mw.PointFile, path: string, format: mw.PointFormat, map: mw.PointMap, image?: mw.Image): boolean writes the file again with only its geometry changed, unless `format` is too unlike its own

@@ -12,6 +12,7 @@ local SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/L
   .. "markups-schema-v1.0.3.json#"
 local MOST_BYTES = 256e6
 local SIGNS = { LPS = -1, RAS = 1 } -- of x and y
+local IS_PLACED = { defined = true, undefined = false, preview = false, missing = false }
 local UNITS_PER_MM = { mm = 1, um = 1000 }
 
 ---@param path string
@@ -111,7 +112,10 @@ function markups.open(path)
     local controls, scales = open_markup(path, markup)
     for _, control in ipairs(controls) do
       control = type(control) == "table" and control or {}
-      local is_placed = tostring(control.positionStatus or "defined"):lower():match("^%s*defined%s*$")
+      local is_placed = IS_PLACED[tostring(control.positionStatus or "defined"):lower():match("^%s*(.-)%s*$")]
+      if is_placed == nil then
+        refuse(path, "has the positionStatus %s, which Slicer does not know", errors.describe(control.positionStatus))
+      end
       local at = is_placed and numbers_in(control.position, 3)
       if is_placed and not at then
         refuse(path, "is damaged: control point %d has no position of three numbers", #points + 1)

@@ -38,7 +38,7 @@ local function frame_of(self, image)
   local is_index, scale = layout.unit == "index", image and tonumber(layout.unit) or 1
   if is_index and image and image.dimensions == d then
     return { matrix = image.affine:slice(0, 0, d):slice(1, 0, d), shift = image.affine:slice(0, 0, d):select(1, 3) }
-  elseif is_index and layout.kind == "elastix" then
+  elseif is_index and (image or layout.kind == "elastix") then
     errors.raise("%s holds voxel indices, which only their %d-D image can place; use a file of points", name, d)
   elseif image and tonumber(layout.unit) and image.space == "pixels" and image.spacing[1] == 1 then
     errors.raise("%s has a unit of length, but the picture has only pixels; give the points in pixels", name)
@@ -177,7 +177,7 @@ local function open(path, format, opts)
   end
   layout = layout or layouts.find(path, head, format == "xyz" and "xyz" or "table", opts)
   local self = { path = path, format = format, layout = layout, head = head, gaps = {}, spare = 0, totals = {} }
-  self.frame = frame_of(self, opts.image)
+  self.frame, self.holds_indices = frame_of(self, opts.image), layout.unit == "index"
   read_points(setmetatable(self, Table))
   return self
 end
@@ -248,11 +248,14 @@ function Table:parts()
   return parts.with_byte_colours(list)
 end
 
+-- A column of each way to give an orientation other than as a quaternion.
+local ANGLES = "yaw yawdeg yawrad heading headingdeg headingrad theta rz rotz r22"
+
 ---Angles have too many conventions to be guessed at, and must not stay behind either.
 ---@param self mw.Table
 ---@param jacobians fun(): mw.Tensor
 local function check_angles(self, jacobians)
-  local column = header.column(self.layout.names, "yaw yawdeg yawrad heading headingdeg headingrad")
+  local column = header.column(self.layout.names, ANGLES)
   local derivatives = column and jacobians()
   if derivatives and (derivatives * (1 - ops.eye(derivatives:size(1), WIDE))):abs():gt(1e-9):any():item() then
     local problem = "%s: the column %s would not turn with the points, since angles have many conventions; give "

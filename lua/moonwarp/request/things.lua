@@ -67,14 +67,19 @@ end
 ---@param output string
 ---@param registration mw.Registration
 ---@param space "fixed"|"moving"
-function things.carry(input, output, registration, space)
+---@param grid? mw.Image one of the images, for a transform that knows neither
+function things.carry(input, output, registration, space, grid)
   local format, map = format_of(output), registration:transform(space):to("cpu")
   local from, to = registration._grids[space == "fixed" and "moving" or "fixed"], registration._grids[space]
-  local file = things.open(input, { dimensions = map.dimensions, image = to and from })
+  local any = from or to or grid
+  local file = things.open(input, { dimensions = map.dimensions, image = any })
   if from and to then
     things.check_inside(input, file.points, from, 0.5)
+  elseif any and file.holds_indices and not (any.space == "pixels" and any.spacing[1] == 1) then
+    local problem = "%s holds voxel indices, and only a registration's folder knows both images that they count in"
+    errors.raise(problem, errors.printable(input))
   end
-  if file.save_moved and file:save_moved(output, format, map, from and to) then
+  if file.save_moved and file:save_moved(output, format, map, to or any) then
     return
   end
   local list = file:parts()

@@ -27,8 +27,7 @@ enum { POINT = 1, COMMA = 2, DOUBTFUL_COMMA = 4 };
 
 typedef struct outcome {
   uint8_t kind, marks;
-  int16_t filled; /* coordinates that are numbers or marked as missing */
-  int column;     /* of the first cell at fault */
+  int column; /* of the cell at fault */
 } outcome;
 
 /* A table that is being read, a batch of rows at a time. */
@@ -126,73 +125,72 @@ static inline int take_cell(mw_span *rest, const char *readable_end, char separa
   return mw_read_cell(*cell, number);
 }
 
+/* Of a row that is a point or a gap. */
+static inline mw_span cells_of(mw_span row) {
+  mw_span content = mw_row_content(row);
+  return content.at < content.end ? content : row;
+}
+
 static inline outcome parse_cells(const mw_table_layout *layout, mw_span rest, const char *readable_end, double *row) {
-  outcome result = {.kind = ROW_GAP};
-  int found = 0, column = 0;
-  for (int slot = layout->axes; slot < layout->count; slot++)
+  int found = 0, column = 0, marks = 0;
+  bool is_filled = false;
+  for (int slot = 0; slot < layout->count; slot++)
     row[slot] = NAN;
   for (; rest.at; column++) {
     int slot = slot_of(layout, column);
     if (slot < 0 && !(layout->width && column >= layout->width)) {
-      if (mw_span_length(mw_next_cell(&rest, layout->separator)) > 0 && result.kind == ROW_GAP)
-        result.kind = ROW_POINT;
+      is_filled |= mw_span_length(mw_next_cell(&rest, layout->separator)) > 0;
       continue;
     }
     mw_span cell;
     mw_number number;
     int kind = take_cell(&rest, readable_end, layout->separator, &cell, &number);
-    if (kind == (slot < 0 ? MW_CELL_NUMBER : MW_CELL_TEXT) && result.kind <= ROW_GAP) {
-      result.kind = slot < 0 ? ROW_TOO_LONG : ROW_HOLDS_TEXT;
-      result.column = column;
-    } else if (kind != MW_CELL_EMPTY && result.kind == ROW_GAP) {
-      result.kind = ROW_POINT;
-    }
+    if (kind == (slot < 0 ? MW_CELL_NUMBER : MW_CELL_TEXT))
+      return (outcome){.kind = slot < 0 ? ROW_TOO_LONG : ROW_HOLDS_TEXT, .column = column};
+    is_filled |= kind != MW_CELL_EMPTY;
     if (slot < 0)
       continue;
     row[slot] = number.value;
-    result.marks |= marks_of(cell, number, layout->separator);
+    marks |= marks_of(cell, number, layout->separator);
     found += slot < layout->axes;
-    result.filled += slot < layout->axes && (kind == MW_CELL_NUMBER || kind == MW_CELL_MISSING);
   }
-  if (result.kind == ROW_POINT && found < layout->axes)
-    result.kind = layout->has_counts && column == 1 && result.filled ? ROW_SKIPPED : ROW_TOO_SHORT;
-  return result;
+  if (is_filled && found < layout->axes)
+    return (outcome){.kind = layout->has_counts && column == 1 && found ? ROW_SKIPPED : ROW_TOO_SHORT};
+  return (outcome){.kind = is_filled ? ROW_POINT : ROW_GAP, .marks = marks};
 }
 
-/* "#2,1,2,3" is a point where the first column holds labels. "# 2,1,2,3" is a comment everywhere. */
-static bool may_have_hash_label(const mw_table_layout *layout, mw_span row) {
+/* Of the rows without content, one of separators is a gap, and "#2,1,2,3" is a point where the first column holds
+ * labels. "# 2,1,2,3" is a comment everywhere. */
+static bool has_cells(const mw_table_layout *layout, mw_span row) {
+  if (!mw_is_comment(row))
+    return layout->separator != ' ' && memchr(row.at, layout->separator, mw_span_length(row));
   row = mw_trim(row);
-  return mw_span_length(row) > 1 && *row.at == '#' && !mw_is_blank(row.at[1]) && slot_of(layout, 0) < 0;
+  if (mw_span_length(row) < 2 || *row.at != '#' || mw_is_blank(row.at[1]) || slot_of(layout, 0) >= 0)
+    return false;
+  int reached = 0, filled = 0;
+  for (int column = 0; row.at; column++) {
+    int slot = slot_of(layout, column), kind = mw_read_cell(mw_next_cell(&row, layout->separator), &(mw_number){0});
+    reached += slot >= 0 && slot < layout->axes;
+    filled += slot >= 0 && slot < layout->axes && (kind == MW_CELL_NUMBER || kind == MW_CELL_MISSING);
+  }
+  return reached == layout->axes && filled >= 2;
 }
 
 static inline outcome parse_row(const mw_table_layout *layout, mw_row row, const char *readable_end, double *numbers) {
-  if (row.line < layout->first_line)
+  const char *end = mw_row_content(row.text).end;
+  if (row.line < layout->first_line || (end == row.text.at && !has_cells(layout, row.text)))
     return (outcome){.kind = ROW_SKIPPED};
-  mw_span content = mw_row_content(row.text);
-  bool is_doubtful = content.at == content.end && may_have_hash_label(layout, row.text);
-  outcome result = parse_cells(layout, is_doubtful ? row.text : content, readable_end, numbers);
-  if (is_doubtful && (result.filled < 2 || result.kind == ROW_TOO_SHORT))
-    return (outcome){.kind = ROW_SKIPPED};
-  if (result.kind != ROW_GAP)
-    return result;
-  for (int slot = 0; slot < layout->axes; slot++)
-    numbers[slot] = NAN;
-  bool has_cells = layout->separator != ' ' && memchr(row.text.at, layout->separator, mw_span_length(row.text));
-  return (outcome){.kind = has_cells && !mw_is_comment(row.text) ? ROW_GAP : ROW_SKIPPED};
+  if (end == row.text.at && mw_is_comment(row.text))
+    end = row.text.end;
+  return parse_cells(layout, (mw_span){row.text.at, end}, readable_end, numbers);
 }
 
-static void parse_rows(const void *context, mw_chunk chunk) {
+__attribute__((flatten)) static void parse_rows(const void *context, mw_chunk chunk) {
   const stream *table = context;
   const char *readable_end = table->rows[chunk.end - 1].text.end;
   for (int64_t i = chunk.begin; i < chunk.end; i++)
     table->outcomes[i] =
         parse_row(table->layout, table->rows[i], readable_end, table->numbers + i * table->layout->count);
-}
-
-/* Of a row that is a point or a gap. */
-static mw_span cells_of(mw_span row) {
-  mw_span content = mw_row_content(row);
-  return content.at < content.end ? content : row;
 }
 
 static mw_span cell_at(mw_span row, char separator, int column) {
@@ -251,10 +249,16 @@ static mw_status check_marks(const mw_reader *reader, findings seen) {
   return MW_OK;
 }
 
+/* The word stands among the labels, or in the first column among the ids. */
+static mw_span label_of(const stream *table, mw_span row, bool or_first) {
+  mw_span label = cell_at(row, table->layout->separator, table->layout->label_column);
+  return label.at == label.end && or_first ? cell_at(row, table->layout->separator, 0) : label;
+}
+
 static bool is_total(const stream *table, int64_t index, bool follows_total) {
   if (table->count - index > MOST_TOTALS)
     return false;
-  mw_span label = cell_at(table->rows[index].text, table->layout->separator, table->layout->label_column);
+  mw_span label = label_of(table, table->rows[index].text, true);
   return mw_span_is_any(label, "total totals sum mean average") ||
          (follows_total && mw_span_is_any(label, "sd min max"));
 }
@@ -276,7 +280,7 @@ static mw_status gather_batch(const stream *table, findings *seen) {
     if (kind == ROW_GAP ? !follows_total : !is_total(table, i, follows_total))
       seen->totals = seen->rows + 1;
     if (seen->labels)
-      MW_TRY(add_text(seen->labels, cell_at(row.text, layout->separator, layout->label_column)));
+      MW_TRY(add_text(seen->labels, label_of(table, row.text, seen->totals <= seen->rows)));
     if (kept < i)
       memcpy(table->numbers + kept * layout->count, table->numbers + i * layout->count, layout->count * sizeof(double));
     kept++, seen->rows++;
@@ -374,9 +378,9 @@ mw_status mw_table_rewrite(const char *source, const mw_table_layout *layout, co
     for (const mw_row *row = table.rows; row < table.rows + table.count; row++) {
       if (head && row->line < layout->first_line)
         continue;
-      bool has_cells = parse_row(layout, *row, row->text.end, old).kind != ROW_SKIPPED;
-      used += has_cells ? layout->count : 0;
-      if (has_cells && used <= mw_count(new))
+      bool is_counted = parse_row(layout, *row, row->text.end, old).kind != ROW_SKIPPED;
+      used += is_counted ? layout->count : 0;
+      if (is_counted && used <= mw_count(new))
         copy_row((copy){&file, mark, head ? separator : 0}, layout, row->text, old,
                  (const double *)new->data + used - layout->count);
       else

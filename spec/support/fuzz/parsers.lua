@@ -9,7 +9,9 @@ local help = require("moonwarp.help")
 local jobs = require("moonwarp.batch.jobs")
 local mend_zip = require("spec.support.fuzz.zip")
 local mw = require("moonwarp")
+local registrations = require("moonwarp.register.result")
 local shell = require("spec.support.shell")
+local request_things = require("moonwarp.request.things")
 
 local parsers = {}
 
@@ -123,18 +125,26 @@ end
 local function point_format(file, write, others)
   return {
     file = file,
+    is_lua = true,
     seeds = written(write, clouds, others),
     read = function(path)
-      return { mw.points.read(path, { labels = true }) }
+      return { path = path, mw.points.read(path, { labels = true }) }
     end,
     use = function(read, scratch)
       mw.points.write(scratch .. "/copy-" .. file, read[1], { labels = read[3] })
+      local shear = mw.eye(read[1]:size(1) + 1)
+      shear[{ 0, 1 }] = 0.5
+      for _, name in ipairs({ file, "y.tsv", "y.ply" }) do
+        local registration = registrations.new({ to_moving = mw.transform.linear(shear) }, {})
+        request_things.carry(read.path, scratch .. "/moved-" .. name, registration, "moving")
+      end
     end,
   }
 end
 
 parsers.table = point_format("x.csv", write_labelled, {
   "\239\187\191sep=;\r\nid;X (mm);Y (mm)\r\n1;1.234,5;NA\r\n2;2,5;3\r\nTotal;1;2\r\n",
+  "name,row,col,qx,qy,qz,qw\n#1,1,2,0,0,0,1\n,,\nb,3,4,0,1,0,0\nMean,2,3\n",
   "# x y z\n1 2 3\n4e1 -5 .6\n",
   "\255\254x\0\t\0y\0\n\0001\0\t\0002\0\n\0",
 })
@@ -143,6 +153,7 @@ parsers.elastix = point_format("x.txt", mw.points.write, {
   "index\n1\n1 2\n",
   "Point\t0\t; InputPoint = [ 1 2 3 ]\t; OutputPoint = [ 4 5 6 ]\t; Deformation = [ 3 3 3 ]\n",
 })
+parsers.scanner = point_format("x.pts", mw.points.write, { "1\n1 2 3 -9 255 0 0\n1\n4 5 6 7 0 0.6 0.8\n" })
 parsers.jobs = {
   file = "x.csv",
   is_lua = true,
@@ -162,8 +173,10 @@ parsers.jobs = {
   end,
 }
 parsers.fcsv = point_format("x.fcsv", write_labelled)
-parsers.markups = point_format("x.mrk.json", write_labelled)
-parsers.markups.is_lua = true
+parsers.markups = point_format("x.mrk.json", write_labelled, {
+  '{"markups": [{"center": [1, 2, 3], "normal": [0, 0, 1], "size": [1, 1, 1], "orientation": [1, 0, 0, 0, 1, 0, 0, 0, 1],'
+    .. ' "baseToNode": [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1], "controlPoints": [{"position": [1, 2, 3]}]}]}',
+})
 
 local function meshes()
   local corners = mw.tensor({ { 0, 0, 0 }, { 1, 0, 0 }, { 1, 1, 0 }, { 0, 1, 1 } })
@@ -182,6 +195,14 @@ local function mesh_format(file, others)
     use = function(mesh, scratch)
       mw.mesh.write(scratch .. "/copy-" .. file, mesh)
       mw.mesh.write(scratch .. "/copy.ply", mesh:with_vertices(mesh.vertices * 2))
+      mw.mesh.write(
+        scratch .. "/copy.pcd",
+        mesh:warp({
+          apply = function(_, points)
+            return -points
+          end,
+        })
+      )
       return tostring(mesh), mesh:triangles()
     end,
   }
@@ -197,6 +218,7 @@ parsers.pcd = mesh_format("x.pcd", {
   PCD .. "DATA ascii\n1 2 3 4 5\n",
   PCD .. "DATA binary_compressed\n" .. files.pack("uint32_t", { 6, 14 }) .. "\1ab\224\3\1",
 })
+parsers.kitti = mesh_format("x.bin")
 parsers.obj = mesh_format("x.obj", {
   "mtllib a.mtl\nv 0 0 0 1 0 0\nv 1 0 0\nv 0 1 \\\n0\nvt 0 1\nvn 0 0 1\ng a\nusemtl b\nf 1/1/1 2/1/1 -1/1/1\nl 1 2\n",
 })

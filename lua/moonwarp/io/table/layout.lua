@@ -401,9 +401,7 @@ local function do_without_axis_names(sample, found)
     errors.raise("%s holds no points", name)
   elseif not chosen and second and top.cells[1].text:lower() == "x" and second.cells[1].text:lower() == "y" then
     rows.refuse(sample.path, top, "x and y name rows, but each point must have a row of its own; transpose the table")
-  elseif found.kind == "xyz" then -- a scanner's .pts begins with its count
-    found.promised = #top.cells == 1 and tonumber(top.cells[1].text:match("^%d+$")) or nil
-  else
+  elseif found.kind == "table" then
     skip_numbered_header(sample, found)
   end
   layout.survey(sample.filled, found)
@@ -474,6 +472,8 @@ function layout.find(path, all, kind, opts)
     do_without_axis_names(sample, found)
   end
 
+  local top = row_below(sample, found.header and found.header.line or 0) -- a scanner's rows begin with their count
+  found.promised = kind == "xyz" and top and tonumber(top.content:match("^%s*(%d+)%s*$")) or nil
   found.label = header.column(found.names, LABELS)
   found.id = found.id or header.column(found.names, "id pointid landmarkid no nr number point")
   for column, facts in ipairs(found.columns) do
