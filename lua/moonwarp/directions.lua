@@ -56,11 +56,9 @@ end
 function directions.turn_normals(normals, jacobians)
   jacobians = in_space(jacobians)
   local a, b, c = jacobians:select(2, 0), jacobians:select(2, 1), jacobians:select(2, 2)
-  local cofactors, turned = { ops.cross(b, c), ops.cross(c, a), ops.cross(a, b) }, 0 --[[@as any]]
-  for axis = 1, normals:size(1) do
-    turned = cofactors[axis] * normals:slice(1, axis - 1, axis) + turned
-  end
-  local length, mirrored = ops.norm(turned, 1), (a * cofactors[1]):sum(1):lt(0)
+  local across, given = ops.cross(b, c), normals:pad({ { 0, 0 }, { 0, 3 - normals:size(1) } })
+  local turned = across * given[":, :1"] + ops.cross(c, a) * given[":, 1:2"] + ops.cross(a, b) * given[":, 2:"]
+  local length, mirrored = ops.norm(turned, 1), (a * across):sum(1):lt(0)
   local scale = ops.norm(normals, 1) / ops.where(mirrored, -length, length)
   return or_else((turned * scale:unsqueeze(1)):slice(1, 0, normals:size(1)), normals)
 end

@@ -12,7 +12,7 @@ MW_BEGIN_API
  *     vertices         [n, 2 or 3]
  *     faces            a list of vertex numbers for each face
  *     normals          [n, 3]; likewise face_normals, and corner_normals with a row for each entry of `faces`
- *     labels           uint8: a zero-terminated text for each vertex
+ *     labels           uint8: a zero-terminated text for each vertex; likewise descriptions
  *     grid             float64: the width and height of an organised cloud
  *     FORMAT_*         uint8: whatever else that format stores, for its writer
  */

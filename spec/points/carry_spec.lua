@@ -58,9 +58,11 @@ describe("a file that is carried", function()
     },
     ["Slicer's curves"] = {
       "mrk.json",
-      '{"markups": [{"type": "Curve", "color": [0.1, 1, 1], "d": {}, "n": null, "controlPoints": [{"position": [1, 2, 3],'
+      '{"markups": [{"type": "Curve", "color": [0.1, 1, 1], "d": {}, "n": null,'
+        .. ' "controlPoints": [{"position": [1, 2, 3],'
         .. ' "orientation": [1, 0, 0, 0, 1, 0, 0, 0, 1]}, {"position": [0, 0, 0], "positionStatus": "undefined"}]}]}',
-      '{"markups": [{"type": "Curve", "color": [0.1, 1, 1], "d": {}, "n": null, "controlPoints": [{"position": [-12, 1, 3],'
+      '{"markups": [{"type": "Curve", "color": [0.1, 1, 1], "d": {}, "n": null,'
+        .. ' "controlPoints": [{"position": [-12, 1, 3],'
         .. ' "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1]}, {"position": [0, 0, 0], "positionStatus": "undefined"}]}]}',
     },
     ["a LiDAR's intensities"] = { "bin", pack("float", 1, 2, 3, 0.5), pack("float", 8, 1, 3, 0.5) },
@@ -85,6 +87,12 @@ describe("a file that is carried", function()
       'label,x,y,z\n"a",8,1,3\n"b",nan,nan,nan\n',
       carry("fcsv", "# columns = label\na,1,2,3\nb,,,\n", "csv")
     )
+  end)
+
+  it("keeps its descriptions between Slicer's formats", function()
+    carry("fcsv", '1,1,2,3,0,0,0,1,1,1,0,a,"rater, 2",\n', "mrk.json")
+    local again = carry_path(bench.path("out.mrk.json"), "again.fcsv", mw.eye(4))
+    assert.matches('1,-8,-1,3,0,0,0,1,1,1,0,"a","rater, 2",', again, 1, true)
   end)
 
   it("has its quaternions turned, with their signs", function()

@@ -93,6 +93,7 @@ describe("a table of points", function()
     ["time,a\n0.1,2\n0.2,3\n"] = "no header says which are the coordinates",
     ["a,1,2\nb,3,4\nMean,30,4\n"] = 'the row "Mean" is labelled like a sum or a mean, but is not that',
     ["name,x,y\na,1,2\n#2,3,4,5\n"] = 'line 3: "#2,3,4,5" has more than',
+    ["Points in frame\n1.5 2 3\n0.5 5 6\n"] = "line 1: this row may be a title or name the columns",
     [""] = "holds no points",
     ["x,y,z\n"] = "holds no points",
     ["nan,nan\n"] = "all 1 are missing",
@@ -142,6 +143,8 @@ describe("a table of points", function()
       "x,y,width,height\n1,2,3,4\n",
       "Area,X,Y,Slice\n9,1,2,1\n",
       "time,a,b\n0.5,1,2\n",
+      "t u v\n0.5 1 2\n",
+      "r,c\n2,1\n",
       "Row,Col\n2,1\n",
       "label,centroid-0,centroid-1\n5,2,1\n",
     }) do
@@ -156,6 +159,7 @@ describe("a table of points", function()
     assert.close({ { 14, 23 } }, (read("row,col\n1,2\n", { image = scan })))
     assert.close({ { 14, 23 } }, (read("x [px],y [px]\n2,1\n", { image = scan })))
     assert.close({ { 2, 0.5 } }, (read("x (\181m),y (\181m)\n2000,500\n", { image = scan })), 1e-15)
+    assert.close({ { 2, 1 } }, (read("px,py\n2,1\n", { image = scan })))
     local picture = mw.image.new(scan.data, { space = "pixels" })
     assert.raises("the picture has only pixels", read, "x (um),y (um)\n1,2\n", { image = picture })
   end)

@@ -172,10 +172,10 @@ local function apply_to_points(flags, grid)
   end
   local registration = read_registration(flags, nil, grid)
   if flags.force then
-    things.carry(flags.input, flags.output, registration, flags.to)
+    things.carry(flags.input, flags.output, registration, flags.to, grid)
   else
     local remedy = "use its stored inverse if it has one, or give --force for the nearest tries"
-    inverse.strictly(remedy, things.carry, flags.input, flags.output, registration, flags.to)
+    inverse.strictly(remedy, things.carry, flags.input, flags.output, registration, flags.to, grid)
   end
 end
 

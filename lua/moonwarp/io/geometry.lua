@@ -14,7 +14,8 @@ local tables = require("moonwarp.tables")
 
 local geometry = {}
 
----A file that has been read.
+---A file that has been read. `save_moved` writes it again with only its geometry changed, or gives false if `format` is
+---too unlike its own.
 ---@class mw.PointFile
 ---@field points mw.Tensor [rows, d] in the world, with NaN for a missing one
 ---@field gaps { row: integer, line: integer }[] rows of nothing but separators, which are missing points or spacers
@@ -22,7 +23,7 @@ local geometry = {}
 ---@field holds_indices? boolean its numbers count voxels
 ---@field labels fun(self: mw.PointFile, or_ids?: boolean): string[]? one for each row
 ---@field parts fun(self: mw.PointFile): mw.Part[] all that another format may hold of it
----@field save_moved? fun(self: mw.PointFile, path: string, format: mw.PointFormat, map: mw.PointMap, image?: mw.Image): boolean writes the file again with only its geometry changed, unless `format` is too unlike its own
+---@field save_moved? fun(self: mw.PointFile, path: string, format: mw.PointFormat, map: mw.PointMap, image?: mw.Image): boolean
 
 ---@alias mw.PointFormat "ply"|"pcd"|"obj"|"stl"|"kitti"|"npy"|"fcsv"|"markups"|"elastix"|"csv"|"tsv"|"txt"|"xyz"
 

@@ -88,6 +88,12 @@ local function open_markup(path, markup)
     { SIGNS[system] / UNITS_PER_MM[unit], SIGNS[system] / UNITS_PER_MM[unit], 1 / UNITS_PER_MM[unit] }
 end
 
+---@param value any
+---@return string
+local function text_of(value)
+  return type(value) == "string" and value:gsub("%z", "") or ""
+end
+
 ---With all digits, of which dkjson would write only 14.
 ---@param numbers number[]
 ---@return string
@@ -98,6 +104,7 @@ end
 ---@class mw.Markups : mw.PointFile
 ---@field text string
 ---@field names string[]
+---@field descriptions string[]
 ---@field things { owner: table, position: table, scales: number[] }[] each placed point, and each centre of a box or plane
 local Markups = {}
 Markups.__index = Markups
@@ -106,7 +113,8 @@ Markups.__index = Markups
 ---@param path string
 ---@return mw.Markups
 function markups.open(path)
-  local self = { text = files.read_text(path, MOST_BYTES), names = {}, things = {}, gaps = {}, spare = 0 }
+  local self =
+    { text = files.read_text(path, MOST_BYTES), names = {}, descriptions = {}, things = {}, gaps = {}, spare = 0 }
   local points, placed = {}, 0
   for _, markup in ipairs(decode(path, self.text).markups) do
     local controls, scales = open_markup(path, markup)
@@ -125,7 +133,7 @@ function markups.open(path)
       end
       points[#points + 1] = at and { at[1] * scales[1] + 0, at[2] * scales[2] + 0, at[3] * scales[3] }
         or { 0 / 0, 0 / 0, 0 / 0 }
-      self.names[#points] = type(control.label) == "string" and control.label:gsub("%z", "") or ""
+      self.names[#points], self.descriptions[#points] = text_of(control.label), text_of(control.description)
     end
     if numbers_in(markup.center, 3) then
       self.things[#self.things + 1] = { owner = markup, position = markup.center, scales = scales }
@@ -145,7 +153,7 @@ end
 
 ---@return mw.Part[]
 function Markups:parts()
-  return { parts.new("vertices", self.points), parts.of_labels(self.names) }
+  return { parts.new("vertices", self.points), parts.of_labels(self.names), parts.of_descriptions(self.descriptions) }
 end
 
 ---Turns what a point, a box or a plane has besides its position.
@@ -213,14 +221,15 @@ end
 ---@param _ mw.PointFormat
 ---@param list mw.Part[]
 function markups.write(path, _, list)
-  local controls, labels = {}, parts.use(list, "labels")
-  local next_label = labels and files.to_text(labels):gmatch("(%Z*)%z")
+  local controls, next_texts = {}, parts.use_texts(list)
   for i, point in ipairs(parts.flip(assert(parts.use(list, "vertices")):astype("float64")):totable()) do
     point[3] = point[3] or 0
     local is_placed = point[1] * 0 + point[2] * 0 + point[3] * 0 == 0
+    local label, description = next_texts()
     controls[i] = {
       id = tostring(i),
-      label = next_label and next_label() or "F-" .. i,
+      label = label,
+      description = description ~= "" and description or nil,
       position = setmetatable(is_placed and point or { 0, 0, 0 }, { __tojson = json_list }),
       positionStatus = is_placed and "defined" or "undefined",
     }

@@ -28,6 +28,12 @@ function parts.of_labels(labels)
   return parts.new("labels", files.from_text(table.concat(labels, "\0") .. "\0"))
 end
 
+---@param descriptions string[] what Slicer notes beside each label
+---@return mw.Part? # nil if all are empty
+function parts.of_descriptions(descriptions)
+  return table.concat(descriptions) ~= "" and parts.new("descriptions", parts.of_labels(descriptions).values) or nil
+end
+
 ---@param list mw.Part[]
 ---@param name string
 ---@param element? string
@@ -51,6 +57,21 @@ function parts.use(list, name, element)
     list[place].is_written = true
   end
   return values
+end
+
+---For a writer of Slicer's files: gives a function that gives each point's label and description in turn.
+---@param list mw.Part[]
+---@return fun(): string, string
+function parts.use_texts(list)
+  local takers, count = {}, 0
+  for i, name in ipairs({ "labels", "descriptions" }) do
+    local bytes = parts.use(list, name)
+    takers[i] = (bytes and files.to_text(bytes) or ""):gmatch("(%Z*)%z")
+  end
+  return function()
+    count = count + 1
+    return takers[1]() or "F-" .. count, takers[2]() or ""
+  end
 end
 
 ---A list that a writer may change.

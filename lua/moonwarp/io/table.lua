@@ -222,7 +222,7 @@ function Table:parts()
   end
   local numbers, values = #others > 0 and scan(self, others).numbers, {}
   for i, column in ipairs(others) do
-    values[column] = numbers:slice(0, 0, count):select(1, #layout.axes + i - 1)
+    values[column] = assert(numbers):slice(0, 0, count):select(1, #layout.axes + i - 1)
   end
   for _, group in ipairs((direction_columns(self))) do
     local x, y, z = values[group[1]], values[group[2]], values[group[3]]
@@ -242,6 +242,9 @@ function Table:parts()
   end
   local labels = self:labels()
   list[#list + 1] = labels and parts.of_labels(labels)
+  if layout.description then
+    list[#list + 1] = parts.of_descriptions(table.move(texts_in(self, layout.description), 1, count, 1, {}))
+  end
   if #lost > 0 then
     errors.warn("%s: left out the columns of text %s", errors.printable(self.path), table.concat(lost, ", "))
   end

@@ -113,7 +113,7 @@ local function pair_by_row(fixed, moving)
   return partners
 end
 
----Pairs two files by label if they share labels, and otherwise by row. A pair is left out if either file lacks its point.
+---Pairs two files by label if they share labels, and otherwise by row. A pair is left out if either lacks its point.
 ---@param paths { fixed: string, moving: string }
 ---@param places { fixed: mw.TableOptions, moving: mw.TableOptions }
 ---@return mw.Tensor fixed, mw.Tensor moving, mw.Tensor rows, mw.PointFile file the rows are those of the fixed file

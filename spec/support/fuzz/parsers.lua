@@ -174,7 +174,8 @@ parsers.jobs = {
 }
 parsers.fcsv = point_format("x.fcsv", write_labelled)
 parsers.markups = point_format("x.mrk.json", write_labelled, {
-  '{"markups": [{"center": [1, 2, 3], "normal": [0, 0, 1], "size": [1, 1, 1], "orientation": [1, 0, 0, 0, 1, 0, 0, 0, 1],'
+  '{"markups": [{"center": [1, 2, 3], "normal": [0, 0, 1], "size": [1, 1, 1],'
+    .. ' "orientation": [1, 0, 0, 0, 1, 0, 0, 0, 1],'
     .. ' "baseToNode": [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1], "controlPoints": [{"position": [1, 2, 3]}]}]}',
 })
 

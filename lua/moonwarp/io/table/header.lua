@@ -138,7 +138,7 @@ local SPELLINGS = {
   { "east easting eastings", "north northing northings", UP },
   { "lon long lng longitude", "lat latitude", UP },
   { "col cols column columns", "row rows", "plane slice z", is_index = true },
-  { "c", "r", "plane slice z", is_index = true },
+  { "c", "r", "plane slice z", is_index = true, unless = "a b" },
   { "i", "j", "k", least = 3, is_index = true },
 }
 
@@ -203,10 +203,10 @@ function header.find_axes(names, opts)
     end
   end
   for _, spelling in ipairs(SPELLINGS) do
-    local axes, quality = match_spelling(names, spelling)
+    local axes, quality = match_spelling(header.column(names, spelling.unless or "") and {} or names, spelling)
     if axes and axes[3] and quality[3] == AMONG_OTHER_WORDS and quality[1] > AMONG_OTHER_WORDS then -- as in "z-score"
       axes.doubtful = table.remove(axes)
-    elseif axes and not axes[3] and not header.column(names, "width w") then
+    elseif axes and not axes[3] and opts.dimensions ~= 2 and not header.column(names, "width w") then
       axes[3] = header.column(names, ELEVATION)
       axes.doubtful = not axes[3] and header.column(names, "height h depth up slice plane level hoehe höhe") or nil
     end

@@ -26,6 +26,7 @@ layout.SAMPLE_ROWS = 200
 ---@field width? integer a number beyond this many cells means that the row is shifted
 ---@field label? integer
 ---@field id? integer
+---@field description? integer
 ---@field status? { column: integer, placed: number } a point is missing unless this cell is empty or holds `placed`
 ---@field promised? integer the number of points that the file announces
 ---@field unit? number|"index" of the coordinates, in millimetres
@@ -325,6 +326,18 @@ local function skip_numbered_header(sample, found)
   end
 end
 
+---Ids are whole, and times do not fall.
+---@param column mw.ColumnFacts
+---@return boolean
+local function may_order_rows(column)
+  for i = 2, column.has_fractions and #column.values or 0 do
+    if column.values[i] < column.values[i - 1] then
+      return false
+    end
+  end
+  return true
+end
+
 ---@param sample mw.TableSample
 ---@param found mw.TableLayout
 ---@param numeric integer[] the columns of numbers
@@ -335,7 +348,15 @@ local function choose_columns(sample, found, numeric, start)
   for _, column in ipairs(numeric) do
     axes[#axes + 1] = not (is_named and header.is_other_thing(found.names[column] or "?")) and column or nil
   end
-  if found.kind == "xyz" and #axes >= 2 then
+  if
+    found.separator == " "
+    and #numeric == 3
+    and #axes == 2
+    and not (axes[1] > numeric[1] and may_order_rows(found.columns[numeric[1]]))
+  then
+    local problem = "this row may be a title or name the columns; remove it, or name the coordinates x and y"
+    rows.refuse(sample.path, assert(found.header), problem)
+  elseif found.kind == "xyz" and #axes >= 2 then
     return { axes[1], axes[2], axes[3] }
   end
   local first = found.columns[axes[1]]
@@ -480,7 +501,8 @@ function layout.find(path, all, kind, opts)
     found.names[column] = found.names[column] or ""
     found.label = found.label or facts.texts > 0 and not facts.is_numeric and column or nil
   end
-  found.unit = found.axes.is_index and "index" or found.unit or header.unit_of(found.names[found.axes[1]])
+  local after_name = found.names[found.axes[1]]:gsub("^%W*px", "") -- there "px" is the x of a position
+  found.unit = found.axes.is_index and "index" or found.unit or header.unit_of(after_name)
   return found
 end
 

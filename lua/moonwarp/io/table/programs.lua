@@ -50,6 +50,7 @@ function programs.fcsv(path, all)
     found.first_line = row.line + 1
   end
   layout.survey(layout.split_rows(all, found.separator), found)
+  found.description = found.label == LABEL_COLUMN and LABEL_COLUMN + 1 or nil
   local status = found.columns[STATUS_COLUMN]
   found.status = (not status or status.texts == 0) and { column = STATUS_COLUMN, placed = PLACED } or nil
   return found

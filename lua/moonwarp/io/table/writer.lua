@@ -63,15 +63,19 @@ end
 
 ---@param path string
 ---@param points mw.Tensor
----@param labels? mw.Tensor
-local function write_fcsv(path, points, labels)
-  local is_placed = ops.isfinite(points):all(1):unsqueeze(1)
-  local ids = ops.arange(1, #points + 1):astype("float64"):unsqueeze(1)
-  local status = is_placed:astype("float64") * programs.FCSV_PLACED
-  local columns = { ids, ops.where(is_placed, parts.flip(in_space(points)), 0), labels and status or ids }
-  columns[4] = not labels and status or nil
-  local pattern = ("#,#,#,#,0,0,0,1,1,1,0,%s,,,#,0\n"):format(labels and "@" or "F-#")
-  handle.run(C.mw_table_write, path, programs.FCSV_HEAD, pattern, ops.concatenate(columns, 1), labels)
+---@param list mw.Part[]
+local function write_fcsv(path, points, list)
+  local is_placed, next_texts, texts = ops.isfinite(points):all(1):unsqueeze(1), parts.use_texts(list), {}
+  for row = 1, #points do
+    texts[2 * row - 1], texts[2 * row] = next_texts()
+  end
+  local numbers = ops.concatenate({
+    ops.arange(1, #points + 1):astype("float64"):unsqueeze(1),
+    ops.where(is_placed, parts.flip(in_space(points)), 0),
+    is_placed:astype("float64") * programs.FCSV_PLACED,
+  }, 1)
+  local pattern = "#,#,#,#,0,0,0,1,1,1,0,@,@,,#,0\n"
+  handle.run(C.mw_table_write, path, programs.FCSV_HEAD, pattern, numbers, parts.of_labels(texts).values)
 end
 
 ---The columns that may follow the coordinates.
@@ -100,7 +104,7 @@ end
 function writer.write(path, format, list)
   local points = assert(parts.use(list, "vertices")):to("cpu"):astype("float64")
   if format == "fcsv" then
-    return write_fcsv(path, points, parts.use(list, "labels"))
+    return write_fcsv(path, points, list)
   elseif format == "elastix" then
     local pattern = ("#"):rep(points:size(1), " ") .. "\n"
     return handle.run(C.mw_table_write, path, ("point\n%d\n"):format(#points), pattern, parts.flip(points), nil)
