@@ -140,7 +140,7 @@ end
 ---An image of `data`, unchecked, that lies where `grid` does and whose values mean what those of `like` mean.
 ---@param data mw.Tensor
 ---@param grid mw.Image|table
----@param like? mw.Image|table
+---@param like? table an image, or some of its fields
 ---@return mw.Image
 function image.assemble(data, grid, like)
   local result = { data = data, affine = grid.affine:clone(), space = grid.space, intent = 0 }

@@ -127,7 +127,11 @@ good.by_function = {
   mw_image_read = { path = "'in.nii'" },
   mw_image_write = {
     path = "'out.nii'",
-    image = "sized('mw_image', { data = picture, affine = mw.eye(4):totable() })",
+    image = [[sized('mw_image', {
+      data = held(mw.ones({ 3, 3, 1 }):astype('uint8')), affine = mw.eye(4):totable(), values = C.MW_VALUES_LABELS,
+      palette = held(mw.ones({ 2, 3 }):astype('uint8')), indices = picture,
+      notes = held(mw.tensor({ 97, 58, 61, 10 }):astype('uint8')),
+    })]],
   },
   mw_itk_mat_read = { path = "'in.mat'" },
   mw_itk_mat_write = { parameters = "doubles", fixed = "doubles" },

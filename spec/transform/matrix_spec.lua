@@ -10,7 +10,7 @@ describe("a plain matrix", function()
   it("is read from text as people write it, with no change of axes", function()
     for name, text in pairs({
       ["numpy.txt"] = "0 -1.000e+00 0 1.5\n1 0 0 -2\n0 0 1 .25\n0 0 0 1\n",
-      ["printed.txt"] = "array([[ 0. , -1. , 0. , 1.5],\n [1., 0., 0., -2.],\n [0., 0., 1., 0.25],\n [0., 0., 0., 1.]])",
+      ["printed.txt"] = "array([[ 0., -1., 0., 1.5],\n [1., 0., 0., -2.],\n [0., 0., 1., 0.25],\n [0., 0., 0., 1.]])",
       ["TITLED.CSV"] = "\239\187\191Pose 7\r\na,b,c,d\r\n0,-1,0,1.5\r\n,,,\r\n1,0,0,-2\r\n0,0,1,0.25\r\n\r\n",
       ["commas.csv"] = "0;-1;0;1,5\n1;0;0;-2\n0;0;1;0,25\n0;0;0;1\n",
       ["tabs.tsv"] = "# from the tracker\n0\t-1\t0\t1,5\n1\t0\t0\t-2\n0\t0\t1\t0,25\n",
@@ -23,7 +23,9 @@ describe("a plain matrix", function()
   it("is refused where it is not one", function()
     for problem, text in pairs({
       ["line 2 has 3 numbers, but the first row has 4"] = "1 0 0 0\n0 1 0\n",
-      ['line 2 has "0 1 O 0"'] = "1 0 0 0\n0 1 O 0\n",
+      ['line 1 has "l 0 0 0"'] = "l 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n",
+      ['line 1 has "#N/A,0,0,0"'] = "#N/A,0,0,0\n0,1,0,0\n0,0,1,0\n0,0,0,1\n",
+      ['line 2 has "0,(1),0,0"'] = "1,0,0,0\n0,(1),0,0\n0,0,1,0\n",
       ["the last row of matrix must be 0, 0, 0, 1"] = "1 0 0 0\n0 1 0 0\n0 0 1 0\n5 6 7 1\n",
     }) do
       assert.raises(problem, mw.transform.read, at("a.txt", text))

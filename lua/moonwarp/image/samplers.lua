@@ -82,7 +82,7 @@ local function weighted_by_alpha(values, undo)
 end
 
 ---@class mw.Blending
----@field interpolation "linear"|"cubic"
+---@field interpolation mw.Interpolation
 ---@field outside mw.Tensor [c], real
 ---@field sigmas? number[] of a blur beforehand, in voxels, in the tensor's order
 

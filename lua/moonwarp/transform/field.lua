@@ -222,7 +222,8 @@ end
 ---@param in_one_piece boolean even so
 ---@return mw.Tensor
 function field.evaluate(t, grid, values_at, in_one_piece)
-  local shape, rows = field.shape_of("to_field", t, grid), nil
+  local shape = field.shape_of("to_field", t, grid)
+  local rows
   local example = not in_one_piece and inverse.quietly(values_at, field.probes(t, grid))
   if not example or example:is_tracked() then
     rows = handle.briefly(function()

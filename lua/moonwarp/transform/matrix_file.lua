@@ -26,22 +26,22 @@ function matrix_file.is_one(path)
     and not text:find("[\r\n]%s*transform%s*:%s*%w+_")
 end
 
----The numbers of one line; nil if it has a word.
 ---@param line string
----@return number[]?
+---@return number[] numbers, boolean has_words
 local function numbers_in(line)
+  line = line:gsub("\u{2212}", "-"):gsub("%(([%d.,]-%d)%)", function(inner) -- to a spreadsheet, (1) is -1
+    return select(2, inner:gsub(",", "")) < 2 and "negative" or nil
+  end)
+
   -- Beside semicolons or tabs, a comma between digits is a decimal point; so it is where blanks alone part the cells.
   local has_decimal_commas = line:find("[;\t]%s*[-+%d]") or line:find("%d +[-+%d]")
   line = has_decimal_commas and not line:find(".", 1, true) and line:gsub("(%d),(%d)", "%1.%2") or line
-  local numbers = {}
+  local numbers, has_words = {}, false
   for word in line:gsub("^%s*[%a.]+%(", ""):gmatch('[^%s,;"%[%]{}()]+') do
-    local number = word:find("^[-+.%deE]+$") and tonumber(word)
-    if not number then
-      return nil
-    end
-    numbers[#numbers + 1] = number
+    local number = word:find("^[-+.%deE]+$") and tonumber(word) or nil
+    numbers[#numbers + 1], has_words = number, has_words or not number
   end
-  return numbers
+  return numbers, has_words
 end
 
 ---@param path string
@@ -50,14 +50,17 @@ end
 local function parse(path, space)
   local rows, line_number = {}, 0
   for line in files.read_text(path, MOST_BYTES):gsub("\r\n?", "\n"):gmatch("([^\n]*)\n?") do
-    local numbers = numbers_in((line:gsub("[#%%].*", ""):gsub("//.*", "")))
+    local is_comment = line:find("^%s*[#%%]") and not line:find("^#%u[%u/%d]*[!?]?[,;\t]") -- as #N/A is none
+    local numbers, has_words = numbers_in(is_comment and "" or (line:gsub("%s[#/][%s/].*", "")))
     line_number = line_number + 1
-    if not numbers and #rows > 0 then
-      error(("line %d has %s where a row of the matrix should be"):format(line_number, errors.describe(line)), 0)
-    elseif numbers and #numbers > 0 and #rows > 0 and #numbers ~= #rows[1] then
-      error(("line %d has %d numbers, but the first row has %d"):format(line_number, #numbers, #rows[1]), 0)
+    if has_words and #numbers > 1 then -- a title has at most one
+      error(("line %d has %s where a row of plain numbers should be"):format(line_number, errors.describe(line)), 0)
+    elseif not has_words and #numbers > 0 then
+      rows[#rows + 1] = numbers
+      if #numbers ~= #rows[1] then
+        error(("line %d has %d numbers, but the first row has %d"):format(line_number, #numbers, #rows[1]), 0)
+      end
     end
-    rows[#rows + 1] = numbers and #numbers > 0 and numbers or nil
   end
   if #rows == 1 and (#rows[1] == 12 or #rows[1] == 16) then
     local all = table.remove(rows)
@@ -70,7 +73,7 @@ local function parse(path, space)
   return linear.new(rows, { space = space })
 end
 
----Reads rows of numbers, or all of a 3-D matrix in one row. Lines of words above them and comments are passed over.
+---Reads rows of numbers, or all of a 3-D matrix in one row. Titles and comments are passed over.
 ---@param path string
 ---@param space string
 ---@return mw.LinearTransform

@@ -50,8 +50,10 @@ local function of_channels(turns, channels)
   for _, to in ipairs(entries) do
     for _, from in ipairs(entries) do
       local weight = to and from and product(to, from[1], from[2]) or zero + (to == from and 1 or 0)
-      local stands_for_two = to and from and channels < 9 and from[1] ~= from[2]
-      weights[#weights + 1] = stands_for_two and weight + product(to, from[2], from[1]) or weight
+      if to and from and channels < 9 and from[1] ~= from[2] then -- the entry stands for two
+        weight = weight + product(to, from[2], from[1])
+      end
+      weights[#weights + 1] = weight
     end
   end
   return ops.stack(weights, 1):reshape({ -1, channels, channels })

@@ -94,8 +94,8 @@ function refusals.image_off_the_grid(t, source, carried)
   shape[#shape] = 1
   local everywhere = source:with_data(ops.ones(shape, { dtype = "bool", device = source.data.device }))
   if not inverse.quietly(t.resample, t, everywhere, carried).data:any():item() then
-    local problem = "the image, which spans %s, lands wholly outside the grid, which spans %s; check --to, and that both "
-      .. "belong to this transform"
+    local problem = "the image, which spans %s, lands wholly outside the grid, which spans %s; "
+      .. "check --to, and that both belong to this transform"
     errors.raise(problem, box_text(box_of(source)), box_text(box_of(carried)))
   end
 end
