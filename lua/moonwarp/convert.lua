@@ -309,6 +309,19 @@ function convert.tensor(fn, name, value, dtype, device)
   return value
 end
 
+---A tensor that goes into work without a gradient, which must not pass for a gradient of 0.
+---@param fn string
+---@param name string
+---@param tensor mw.Tensor
+---@return mw.Tensor # detached
+function convert.constant(fn, name, tensor)
+  local pointer = handle.pointer(convert.tensor(fn, name, tensor))
+  if C.mw_is_tracked(pointer) and tensor:broadcast_to(tensor.shape):is_tracked() then -- not under no_grad
+    errors.raise("%s: there is no gradient for %s, which is tracked; detach it", fn, name)
+  end
+  return tensor:detach()
+end
+
 ---An argument of whole numbers; a list becomes int64.
 ---@param fn string
 ---@param name string

@@ -178,7 +178,7 @@ private:
 
   const mw_fft_plan plan;
   const Transform<Number> prepared; // each chunk works in a copy
-  mutable std::atomic<bool> lacks_memory = false;
+  mutable std::atomic<bool> lacks_memory{false};
 };
 
 template <typename Real>

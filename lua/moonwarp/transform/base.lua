@@ -197,15 +197,12 @@ function Transform:apply_poses(poses, opts)
       inputs.shape_text(given)
     )
   end
-  given = given:detach()
   inputs.check_last_rows(fn, given)
   local positions, rotations = given:slice(-2, 0, d):select(-1, d), given:slice(-2, 0, d):slice(-1, 0, d)
   local result = given:clone()
   local top = result:slice(-2, 0, d)
-  ops.no_grad(function()
-    top:select(-1, d):assign(self:apply(positions))
-    top:slice(-1, 0, d):assign(turn(fn, self:jacobian(positions), rotations, opts))
-  end)
+  top:select(-1, d):assign(self:apply(positions))
+  top:slice(-1, 0, d):assign(turn(fn, self:jacobian(positions), rotations, opts))
   return result
 end
 
