@@ -10,6 +10,7 @@ local mesh = require("moonwarp.mesh.base")
 local ops = require("moonwarp.ops")
 local progress = require("moonwarp.progress")
 local result = require("moonwarp.register.result")
+local slices = require("moonwarp.register.images.slices")
 
 local register = {}
 
@@ -19,7 +20,7 @@ local function points_of(thing)
   return mesh.is_mesh(thing) and thing.vertices or thing
 end
 
----Volumes of one slice are registered in 2-D, unless the other image is a true volume.
+---Volumes of one axial slice are registered in 2-D, unless the other image is a true volume.
 ---@param fixed mw.Image
 ---@param moving mw.Image
 ---@return { fixed: mw.Image, moving: mw.Image }
@@ -69,6 +70,10 @@ function register.register(fixed, moving, opts)
       which,
       errors.describe(other)
     )
+  elseif
+    image.is_image(fixed) and slices.are_tilted(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
+  then
+    return result.new(progress.during(slices.run, fixed, moving, opts), { fixed = fixed, moving = moving })
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
     return result.new(progress.during(images.run, grids.fixed, grids.moving, with_initial(opts, fixed)), grids)

@@ -59,7 +59,7 @@ local function default_stages(options)
     deformable = { stages.affine(images.ROUGH), stages.deformable() },
   })[kind]
   if options.initial == nil then
-    table.insert(list, 1, stages.start())
+    table.insert(list, 1, stages.start({ transform = kind == "deformable" and "affine" or kind }))
   end
   return list
 end

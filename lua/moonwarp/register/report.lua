@@ -25,6 +25,8 @@ local report = {}
 ---@field folding number the share of the fixed voxels, or of the moving points, at which space is turned inside out
 ---@field landmark_error? number the mean distance that is left between paired landmarks, in the fixed space
 ---@field start? table of images: which start won, and by how much
+---@field evidence? number of images: by how many standard deviations the edges agree beyond chance, before any warp
+---@field linear_metric? string of images: what the last linear stage's result came from
 ---@field rotation? number of images: the angle of the linear part, in degrees
 ---@field scale? number of images: how many times longer things are in the moving image, by the linear part
 ---@field jacobian? { least: number, greatest: number } of images: the range of the change of volume

@@ -6,6 +6,7 @@ local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
 local reports = require("moonwarp.register.report")
+local verdict = require("moonwarp.register.images.verdict")
 local volume = require("moonwarp.register.images.volume")
 
 local assess = {}
@@ -13,9 +14,7 @@ local assess = {}
 local SAMPLES, BINS = 20000, 16
 local CELLS = { [2] = 256, [3] = 48 } -- voxels along a side of the level that similarity is measured on
 
--- The share of the fixed image's entropy that the warped one explains: below the first it is chance.
-local FAILED_BELOW, DOUBTFUL_BELOW = 0.02, 0.08
-local LEAST_OVERLAP, MOST_FOLDING, MOST_LOST, MOST_STRETCH = 0.2, 0.001, 0.05, 2.5
+local MOST_FOLDING, MOST_LOST = 0.001, 0.05
 
 ---Of the places where the images clearly correlate, the share where one is bright and the other dark.
 ---@param fixed mw.Tensor
@@ -76,27 +75,6 @@ local function folding(job, handedness)
 end
 
 ---@param job mw.ImageJob
----@param stretches mw.Tensor the singular values of the linear part
-local function judge(job, stretches)
-  local report = job.report
-  local after = report.similarity.after
-  if job.options.metric == "none" then
-    return
-  elseif after.information < FAILED_BELOW then
-    job:note("failed", "The registered images agree no better than by chance; they may not show the same thing.")
-  elseif after.information < DOUBTFUL_BELOW then
-    job:note("doubtful", "The registered images agree only weakly. Look at the overview.")
-  end
-  if after.overlap < LEAST_OVERLAP then
-    job:note("doubtful", "The images overlap by only %.0f%% of the smaller one.", 100 * after.overlap)
-  end
-  local most = math.max(stretches:max():item(), 1 / stretches:min():item())
-  if most > MOST_STRETCH then
-    job:note("doubtful", "One axis is stretched or squeezed %.1f times; check the voxel sizes in the headers.", most)
-  end
-end
-
----@param job mw.ImageJob
 ---@return mw.Outcome
 function assess.finish(job)
   local began, report, d = ops.clock(), job.report, job.dimensions
@@ -138,7 +116,7 @@ function assess.finish(job)
   elseif job.options.stages or job.options.initial then
     report.transform = reports.kind_of(to_moving)
   end
-  judge(job, stretches)
+  ops.scope(verdict.give, job, stretches)
   report.timings.assessment = ops.clock() - began
   return outcome
 end

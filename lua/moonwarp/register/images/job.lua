@@ -26,6 +26,8 @@ local job_module = {}
 ---@field options mw.RegistrationOptions
 ---@field transform mw.Transform|mw.LinearTransform from fixed points to moving ones
 ---@field landmarks? mw.LandmarkPairs
+---@field chance? number the evidence that chance gives a pose that was found as this one was
+---@field unwarped? mw.Transform what `transform` was before the first deformable stage
 ---@field _first mw.Transform|mw.LinearTransform what `transform` was before any stage
 ---@field _done number the share of the job that is over
 ---@field _stage { name: string, share: number }
@@ -139,6 +141,11 @@ function Job:set_matrix(matrix)
   self.transform = linear.wrap(matrix:detach():to(self.device), self.space)
 end
 
+---@return mw.Tensor # float64 [d + 1, d + 1] on the CPU, of a transform that is linear
+function Job:matrix()
+  return self.transform.matrix:to("cpu")
+end
+
 ---Improves the transform by one that acts first, in the fixed space.
 ---@param correction mw.Transform
 function Job:correct(correction)
@@ -168,6 +175,7 @@ end
 ---@return boolean # whether another stage can follow
 function Job:run(stage, share)
   self._stage = { name = stage.name, share = share }
+  self.unwarped = self.unwarped or stage.name == "deformable" and self.transform or nil
   self:advance(0)
   local ok, problem = pcall(ops.scope, stages.run, stage, self)
   if not ok then

@@ -1,5 +1,8 @@
--- The rigid, similarity and affine stages: L-BFGS on each level of a pyramid.
+-- The rigid, similarity and affine stages. A start that the edges vouch for is refined by the edges and by the values,
+-- and the best of the three is kept. Any other is fitted by the values, on each level of a pyramid.
 local args = require("moonwarp.args")
+local content = require("moonwarp.register.images.content")
+local edges = require("moonwarp.register.images.edges")
 local job_module = require("moonwarp.register.images.job")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
@@ -11,7 +14,14 @@ local volume = require("moonwarp.register.images.volume")
 
 local linear = {}
 
-local COARSEST_CELLS = { [2] = 32, [3] = 24 }
+-- Cells along a side of the first level. A coarse one reaches far, but shading can lead it off a good start.
+local COARSEST_CELLS, FINE_CELLS = { [2] = 32, [3] = 24 }, { [2] = 128, [3] = 48 }
+
+local EDGE_EFFORT = { samples = 10000, steps = 15 }
+
+-- The values' fit is kept if it has this share of the best merit. In a volume it sees far more voxels than the edges do,
+-- and a metric that the user chose is overruled only when it has clearly gone astray.
+local KEPT_AT = { [2] = 1, [3] = 0.8, chosen = 0.5 }
 
 ---@class mw.LinearStageOptions
 ---@field metric? mw.Metric the job's by default
@@ -71,29 +81,95 @@ local function fit_level(job, kind, metric, level, steps)
   job:correct(transform_linear.wrap(correction(parameters):to(job.device), job.space))
 end
 
+---@param job mw.ImageJob
+---@param kind "rigid"|"similarity"|"affine"
+---@param metric mw.MetricKind
+---@param options mw.LinearStageOptions
+---@param coarsest number cells along a side
+local function fit_values(job, kind, metric, options, coarsest)
+  local sides, is_first = volume.pyramid(job.fixed, COARSEST_CELLS[job.dimensions]), true
+  local first_side = volume.pyramid(job.fixed, coarsest)[1]
+  for i, side in ipairs(sides) do
+    local is_last = i == #sides or volume.count(job.fixed, sides[i + 1]) > options.most_voxels
+    if side <= first_side or is_last then
+      -- The overlap changes most on the first level, so that one is fitted twice.
+      for _ = 1, i == 1 and 2 or 1 do
+        local steps = math.ceil(options.iterations * math.max(0.5 ^ (i - 1), is_first and 0.3 or 0.15))
+        ops.scope(fit_level, job, kind, metric, job:level(side, metric.features ~= nil), steps)
+      end
+      is_first = false
+      job:advance(2 ^ (i - #sides))
+    end
+    if is_last then
+      break
+    end
+  end
+end
+
+---How well a pose fits by the edges and by the values. Each fit is best by its own measure, so the product goes to
+---the one that costs the other measure less.
+---@param level mw.EdgeLevel
+---@param matrix mw.Tensor
+---@return number
+local function merit(level, matrix)
+  local correlation, information = edges.agreement(level, matrix)
+  return math.max(correlation, 0) * math.max(information, 0)
+end
+
+---@param job mw.ImageJob
+---@param kind "rigid"|"similarity"|"affine"
+---@param chosen mw.Metric
+---@param options mw.LinearStageOptions
+---@param clearest integer the level on which the edges vouch for the start
+local function improve(job, kind, chosen, options, clearest)
+  content.mask_padding(job)
+  local inside, whole = edges.levels(job, "inside"), edges.levels(job, "whole")
+  local last = math.min(clearest + 1, #inside, #whole)
+  local fits = { job:matrix() }
+  for i = last - math.min(1, last - clearest), chosen == "auto" and last or 0 do
+    fits[2] = ops.scope(edges.refine, whole[i], kind, fits[#fits]:unsqueeze(0), EDGE_EFFORT)[0]
+  end
+  job:set_matrix(fits[#fits])
+  fit_values(job, kind, metrics.check("register", chosen), options, FINE_CELLS[job.dimensions])
+
+  local function merit_of(matrix)
+    local with_outlines = ops.scope(merit, whole[last], matrix)
+    return whole == inside and with_outlines or math.sqrt(with_outlines * ops.scope(merit, inside[last], matrix))
+  end
+  local to_beat = merit_of(job:matrix()) / KEPT_AT[chosen == "auto" and job.dimensions or "chosen"]
+  for i = #fits, 1, -1 do
+    local own = merit_of(fits[i])
+    if own > to_beat then
+      to_beat, job.report.linear_metric = own, i == 2 and "edges" or "none"
+      job:set_matrix(fits[i])
+    end
+  end
+  if chosen ~= "auto" and job.report.linear_metric == "none" then
+    job:note("ok", "The chosen metric led the %s stage away from a good start, so the start was kept.", kind)
+  end
+end
+
 ---@param kind "rigid"|"similarity"|"affine"
 ---@return fun(opts?: mw.LinearStageOptions): mw.Stage
 function linear.stage_for(kind)
   local fn = "stages." .. kind
   return function(opts)
     local options = args.options(fn, opts, DEFAULTS)
-    local most_voxels = args.number(fn, "most_voxels", options.most_voxels, 1)
-    local iterations = args.rounds(fn, "iterations", options.iterations)
+    args.number(fn, "most_voxels", options.most_voxels, 1)
+    args.rounds(fn, "iterations", options.iterations)
     metrics.check(fn, options.metric or "auto")
 
     local function run(job)
-      local metric = metrics.check("register", options.metric or job.options.metric)
-      local sides = volume.pyramid(job.fixed, COARSEST_CELLS[job.dimensions])
-      for i, side in ipairs(sides) do
-        if i > 1 and volume.count(job.fixed, side) > math.min(most_voxels, metric.most_voxels or math.huge) then
-          break
-        end
-        -- The overlap changes most on the first level, so that one is fitted twice.
-        for _ = 1, i == 1 and 2 or 1 do
-          local steps = math.ceil(iterations * math.max(0.5 ^ (i - 1), 0.15))
-          ops.scope(fit_level, job, kind, metric, job:level(side, metric.features ~= nil), steps)
-        end
-        job:advance(2 ^ (i - #sides))
+      local chosen, evidence, clearest = options.metric or job.options.metric, 0, 1
+      local metric = metrics.check("register", chosen)
+      job.report.linear_metric = chosen == "auto" and "mi" or type(chosen) == "string" and chosen or "a function"
+      if job.transform.kind == "linear" then
+        evidence, clearest = edges.evidence(edges.levels(job, "inside"), job:matrix(), edges.CONVINCING)
+      end
+      if evidence >= (job.chance or edges.CHANCE) then
+        improve(job, kind, chosen, options, clearest)
+      else
+        fit_values(job, kind, metric, options, COARSEST_CELLS[job.dimensions])
       end
     end
     return stages.new("images", kind, 1, run)

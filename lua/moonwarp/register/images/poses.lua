@@ -63,6 +63,22 @@ function poses.spread(count, d)
   return (ops.arange(count, { dtype = "float64" }):unsqueeze(1) * steps + 0.5) % 1
 end
 
+---Rotations on a lattice round the identity.
+---@param count integer of steps to each side, about each axis
+---@param step number in radians
+---@param d integer
+---@return mw.Tensor # float64 [B, d, d] on the CPU
+function poses.turns(count, step, d)
+  local axes, side = d == 2 and 1 or 3, 2 * count + 1
+  local steps = ops.grid({ unpack({ side, side, side }, 1, axes) }, { dtype = "float64" }):reshape({ -1, axes }) - count
+  steps = steps[steps:norm(1):lt(count + 0.75)]
+  local parameters = ops.zeros({ #steps, d, d + 1 }, { dtype = "float64" })
+  for axis = 0, axes - 1 do
+    parameters:select(1, axis):select(1, (axis + 1) % d):assign(steps:select(1, axis) * (step * math.sqrt(2)))
+  end
+  return (poses.change("rigid", parameters))
+end
+
 ---Rotations spread evenly over all there are.
 ---@param count integer
 ---@param d integer

@@ -1,175 +1,232 @@
--- The start: the header's pose, the centres of mass, and a search over all rotations, compared by mutual information.
+-- The start: a search that widens until the images' edges agree under some pose far beyond chance.
 local args = require("moonwarp.args")
-local linear = require("moonwarp.transform.linear")
-local metrics = require("moonwarp.register.images.metrics")
+local edges = require("moonwarp.register.images.edges")
+local mass = require("moonwarp.register.images.mass")
 local ops = require("moonwarp.ops")
-local optim = require("moonwarp.optim")
 local poses = require("moonwarp.register.images.poses")
 local stages = require("moonwarp.register.stages")
 local volume = require("moonwarp.register.images.volume")
 
 local start = {}
 
-local CELLS = { [2] = 64, [3] = 28 } -- voxels along a side of the images that are compared
-local ROTATIONS = { [2] = 36, [3] = 700 }
-local SCREENING_SAMPLES, SAMPLES, BINS = 1200, 4000, 12
-local REFINED, REFINING_STEPS = 10, 30
+local DOUBLE = { dtype = "float64" }
 
--- A search must beat the header's pose or the centres by this share, since those are usually right.
+local ROTATIONS = { [2] = 36, [3] = 700 }
+
+-- Each round tries all shifts for a lattice of rotations and scales: so many steps to each side of the header's. A
+-- step moves the rim of the image by STEP_CELLS, so the finer levels look closer. `turns = false` goes all the way round.
+local ROUNDS = {
+  [2] = {
+    { level = 1, turns = 2, scales = 2 },
+    { level = 2, turns = 3, scales = 3 },
+    { level = 3, turns = 2, scales = 2 },
+    { level = 1, turns = 2, scales = 1, is_stretched = true },
+    { level = 1, turns = 2, scales = 8 },
+    { level = 1, turns = false, scales = 1 },
+  },
+  [3] = {
+    { level = 1, turns = 0, scales = 0 },
+    { level = 1, turns = 1, scales = 1 },
+    { level = 2, turns = 0, scales = 0 },
+    { level = 1, turns = 2, scales = 0 },
+  },
+}
+local STEP_CELLS, LONGEST_STEP = 3, 0.25
+
+local SHIFTED, SURVIVORS = 6, 3 -- the poses that a round refines on its level, and on each finer one
+local EFFORT = { samples = 2500, steps = 15 }
+
+-- A pose must beat an earlier one, which is nearer to the header's, by this share.
 local PREFERENCE = 0.04
 
--- Two poses are the same one if they put the samples within this share of the image's radius.
+-- Two poses are the same one if they put the image within this share of its radius.
 local SAME_POSE = 0.15
 
----A batch of poses x -> to + rotation (x - from), with one `from` for all.
----@class mw.Poses
----@field rotations mw.Tensor float64 [B, d, d] on the CPU
----@field to mw.Tensor [B, d, 1]
+-- A mirror image is reported if it fits this many times as well.
+local MIRROR_GAIN = 1.2
 
----@class mw.Search
----@field moving mw.Volume
----@field moving_planes mw.Tensor [1, S..., 2]: its values times its mask, and its mask
----@field from mw.Tensor [d]
----@field radius number
----@field offsets mw.Tensor float32 [n, d + 1]: the samples less `from`, and a 1
----@field values mw.Tensor [n] of the fixed image there
----@field weights mw.Tensor [n]
+-- The mirror images of a pose this near to the header's stand for those of the header's too.
+local NEAR_DEGREES = 10
 
----The centre of what counts and differs from the background, which is whatever the image's border mostly holds.
----@param source mw.Volume
----@return mw.Tensor # [d] on the CPU
-local function centre_of_mass(source)
-  local data, d = source.data:to("cpu"), #source.size
-  local border =
-    ops.concatenate({ data:gather({ 0, -1 }, d - 1):reshape(-1), data:gather({ 0, -1 }, d - 2):reshape(-1) }, 0)
-  local counts = source.mask and source.mask:to("cpu") or 1
-  local mass = ((data - border:median()):abs():astype("float64") + 1e-9) * counts
-  local centre = (ops.grid(source.size, { dtype = "float64" }) * mass):reshape({ -1, d }):sum(0) / mass:sum()
-  return linear.wrap(source.to_world):apply(centre)
+---@class mw.Candidate
+---@field matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
+---@field source string where it came from
+---@field score number
+---@field next_best? number the score of the best different pose
+---@field evidence? number
+
+---@param matrices mw.Tensor [B, d + 1, d + 1]
+---@param scores mw.Tensor [B]
+---@param sources string[] the last serves the rest
+---@return mw.Candidate[]
+local function candidates(matrices, scores, sources)
+  local list = {}
+  for i, score in ipairs(scores:totable()) do
+    list[i] = { matrix = matrices[i - 1], score = score, source = sources[math.min(i, #sources)] }
+  end
+  return list
+end
+
+---The best `count` poses that differ, best first. Of two that nearly tie, the earlier one wins.
+---@param list mw.Candidate[] which is used up
+---@param grid mw.Volume
+---@param count integer
+---@param same number see SAME_POSE
+---@return mw.Candidate[]
+local function best_of(list, grid, count, same)
+  local d, centre, radius = #grid.size, volume.extent(grid)
+  local probes = poses.matrix(ops.eye(d, DOUBLE) * (radius / math.sqrt(d)), 0 * centre, centre)
+  local kept = {}
+  while #kept < count and #list > 0 do
+    local best = list[1]
+    for _, other in ipairs(list) do
+      best = other.score > best.score + PREFERENCE * math.abs(best.score) and other or best
+    end
+    for i = #list, 1, -1 do
+      if list[i] == best or ops.matmul(list[i].matrix - best.matrix, probes):norm():item() < same * radius then
+        table.remove(list, i)
+      end
+    end
+    kept[#kept + 1] = best
+  end
+  return kept
+end
+
+---Refines poses from one level to the finest, with fewer on each.
+---@param levels mw.EdgeLevel[]
+---@param first integer
+---@param kind "rigid"|"similarity"|"affine"
+---@param list mw.Candidate[]
+---@return mw.Candidate
+local function contest(levels, first, kind, list)
+  for i = first, #levels do
+    local matrices, sources, earlier = {}, {}, {}
+    for j, candidate in ipairs(list) do
+      matrices[j], sources[j], earlier[j] = candidate.matrix, candidate.source, i > first and candidate.score or 0
+    end
+    local refined, scores = ops.scope(edges.refine, levels[i], kind, ops.stack(matrices, 0), EFFORT)
+    list = best_of(candidates(refined, scores + earlier, sources), levels[i].fixed, SURVIVORS, SAME_POSE)
+  end
+  list[1].next_best = list[2] and list[2].score or 0
+  return list[1]
+end
+
+---@param level mw.EdgeLevel
+---@param round { turns: integer|false, scales: integer }
+---@param kind "rigid"|"similarity"|"affine"
+---@return mw.Tensor # [B, d, d]
+local function lattice(level, round, kind)
+  local d = #level.fixed.size
+  local step = math.min(
+    2 * STEP_CELLS * level.side / math.min(volume.across(level.fixed), volume.across(level.moving)),
+    LONGEST_STEP
+  )
+  local turns = round.turns and poses.turns(round.turns, step, d) or poses.rotations(math.ceil(2 * math.pi / step), d)
+  local count = kind == "rigid" and 0 or round.scales
+  local scales = (ops.arange(-count, count + 1, DOUBLE) * (step / (d - 1))):exp()
+  local maps = (scales:reshape({ -1, 1, 1, 1 }) * turns):reshape({ -1, d, d })
+  if round.is_stretched then
+    local along = poses.rotations(8, 2):slice(0, 0, 4):slice(2, 0, 1)
+    local stretches = ops.eye(2, DOUBLE) + 2 * step * ops.matmul(along, along:transpose({ 0, 2, 1 }))
+    return ops.matmul(maps:unsqueeze(1), stretches):reshape({ -1, d, d })
+  end
+  return maps
+end
+
+---@param level mw.EdgeLevel
+---@param maps mw.Tensor [B, d, d]
+---@param count integer
+---@return mw.Candidate[]
+local function shifted(level, maps, count)
+  local matrices, scores = ops.scope(edges.best_shifts, level, maps)
+  local best = (-scores):argsort():slice(0, 0, 4 * count)
+  local list = candidates(matrices:gather(best), scores:gather(best), { "shift search" })
+  return best_of(list, level.fixed, count, SAME_POSE / 2)
+end
+
+---The best pose among the mirror images of the header's and of another, along each axis.
+---@param levels mw.EdgeLevel[]
+---@param kind "rigid"|"similarity"|"affine"
+---@param matrix mw.Tensor
+---@return mw.Candidate
+local function mirrored(levels, kind, matrix)
+  local d = #matrix - 1
+  local identity = ops.eye(d, DOUBLE)
+  local flips = identity - 2 * identity:unsqueeze(1) * identity:unsqueeze(2)
+  local found = matrix:slice(0, 0, d):slice(1, 0, d)
+  local maps = ops.matmul(found, flips)
+  maps = poses.degrees(found) > NEAR_DEGREES and ops.concatenate({ flips, maps }, 0) or maps
+  return contest(levels, 1, kind, shifted(levels[1], maps, 2))
 end
 
 ---@param job mw.ImageJob
----@return mw.Search
-local function prepare(job)
-  local d = job.dimensions
-  local side = volume.voxel(job.fixed) * job.fixed.data:size() ^ (1 / d) / CELLS[d]
-  local fixed, moving = volume.shrink(job.fixed, side), volume.shrink(job.moving, side)
-  local indices = poses.spread(fixed.mask and 16 * SAMPLES or SAMPLES, d) * (ops.tensor(fixed.size) - 1)
-  local function sample(data)
-    return ops.resample(data:unsqueeze(0), indices:astype("float32"):to(job.device):unsqueeze(0)):reshape(-1)
-  end
-  if fixed.mask then
-    local most_first = ops.neg(sample(fixed.mask)):to("cpu")
-    indices = indices:gather(most_first:argsort():slice(0, 0, SAMPLES):sort())
-  end
-  local from, mask = centre_of_mass(fixed), moving.mask or ops.ones_like(moving.data)
-  local offsets = linear.wrap(fixed.to_world):apply(indices) - from
-  return {
-    moving = moving,
-    moving_planes = ops.concatenate({ moving.data * mask, mask }, -1):unsqueeze(0),
-    from = from,
-    radius = math.sqrt(offsets:square():sum(1):mean():item()),
-    offsets = ops.pad(offsets, { 0, { 0, 1 } }, { value = 1 }):astype("float32"):to(job.device),
-    values = sample(fixed.data),
-    weights = sample(fixed.mask or ops.ones_like(fixed.data)),
-  }
-end
-
----Each pose's mutual information over the overlap, discounted for a small overlap, where it is easily large.
----@param search mw.Search
----@param batch mw.Poses
----@param samples integer
----@return mw.Tensor # [B]
-local function score(search, batch, samples)
-  local d, to_index = #search.from, ops.inverse(search.moving.to_world)
-  local turn, shift = to_index:slice(0, 0, d):slice(1, 0, d), to_index:slice(0, 0, d):slice(1, d)
-  local matrices = ops.concatenate({ ops.matmul(turn, batch.rotations), ops.matmul(turn, batch.to) + shift }, 2)
-  local points = ops.matmul(
-    search.offsets:slice(0, 0, samples),
-    matrices:transpose({ 0, 2, 1 }):astype("float32"):to(search.values.device)
-  )
-  local sampled = ops.resample(search.moving_planes, points)
-  local inside = sampled:select(2, 1)
-  local weights = inside:detach() * search.weights:slice(0, 0, samples)
-  local information = metrics.mutual_information(
-    search.values:slice(0, 0, samples),
-    sampled:select(2, 0) / (inside + 1e-6),
-    weights,
-    BINS
-  )
-
-  -- By chance alone, n samples give about cells / 2n.
-  local count = weights:sum(1)
-  return ((information - BINS * BINS / 4 / (count + 1)) * (count / samples):sqrt()):to("cpu")
-end
-
----@param search mw.Search
----@param batch mw.Poses
----@param job mw.ImageJob
----@return mw.Poses
-local function refine(search, batch, job)
-  local d = job.dimensions
-  local function changed(parameters)
-    local rotations, shifts = poses.change("rigid", parameters)
-    return { rotations = ops.matmul(batch.rotations, rotations), to = batch.to + search.radius * shifts }
-  end
-  local parameters = ops.zeros({ #batch.to, d, d + 1 }, { dtype = "float64" })
-  local optimiser = optim.adam(parameters, { betas = { 0.6, 0.9 } })
-  for step = 1, REFINING_STEPS do
-    optimiser.rate = 0.05 * (1 - (step - 1) / REFINING_STEPS)
-    optimiser:step(function(current)
-      return -score(search, changed(current), SAMPLES):sum()
-    end)
-    job:advance(step / REFINING_STEPS)
-  end
-  return changed(parameters)
-end
-
----The header's pose, the centres of mass, and the best few of many rotations about those.
----@param search mw.Search
----@param rotations mw.Tensor
----@return mw.Poses
-local function candidates(search, rotations)
-  local d, to = #search.from, centre_of_mass(search.moving)
-  local upright = ops.eye(d, { dtype = "float64" }):broadcast_to({ 2, d, d })
-  local plain = { rotations = upright, to = ops.stack({ search.from, to }, 0):unsqueeze(2) }
-  if #rotations == 0 then
-    return plain
-  end
-  local all = { rotations = rotations, to = to:unsqueeze(1):broadcast_to({ #rotations, d, 1 }) }
-  local best = (-score(search, all, SCREENING_SAMPLES)):argsort():slice(0, 0, REFINED)
-  return {
-    rotations = ops.concatenate({ plain.rotations, rotations:gather(best) }, 0),
-    to = ops.concatenate({ plain.to, all.to:gather(best) }, 0),
-  }
-end
-
----Finds a first rigid pose, however the images lie.
----@param opts? { rotations?: integer } how many rotations to try; 0 keeps to the header's pose and the centres of mass
----@return mw.Stage
-function start.stage(opts)
-  local count = args.options("stages.start", opts, { rotations = args.NONE }).rotations
-  count = count and args.integer("stages.start", "rotations", count, 0, 20000)
-
-  local function run(job)
-    local d, search = job.dimensions, prepare(job)
-    local rotations = count == 0 and ops.zeros({ 0, d, d }) or poses.rotations(count or ROTATIONS[d], d)
-    local batch = refine(search, candidates(search, rotations), job)
-    local scores = score(search, batch, SAMPLES):astype("float64")
-    local favoured = scores + PREFERENCE * scores:abs() * ops.pad(ops.tensor({ 1.25, 1 }), { { 0, #scores - 2 } })
-    local winner = favoured:argmax():item()
-    job:set_matrix(poses.matrix(batch.rotations[winner], search.from, batch.to[winner]:reshape(-1)))
-
-    local turned = (batch.rotations - batch.rotations[winner]):square():sum({ 1, 2 }) / d
-    local apart = (turned + ((batch.to - batch.to[winner]) / search.radius):square():sum({ 1, 2 })):sqrt()
-    local best, rival = scores[winner]:item(), ops.where(apart:gt(SAME_POSE), scores, 0):max():item()
-    job.report.start =
-      { winner = ({ "header", "centres of mass" })[winner + 1] or "rotation search", score = best, next_best = rival }
-    if rival > (1 - PREFERENCE) * best then
-      job:note("doubtful", "Another starting pose fits about as well as the one taken; the images may be symmetric.")
+---@param kind "rigid"|"similarity"|"affine"
+---@param rotations integer
+local function search(job, kind, rotations)
+  local levels, rounds = edges.levels(job, "inside"), ROUNDS[job.dimensions]
+  local matrices, scores = ops.scope(mass.poses, job, rotations)
+  local sources = { "header", "centres of mass", "rotation search" }
+  local best
+  for i, round in ipairs(rounds) do
+    local list, level = i == 1 and candidates(matrices, scores, sources) or {}, math.min(round.level, #levels)
+    for _, candidate in
+      ipairs(rotations > 0 and shifted(levels[level], lattice(levels[level], round, kind), SHIFTED) or {})
+    do
+      list[#list + 1] = candidate
+    end
+    local winner = contest(levels, level, kind, list)
+    winner.evidence = edges.evidence(levels, winner.matrix, edges.CONVINCING)
+    best = (not best or winner.evidence > (1 + PREFERENCE) * best.evidence) and winner or best
+    job:advance(i / #rounds)
+    if best.evidence >= edges.CONVINCING or rotations == 0 then
+      break
     end
   end
-  return stages.new("images", "start", 1, run)
+
+  local chance = edges.CHANCE_OF_SEARCH[job.dimensions]
+  local mirror = rotations > 0 and mirrored(levels, kind, best.matrix)
+  if
+    mirror
+    and mirror.score > MIRROR_GAIN * best.score
+    and edges.evidence(levels, mirror.matrix) >= edges.CLEAR * chance
+  then
+    job:note("doubtful", "A mirror image fits clearly better. Check left and right in the headers, or flip one image.")
+  end
+
+  -- The values chose their pose without seeing the edges, so for that one much less evidence is beyond chance.
+  if best.evidence < edges.CLEAR * chance then
+    local by_values = best_of(candidates(matrices, scores, sources), levels[1].fixed, 2, SAME_POSE)
+    local unseen = edges.evidence(levels, by_values[1].matrix)
+    if unseen >= edges.CHANCE or best.evidence < chance then
+      best, chance = by_values[1], unseen >= edges.CHANCE and edges.CHANCE or chance
+      best.next_best = by_values[2] and by_values[2].score or 0
+    end
+  end
+  job.chance = chance
+  job:set_matrix(best.matrix)
+  job.report.start = { winner = best.source, score = best.score, next_best = best.next_best }
+  if best.next_best > (1 - PREFERENCE) * best.score then
+    job:note("doubtful", "Another starting pose fits about as well as the one taken; the images may be symmetric.")
+  end
+end
+
+---@class mw.StartStageOptions
+---@field transform? "rigid"|"similarity"|"affine" the kind of pose; "rigid"
+---@field rotations? integer how many to try about the centres of mass; 0 keeps to the header's pose and those centres
+
+---Finds a first pose, however the images lie.
+---@param opts? mw.StartStageOptions
+---@return mw.Stage
+function start.stage(opts)
+  local fn = "stages.start"
+  local options = args.options(fn, opts, { rotations = args.NONE, transform = "rigid" })
+  local rotations = options.rotations and args.integer(fn, "rotations", options.rotations, 0, 20000)
+  args.choice(fn, "transform", options.transform, { rigid = true, similarity = true, affine = true })
+  return stages.new("images", "start", 1, function(job)
+    -- A volume's edges are few at this size, and leave twelve parameters too free.
+    local kind = job.dimensions == 3 and options.transform == "affine" and "similarity" or options.transform
+    search(job, kind, rotations or ROTATIONS[job.dimensions])
+  end)
 end
 
 return start

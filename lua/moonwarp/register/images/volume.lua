@@ -1,4 +1,5 @@
 -- An image as registration sees it: one channel from 0 to 1, and a pyramid of it.
+local C = require("moonwarp.c")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local handle = require("moonwarp.handle")
@@ -6,6 +7,7 @@ local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.images.poses")
 local survey = require("moonwarp.image.survey")
 
 local volume = {}
@@ -16,10 +18,12 @@ local volume = {}
 ---@field mask? mw.Tensor like `data`: 1 where it counts
 ---@field size integer[]
 ---@field spacing number[]
+---@field edges? table<mw.Volume, mw.EdgeLevel[]> see `edges.levels`
+---@field sketch? mw.Sketch once one has been drawn
 ---@field to_world mw.Tensor float64 [d + 1, d + 1] on the CPU, from indices to the world's (x, y, z)
 
 -- Values are clipped to these quantiles, which are taken from about this many voxels.
-local LOW, HIGH, SAMPLES = 0.02, 0.995, 200000
+local LOW, HIGH, PEAK, SAMPLES = 0.02, 0.995, 0.9995, 200000
 
 -- No axis of a pyramid's level gets shorter than this by averaging.
 local SHORTEST_AXIS = 8
@@ -58,7 +62,12 @@ end
 ---@return number low, number high
 local function value_range(name, grey, counts)
   local some = thinned(grey, counts)
-  local low, high = some:quantile(LOW):item(), some:quantile(HIGH):item()
+  local low, middle, high, peak = unpack(some:quantile({ LOW, 0.5, HIGH, PEAK }):totable())
+
+  -- In a sparse image, such as one of beads, all but the brightest voxels are noise about one level.
+  if high - middle < 3 * (middle - low) and peak - low > 3 * (high - low) then
+    high = peak
+  end
   if high <= low then
     local values = counts and grey[counts] or grey
     low, high = values:min():item(), values:max():item()
@@ -219,6 +228,13 @@ function volume.voxel(source)
   return ops.prod(ops.tensor(source.spacing, { dtype = "float64" })):item() ^ (1 / #source.spacing)
 end
 
+---The side of a cube of the whole grid's volume.
+---@param source mw.Volume
+---@return number
+function volume.across(source)
+  return volume.voxel(source) * source.data:size() ^ (1 / #source.size)
+end
+
 ---About how many voxels `volume.shrink` leaves.
 ---@param source mw.Volume
 ---@param side number
@@ -254,13 +270,87 @@ function volume.shrink(source, side)
   return new(data, source.mask and average(source.mask), ops.matmul(source.to_world, blocks))
 end
 
+---@param source mw.Volume
+---@param first integer[]
+---@param last integer[] beyond the box
+---@return mw.Volume
+function volume.cropped(source, first, last)
+  local d, data, mask = #source.size, source.data, source.mask
+  for axis = 1, d do
+    data, mask = data:slice(axis - 1, first[axis], last[axis]), mask and mask:slice(axis - 1, first[axis], last[axis])
+  end
+  local to_world = source.to_world:clone()
+  to_world:select(1, d):slice(0, 0, d):assign(linear.wrap(source.to_world):apply(first))
+  return new(data, mask, to_world)
+end
+
+---The cells of a grid under a linear map, for `mw.resample`.
+---@param size integer[]
+---@param matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
+---@param device string
+---@return mw.Tensor # [size..., d]
+function volume.points(size, matrix, device)
+  local shape = { #size, unpack(size) }
+  shape[#shape + 1] = 1
+  local rows = matrix:slice(0, 0, -1):astype("float32"):to(device)
+  return handle.call(C.mw_displaced_points, ops.zeros(shape, { device = device }), rows)
+end
+
+---The same place in cells that are `side` across, where its own are not larger. Unlike `volume.shrink` it meets any side.
+---@param source mw.Volume
+---@param side number
+---@return mw.Volume
+function volume.regridded(source, side)
+  local fine = volume.shrink(source, side / 2)
+  local d, size, sigmas = #fine.size, {}, {}
+  local cells = ops.eye(d + 1, { dtype = "float64" }):totable()
+  for axis, count in ipairs(fine.size) do
+    size[axis] = math.min(count, math.max(math.floor(count * fine.spacing[axis] / side + 0.5), SHORTEST_AXIS))
+    local factor = count / size[axis]
+    cells[axis][axis], cells[axis][d + 1], sigmas[axis] = factor, (factor - 1) / 2, 0.4 * math.sqrt(factor ^ 2 - 1)
+  end
+  if math.max(unpack(sigmas)) == 0 then
+    return fine
+  end
+  local matrix = ops.tensor(cells, { dtype = "float64" })
+  local points = volume.points(size, matrix, fine.data.device):unsqueeze(0)
+  local function resampled(data)
+    local smooth = ops.gaussian_filter(data, sigmas, { truncate = 3 })
+    return ops.resample(smooth:unsqueeze(0), points, { boundary = "replicate" })[0]
+  end
+  local to_world = ops.matmul(fine.to_world, matrix)
+  if not fine.mask then
+    return new(resampled(fine.data), nil, to_world)
+  end
+  local mask = resampled(fine.mask)
+  return volume.masked(new(resampled(fine.data * fine.mask) / (mask + 1e-6), nil, to_world), mask)
+end
+
+---@param grid mw.Volume
+---@param count integer
+---@return mw.Tensor # float64 [count, d] on the CPU: points of the world that fill the grid evenly
+function volume.spread(grid, count)
+  return linear.wrap(grid.to_world):apply(poses.spread(count, #grid.size) * (ops.tensor(grid.size) - 1))
+end
+
+---@param grid mw.Volume
+---@param data? mw.Tensor on that grid; 1 by default
+---@param points mw.Tensor float64 [n, d] of the world, on the CPU
+---@return mw.Tensor # [n]; 0 beyond the grid
+function volume.sample(grid, data, points)
+  local indices = linear.wrap(ops.inverse(grid.to_world)):apply(points):astype("float32"):to(grid.data.device)
+  local within = indices:ge(-0.5):logical_and((indices + 0.5):lt(grid.size)):all(1):astype("float32")
+  return data and within * ops.resample(data:unsqueeze(0), indices:unsqueeze(0), { boundary = "replicate" }):reshape(-1)
+    or within
+end
+
 ---Voxel sides for a pyramid, coarse first: the image's own, doubled until about `cells` voxels lie along a side.
 ---@param source mw.Volume
 ---@param cells number
 ---@return number[]
 function volume.pyramid(source, cells)
   local sides = { math.min(unpack(source.spacing)) }
-  local across = volume.voxel(source) * source.data:size() ^ (1 / #source.size)
+  local across = volume.across(source)
   while across / (2 * sides[1]) >= cells / math.sqrt(2) do
     table.insert(sides, 1, 2 * sides[1])
   end

@@ -1,0 +1,367 @@
+-- Compares two images by the directions of their edges, which any two contrasts share. The agreement is a sum of
+-- products, so a Fourier transform gives it for all shifts at once: to find the best one, and to learn what chance gives.
+local content = require("moonwarp.register.images.content")
+local handle = require("moonwarp.handle")
+local linear = require("moonwarp.transform.linear")
+local metrics = require("moonwarp.register.images.metrics")
+local ops = require("moonwarp.ops")
+local optim = require("moonwarp.optim")
+local poses = require("moonwarp.register.images.poses")
+local volume = require("moonwarp.register.images.volume")
+
+local edges = {}
+
+-- In the standard deviations of `edges.evidence`: what chance reaches for one pose, and for the best of a search. A
+-- third more is clear. Beyond CONVINCING, no better pose is sought.
+edges.CHANCE, edges.CHANCE_OF_SEARCH, edges.CLEAR, edges.CONVINCING = 4, { [2] = 6, [3] = 7 }, 4 / 3, 14
+
+-- Each level has half the cells along a side of the next, up to those of a sketch.
+local LEVELS = { [2] = 3, [3] = 2 }
+
+-- The larger image gets at most this many times the cells along a side that the smaller one gets.
+local MOST_LARGER = { [2] = 2, [3] = 1.4 }
+
+local BLUR = 0.5 -- in cells
+
+-- An edge whose squared slope is this share of the image's mean counts half as much as the strongest.
+local FAINT = 0.3
+
+-- What the directions have in common over this many cells, such as shading, says nothing about a place.
+local NEIGHBOURHOOD = { [2] = 15, [3] = 7 }
+
+-- A shift is scored as if at least this share of the edges overlapped that can.
+local LEAST_OVERLAP = 0.15
+
+local FIRST_STEP = 0.5 -- of a refinement, in cells
+
+local SAMPLES, BINS = 16000, 20
+
+---Both images at one size of cell.
+---@class mw.EdgeLevel
+---@field side number of a cell
+---@field fixed mw.Volume
+---@field moving mw.Volume
+---@field normals mw.Tensor [S..., d]: the fixed image's slopes in the world, of a length up to 1
+---@field weight mw.Tensor [S..., 1]: how much each of those counts
+---@field moving_normals mw.Tensor
+---@field moving_weight mw.Tensor
+---@field planes mw.Tensor [k, S...]: the moving image's directions, less what their neighbours share
+---@field details mw.Tensor the same as [S..., k]
+
+---@param d integer
+---@return integer[]
+local function neighbourhood(d)
+  return { unpack({ NEIGHBOURHOOD[d], NEIGHBOURHOOD[d], NEIGHBOURHOOD[d] }, 1, d) }
+end
+
+---@param grid mw.Volume
+---@param side number
+---@return mw.Tensor normals, mw.Tensor weight
+local function normals_of(grid, side)
+  local d, sigmas, slopes = #grid.size, {}, {}
+  for axis = 1, d do
+    sigmas[axis] = BLUR * math.min(1, side / grid.spacing[axis])
+  end
+  local smooth = ops.gaussian_filter(grid.data, sigmas, { truncate = 3 })
+  for axis = 1, d do
+    local widths = { unpack({ 0, 0, 0, 0 }, 1, d + 1) }
+    widths[axis] = 1
+    local padded = ops.pad(smooth, widths, { boundary = "replicate" })
+    slopes[axis] = (padded:slice(axis - 1, 2) - padded:slice(axis - 1, 0, -2)):reshape(-1)
+  end
+  local to_index = ops.inverse(grid.to_world):slice(0, 0, d):slice(1, 0, d)
+  local planes = ops.matmul((side * to_index):transpose():astype("float32"):to(smooth.device), ops.stack(slopes, 0))
+
+  local counts = grid.mask or ops.ones_like(smooth)
+  local weight = counts * ops.box_filter(counts, 3, { boundary = "zero" }):square()
+  local window = neighbourhood(d)
+  local shading = ops.box_filter(planes:reshape({ d, unpack(weight.shape) }) * weight, window)
+  planes = planes - (shading / (ops.box_filter(weight, window) + 1e-6)):reshape({ d, -1 })
+  local squares, flat = planes:square():sum(0), weight:reshape(-1)
+  local faint = FAINT * (squares * flat):sum() / (flat:sum() + 1e-9) + 1e-8
+  local shape = { unpack(grid.size) }
+  shape[d + 1] = d
+  return (planes * (flat / (squares + faint):sqrt())):transpose():contiguous():reshape(shape), weight
+end
+
+---Two matrices [d, k] for each number of dimensions; see `directions`.
+local FACTORS = {}
+for d, axes in ipairs({ {}, { { 1, 2 } }, { { 1, 2 }, { 2, 3 }, { 3, 1 } } }) do
+  local left, right = {}, {}
+  for row = 1, d do
+    left[row], right[row] = {}, {}
+    for k, pair in ipairs(axes) do
+      local a, b = row == pair[1] and 1 or 0, row == pair[2] and 1 or 0
+      left[row][k], right[row][k] = (a - b) / math.sqrt(d), a + b
+      left[row][#axes + k], right[row][#axes + k] = a * math.sqrt(2), b
+    end
+  end
+  FACTORS[d] = { left, right }
+end
+
+---Numbers whose dot product, for two normals m and n, is (m . n)^2 - |m|^2 |n|^2 / d. That ignores which side of an
+---edge is the brighter, and is 0 on average by chance. They are x^2 - y^2 and 2 x y, scaled, for each pair of axes.
+---@param normals mw.Tensor [(B,) n, d]
+---@param maps? mw.Tensor float64 [B, d, d] on the CPU, which carry the image first
+---@return mw.Tensor # [(B,) k, n], with k = 2 or 6
+local function directions(normals, maps)
+  local d, factors = normals:size(-1), {}
+  local columns = normals.rank == 2 and normals:transpose() or normals:transpose({ 0, 2, 1 })
+  local turns = maps and ops.inverse(maps) * (ops.det(maps):abs() ^ (1 / d)):reshape({ -1, 1, 1 })
+  for i, rows in ipairs(FACTORS[d]) do
+    local factor = ops.tensor(rows, { dtype = "float64" }):transpose()
+    factor = turns and ops.matmul(factor, turns:transpose({ 0, 2, 1 })) or factor
+    factors[i] = ops.matmul(factor:astype("float32"):to(normals.device), columns)
+  end
+  return factors[1] * factors[2]
+end
+
+---@param fixed mw.Volume
+---@param moving mw.Volume
+---@param side number
+---@return mw.EdgeLevel
+local function level_of(fixed, moving, side)
+  local d = #fixed.size
+  local level = { side = side, fixed = volume.regridded(fixed, side), moving = volume.regridded(moving, side) }
+  level.normals, level.weight = normals_of(level.fixed, side)
+  level.moving_normals, level.moving_weight = normals_of(level.moving, side)
+  local planes = directions(level.moving_normals:reshape({ -1, d }))
+  planes = planes:reshape({ #planes, unpack(level.moving_weight.shape) })
+  local window = neighbourhood(d)
+  local strength = level.moving_normals:square():sum(-1, { keepdims = true })
+  planes = planes - strength / (ops.box_filter(strength, window) + 1e-2) * ops.box_filter(planes, window)
+  level.planes = planes:select(-1, 0)
+  local shape = { unpack(level.moving.size) }
+  shape[d + 1] = #planes
+  level.details = planes:reshape({ #planes, -1 }):transpose():contiguous():reshape(shape)
+  return level
+end
+
+---@param a mw.Volume of the fixed image
+---@param b mw.Volume of the moving image
+---@param finest_voxel number
+---@return mw.EdgeLevel[] # coarse first; small images have fewer
+function edges.levels_of(a, b, finest_voxel)
+  local d = #a.size
+  local smaller, larger = math.min(volume.across(a), volume.across(b)), math.max(volume.across(a), volume.across(b))
+  local side = math.max(smaller, larger / MOST_LARGER[d]) / content.CELLS[d]
+  local finest = math.max(side, finest_voxel)
+  local levels = { ops.scope(level_of, a, b, finest) }
+  for i = 1, LEVELS[d] - 1 do
+    if side * 2 ^ i > 1.3 * finest then
+      table.insert(levels, 1, ops.scope(level_of, a, b, side * 2 ^ i))
+    end
+  end
+  return levels
+end
+
+---The levels of two images' sketches. The fixed sketch keeps them, since every stage and the verdict ask.
+---@param pair { fixed: mw.Volume, moving: mw.Volume }
+---@param part "inside"|"whole"
+---@return mw.EdgeLevel[]
+function edges.levels(pair, part)
+  local a, b = content.sketch(pair.fixed)[part], content.sketch(pair.moving)[part]
+  a.edges = a.edges or {}
+  local finest_voxel = math.max(math.min(unpack(pair.fixed.spacing)), math.min(unpack(pair.moving.spacing)))
+  a.edges[b] = a.edges[b] or edges.levels_of(a, b, finest_voxel)
+  return a.edges[b]
+end
+
+---@param least number
+---@return integer # the next size whose prime factors are 2, 3 and 5
+local function quick_size(least)
+  local size = math.ceil(least)
+  while 2 ^ 14 * 3 ^ 9 * 5 ^ 6 % size ~= 0 do
+    size = size + 1
+  end
+  return size
+end
+
+---@param planes mw.Tensor [k, S...]
+---@return mw.Tensor directions [k / 2, S...], two planes in each complex one
+---@return mw.Tensor strengths [S...]
+local function spectra(planes)
+  local half, axes = #planes / 2, { unpack({ 1, 2, 3 }, 1, planes.rank - 1) }
+  local paired = planes:slice(0, 0, half)
+    + planes:slice(0, half) * ops.tensor({ re = 0, im = 1 }, { dtype = "complex64", device = planes.device })
+  return ops.fft(paired, axes), ops.fft(planes:square():sum(0))
+end
+
+---A function that scores a pose under all shifts by whole cells, which wrap round the moving grid padded to `size`.
+---The scores have the same spread by chance, however much overlaps.
+---@param level mw.EdgeLevel
+---@param size integer[]
+---@return fun(matrix: mw.Tensor): mw.Tensor, mw.Tensor # the scores [size...], and where enough overlaps
+local function correlator(level, size)
+  local d, widths, device = #size, { 0 }, level.normals.device
+  for axis = 1, d do
+    local spare = size[axis] - level.moving.size[axis]
+    widths[axis + 1] = { math.floor(spare / 2), math.ceil(spare / 2) }
+  end
+  local moving, moving_strengths = spectra(ops.pad(level.planes, widths))
+  local to_world = level.moving.to_world:clone()
+  local origin = to_world:select(1, d):slice(0, 0, d)
+  local before = ((ops.tensor(size, { dtype = "float64" }) - level.moving.size) / 2):floor()
+  origin:assign(linear.wrap(level.moving.to_world):apply(-before))
+
+  return function(matrix)
+    local points = volume.points(size, ops.solve(ops.matmul(matrix, level.fixed.to_world), to_world), device)
+    local normals = ops.resample(level.normals:unsqueeze(0), points:reshape({ 1, -1, d }))
+    local planes = directions(normals, matrix:slice(0, 0, d):slice(1, 0, d):unsqueeze(0))[0]
+    local fixed, strengths = spectra(planes:reshape({ #planes, unpack(size) }))
+    local agreement = ops.ifft((fixed:conj() * moving):sum(0)):real()
+    local overlap = ops.ifft(strengths:conj() * moving_strengths):real()
+    local least = LEAST_OVERLAP * overlap:max() + 1e-9
+    return agreement / ops.maximum(overlap, least):sqrt(), overlap:ge(least)
+  end
+end
+
+---For each linear map, the pose with the best shift.
+---@param level mw.EdgeLevel
+---@param maps mw.Tensor float64 [B, d, d] on the CPU
+---@return mw.Tensor matrices [B, d + 1, d + 1]
+---@return mw.Tensor scores [B]
+function edges.best_shifts(level, maps)
+  local d, size = maps:size(-1), {}
+  local to_cells = ops.solve(level.moving.to_world, level.fixed.to_world):slice(0, 0, d):slice(1, 0, d)
+  local reach = (to_cells * level.fixed.size):norm(1):totable()
+  for axis, own in ipairs(level.moving.size) do
+    size[axis] = quick_size(math.max(own, reach[axis]) + math.min(own, reach[axis]) / 2)
+  end
+  local scores_of, from, to = correlator(level, size), volume.extent(level.fixed), volume.extent(level.moving)
+  local axes, matrices, best = level.moving.to_world:slice(0, 0, d):slice(1, 0, d), {}, {}
+  for i = 1, #maps do
+    matrices[i] = handle.briefly(function()
+      local scores = scores_of(poses.matrix(maps[i - 1], from, to)):reshape(-1)
+      local place, shift = scores:argmax():item(), {}
+      best[i] = scores[place]:item()
+      for axis = d, 1, -1 do
+        local half = math.floor(size[axis] / 2)
+        shift[axis], place = (place + half) % size[axis] - half, math.floor(place / size[axis])
+      end
+      return poses.matrix(maps[i - 1], from, to + ops.matmul(axes, shift))
+    end)
+  end
+  return ops.stack(matrices, 0), ops.tensor(best, { dtype = "float64" })
+end
+
+---@param level mw.EdgeLevel
+---@param matrix mw.Tensor
+---@return number
+local function significance(level, matrix)
+  local size = {}
+  for axis, own in ipairs(level.moving.size) do
+    size[axis] = quick_size(own)
+  end
+  local scores, enough = correlator(level, size)(matrix)
+  local chance = ((scores:square() * enough):sum() / (enough:sum() + 1e-9)):sqrt():item()
+  return scores:reshape(-1)[0]:item() / (chance + 1e-9)
+end
+
+---By how many standard deviations the edges agree better under a pose than under its shifts, on the level that says most.
+---@param levels mw.EdgeLevel[]
+---@param matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
+---@param enough? number at which to look no further
+---@return number evidence
+---@return integer level that says so
+function edges.evidence(levels, matrix, enough)
+  local most, clearest = 0, 1
+  for i, level in ipairs(levels) do
+    local own = most < (enough or math.huge) and ops.scope(significance, level, matrix) or 0
+    if own > most then
+      most, clearest = own, i
+    end
+  end
+  return most, clearest
+end
+
+---How well the images fit where they overlap, by two measures.
+---@param level mw.EdgeLevel
+---@param matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
+---@return number correlation of the edges' directions: 1 if all coincide
+---@return number information that the values share
+function edges.agreement(level, matrix)
+  local d, fixed, moving = #matrix - 1, level.fixed, level.moving
+  local cells = poses.spread(SAMPLES, d) * (ops.tensor(fixed.size) - 1)
+  local to_moving = linear.wrap(ops.solve(moving.to_world, ops.matmul(matrix, fixed.to_world)))
+  local function sampler(points)
+    local batch = points:astype("float32"):to(fixed.data.device):unsqueeze(0)
+    return function(data)
+      return ops.resample(data:unsqueeze(0), batch)[0]
+    end
+  end
+  local here, there = sampler(cells), sampler(to_moving:apply(cells))
+  local fixed_weight, moving_weight = here(level.weight), there(level.moving_weight)
+  local a = directions(here(level.normals) * moving_weight, matrix:slice(0, 0, d):slice(1, 0, d):unsqueeze(0))[0]
+  local b = directions(there(level.moving_normals) * fixed_weight)
+  local information = metrics.mutual_information(
+    here(fixed.data):reshape(-1),
+    there(moving.data):transpose(),
+    (fixed_weight * moving_weight):transpose(),
+    BINS
+  )
+  return ((a * b):sum() / ((a:square():sum() * b:square():sum()):sqrt() + 1e-9)):item(), information:item()
+end
+
+---About `count` points of the fixed image, more where its edges are, and none at the centre of a cell: interpolation
+---would favour some shifts over others.
+---@param level mw.EdgeLevel
+---@param count integer
+---@return mw.Tensor points float64 [n, d] of the world, on the CPU
+---@return mw.Tensor normals [n, d], lengthened for the cells that each stands for
+local function samples_of(level, count)
+  local grid = level.fixed
+  local d, strength = #grid.size, level.normals:square():sum(-1):reshape(-1):to("cpu"):astype("float64") + 1e-9
+  local marks = (strength:cumsum(0) * (count / strength:sum()) + 0.5):floor()
+  local draws = marks - ops.pad(marks, { { 1, 0 } }):slice(0, 0, -1)
+  local chosen = draws:nonzero():reshape(-1)
+  local strides = d == 2 and { grid.size[2], 1 } or { grid.size[2] * grid.size[3], grid.size[3], 1 }
+  local cells = (chosen:astype("float64"):unsqueeze(1) / strides):floor() % grid.size
+  local indices = cells + poses.spread(#chosen, d) - 0.5
+  local device = level.normals.device
+  local normals = ops.resample(level.normals:unsqueeze(0), indices:astype("float32"):to(device):unsqueeze(0))[0]
+  local shares = (draws:gather(chosen) / strength:gather(chosen)):sqrt():unsqueeze(1)
+  return linear.wrap(grid.to_world):apply(indices), normals * shares:astype("float32"):to(device)
+end
+
+---Improves several poses at once, by up to a few cells.
+---@param level mw.EdgeLevel
+---@param kind "rigid"|"similarity"|"affine"
+---@param matrices mw.Tensor float64 [B, d + 1, d + 1] on the CPU
+---@param effort { samples: integer, steps: integer }
+---@return mw.Tensor matrices
+---@return mw.Tensor scores [B], which compare poses on this level
+function edges.refine(level, kind, matrices, effort)
+  local d, device = matrices:size(-1) - 1, level.normals.device
+  local points, normals = samples_of(level, effort.samples)
+  local centre = points:mean(0)
+  local radius = math.sqrt((points - centre):square():mean():item()) + level.side
+  local offsets = ops.pad((points - centre) / radius, { 0, { 0, 1 } }, { value = 1 }):astype("float32"):to(device)
+  local from_offsets = poses.matrix(radius * ops.eye(d, { dtype = "float64" }), 0 * centre, centre)
+  local to_cells = ops.matmul(ops.solve(level.moving.to_world, matrices), from_offsets):slice(1, 0, d)
+  local fixed = directions(normals, matrices:slice(1, 0, d):slice(2, 0, d)):transpose({ 0, 2, 1 }):contiguous()
+
+  local last_rows = ops.eye(d + 1, { dtype = "float64" }):slice(0, d):broadcast_to({ #matrices, 1, d + 1 })
+  local function change_of(parameters)
+    return ops.concatenate({ ops.concatenate({ poses.change(kind, parameters) }, 2), last_rows }, 1)
+  end
+  local function moving_under(parameters)
+    local columns = ops.matmul(to_cells, change_of(parameters)):transpose({ 0, 2, 1 })
+    return ops.resample(level.details:unsqueeze(0), ops.matmul(offsets, columns:astype("float32"):to(device)))
+  end
+  local parameters = ops.zeros({ #matrices, d, d + 1 }, { dtype = "float64" })
+  local optimiser = optim.adam(parameters, { betas = { 0.6, 0.9 } })
+  for step = 1, effort.steps do
+    optimiser.rate = FIRST_STEP * level.side / radius * (1 - (step - 1) / effort.steps)
+    optimiser:step(function(current)
+      return -(fixed * moving_under(current)):sum():to("cpu")
+    end)
+  end
+  local moving = moving_under(parameters)
+  local overlap = (fixed:square():sum(2) * moving:square():sum(2)):sum(1)
+  local scores = (fixed * moving):sum({ 1, 2 }) / (overlap + 1e-9):sqrt()
+  local changes = ops.matmul(ops.matmul(from_offsets, change_of(parameters)), ops.inverse(from_offsets))
+  return ops.matmul(matrices, changes), scores:to("cpu"):astype("float64")
+end
+
+return edges

@@ -1,0 +1,152 @@
+-- Poses from the images' values: the header's, the centres of mass, and rotations about those, by mutual information.
+local content = require("moonwarp.register.images.content")
+local linear = require("moonwarp.transform.linear")
+local metrics = require("moonwarp.register.images.metrics")
+local ops = require("moonwarp.ops")
+local optim = require("moonwarp.optim")
+local poses = require("moonwarp.register.images.poses")
+local volume = require("moonwarp.register.images.volume")
+
+local mass = {}
+
+local CELLS = { [2] = 64, [3] = 28 } -- voxels along a side of the images that are compared
+local SCREENING_SAMPLES, SAMPLES, BINS = 1200, 2500, 12
+local REFINED, REFINING_STEPS = 8, 20
+
+---A batch of poses x -> to + rotation (x - from), with one `from` for all.
+---@class mw.Poses
+---@field rotations mw.Tensor float64 [B, d, d] on the CPU
+---@field to mw.Tensor [B, d, 1]
+
+---@class mw.Search
+---@field moving mw.Volume
+---@field moving_planes mw.Tensor [1, S..., 2]: its values times its mask, and its mask
+---@field from mw.Tensor [d]
+---@field radius number
+---@field offsets mw.Tensor float32 [n, d + 1]: the samples less `from`, and a 1
+---@field values mw.Tensor [n] of the fixed image there
+---@field weights mw.Tensor [n]
+
+---The centre of what counts and differs from the background, which is whatever the image's border mostly holds.
+---@param source mw.Volume
+---@return mw.Tensor # [d] on the CPU
+local function centre_of_mass(source)
+  local data, d = source.data:to("cpu"), #source.size
+  local border =
+    ops.concatenate({ data:gather({ 0, -1 }, d - 1):reshape(-1), data:gather({ 0, -1 }, d - 2):reshape(-1) }, 0)
+  local counts = source.mask and source.mask:to("cpu") or 1
+  local masses = ((data - border:median()):abs():astype("float64") + 1e-9) * counts
+  local centre = (ops.grid(source.size, { dtype = "float64" }) * masses):reshape({ -1, d }):sum(0) / masses:sum()
+  return linear.wrap(source.to_world):apply(centre)
+end
+
+---@param job mw.ImageJob
+---@return mw.Search
+local function prepare(job)
+  local d = job.dimensions
+  local fixed, moving = content.sketch(job.fixed).whole, content.sketch(job.moving).whole
+  local side = volume.across(fixed) / CELLS[d]
+  fixed, moving = volume.shrink(fixed, side), volume.shrink(moving, side)
+  local indices = poses.spread(fixed.mask and 16 * SAMPLES or SAMPLES, d) * (ops.tensor(fixed.size) - 1)
+  local function sample(data)
+    return ops.resample(data:unsqueeze(0), indices:astype("float32"):to(job.device):unsqueeze(0)):reshape(-1)
+  end
+  if fixed.mask then
+    local most_first = ops.neg(sample(fixed.mask)):to("cpu")
+    indices = indices:gather(most_first:argsort():slice(0, 0, SAMPLES):sort())
+  end
+  local from, mask = centre_of_mass(fixed), moving.mask or ops.ones_like(moving.data)
+  local offsets = linear.wrap(fixed.to_world):apply(indices) - from
+  return {
+    moving = moving,
+    moving_planes = ops.concatenate({ moving.data * mask, mask }, -1):unsqueeze(0),
+    from = from,
+    radius = math.sqrt(offsets:square():sum(1):mean():item()),
+    offsets = ops.pad(offsets, { 0, { 0, 1 } }, { value = 1 }):astype("float32"):to(job.device),
+    values = sample(fixed.data),
+    weights = sample(fixed.mask or ops.ones_like(fixed.data)),
+  }
+end
+
+---Each pose's mutual information over the overlap, discounted for a small overlap, where it is easily large.
+---@param search mw.Search
+---@param batch mw.Poses
+---@param samples integer
+---@return mw.Tensor # [B]
+local function score(search, batch, samples)
+  local d, to_index = #search.from, ops.inverse(search.moving.to_world)
+  local turn, shift = to_index:slice(0, 0, d):slice(1, 0, d), to_index:slice(0, 0, d):slice(1, d)
+  local matrices = ops.concatenate({ ops.matmul(turn, batch.rotations), ops.matmul(turn, batch.to) + shift }, 2)
+  local points = ops.matmul(
+    search.offsets:slice(0, 0, samples),
+    matrices:transpose({ 0, 2, 1 }):astype("float32"):to(search.values.device)
+  )
+  local sampled = ops.resample(search.moving_planes, points)
+  local inside = sampled:select(2, 1)
+  local weights = inside:detach() * search.weights:slice(0, 0, samples)
+  local information = metrics.mutual_information(
+    search.values:slice(0, 0, samples),
+    sampled:select(2, 0) / (inside + 1e-6),
+    weights,
+    BINS
+  )
+
+  -- By chance alone, n samples give about cells / 2n.
+  local count = weights:sum(1)
+  return ((information - BINS * BINS / 4 / (count + 1)) * (count / samples):sqrt()):to("cpu")
+end
+
+---@param search mw.Search
+---@param batch mw.Poses
+---@return mw.Poses
+local function refine(search, batch)
+  local d = #search.from
+  local function changed(parameters)
+    local rotations, shifts = poses.change("rigid", parameters)
+    return { rotations = ops.matmul(batch.rotations, rotations), to = batch.to + search.radius * shifts }
+  end
+  local parameters = ops.zeros({ #batch.to, d, d + 1 }, { dtype = "float64" })
+  local optimiser = optim.adam(parameters, { betas = { 0.6, 0.9 } })
+  for step = 1, REFINING_STEPS do
+    optimiser.rate = 0.05 * (1 - (step - 1) / REFINING_STEPS)
+    optimiser:step(function(current)
+      return -score(search, changed(current), SAMPLES):sum()
+    end)
+  end
+  return changed(parameters)
+end
+
+---The header's pose, the centres of mass, and the best few of many rotations about those.
+---@param search mw.Search
+---@param rotations mw.Tensor
+---@return mw.Poses
+local function candidates(search, rotations)
+  local d, to = #search.from, centre_of_mass(search.moving)
+  local upright = ops.eye(d, { dtype = "float64" }):broadcast_to({ 2, d, d })
+  local plain = { rotations = upright, to = ops.stack({ search.from, to }, 0):unsqueeze(2) }
+  if #rotations == 0 then
+    return plain
+  end
+  local all = { rotations = rotations, to = to:unsqueeze(1):broadcast_to({ #rotations, d, 1 }) }
+  local best = (-score(search, all, SCREENING_SAMPLES)):argsort():slice(0, 0, REFINED)
+  return {
+    rotations = ops.concatenate({ plain.rotations, rotations:gather(best) }, 0),
+    to = ops.concatenate({ plain.to, all.to:gather(best) }, 0),
+  }
+end
+
+---@param job mw.ImageJob
+---@param count integer how many rotations to try
+---@return mw.Tensor matrices float64 [B, d + 1, d + 1]: from the header, from the centres, then from the rotations
+---@return mw.Tensor scores [B]
+function mass.poses(job, count)
+  local d, search, matrices = job.dimensions, prepare(job), {}
+  local rotations = count == 0 and ops.zeros({ 0, d, d }) or poses.rotations(count, d)
+  local batch = refine(search, candidates(search, rotations))
+  for i = 1, #batch.to do
+    matrices[i] = poses.matrix(batch.rotations[i - 1], search.from, batch.to[i - 1]:reshape(-1))
+  end
+  return ops.stack(matrices, 0), score(search, batch, SAMPLES):astype("float64")
+end
+
+return mass
