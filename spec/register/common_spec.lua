@@ -123,6 +123,7 @@ describe("the weights of moonwarp register", function()
 
     mw.save(at("few.npy"), mw.ones(39))
     assert.matches("holds 39 weights, but its points have 40 rows", register("--moving-weights", at("few.npy")).err)
+    assert.matches("holds 81 weights, but its points have 40", register("--moving-weights", at("weights.npy")).err)
     assert.matches("needs landmarks", register("--landmark-weights", at("few.npy")).err)
   end)
 

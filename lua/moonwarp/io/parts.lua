@@ -70,7 +70,7 @@ function parts.use_texts(list)
   end
   return function()
     count = count + 1
-    return takers[1]() or "F-" .. count, takers[2]() or ""
+    return takers[1]() or ("F-" .. count), takers[2]() or ""
   end
 end
 

@@ -103,8 +103,8 @@ local function pair_by_row(fixed, moving)
     end
     return partners
   elseif not fits_with_gaps then
-    local problem = "%s and %s hold %d and %d landmarks, so their rows do not pair up; give both files the same labels, "
-      .. "or write NA for a missing landmark"
+    local problem = "%s and %s hold %d and %d landmarks, so their rows do not pair up; give both files the same "
+      .. "labels, or write NA for a missing landmark"
     errors.raise(problem, fixed.name, moving.name, #fixed.filled, #moving.filled)
   end
   for row = 1, math.min(#a.points, #b.points) do
