@@ -15,11 +15,9 @@ __global__ void __launch_bounds__(search_threads, 1) cloud_items(const __grid_co
 }
 
 mw_status cloud(const mw_cloud_plan &plan) {
-  auto kernel = plan.task == MW_CLOUD_NEAREST    ? cloud_items<MW_CLOUD_NEAREST>
-                : plan.task == MW_CLOUD_FEATURES ? cloud_items<MW_CLOUD_FEATURES>
-                : plan.task == MW_CLOUD_PROPOSE  ? cloud_items<MW_CLOUD_PROPOSE>
-                                                 : cloud_items<MW_CLOUD_PAIR>;
-  return queue(kernel, blocks_for(plan.items, search_threads), search_threads, 0, plan);
+#define ENTRY(task) cloud_items<task>,
+  void (*const kernels[])(mw_cloud_plan) = {MW_CLOUD_TASKS(ENTRY)};
+  return queue(kernels[plan.task], blocks_for(plan.items, search_threads), search_threads, 0, plan);
 }
 
 } // namespace

@@ -115,6 +115,20 @@ function handle.set_scope(next_scope)
   return previous
 end
 
+---Calls `fn` outside every scope, so that what it makes may be held between calls. Returns its first result.
+---@generic T
+---@param fn fun(): T
+---@return T
+function handle.unscoped(fn)
+  local outer = handle.set_scope(nil)
+  local ok, made = pcall(fn)
+  scope = outer
+  if not ok then
+    error(made, 0)
+  end
+  return made
+end
+
 handle.release = release
 
 ---Moves the tensors in `value` from `made` to the enclosing scope.

@@ -5,20 +5,13 @@ local errors = require("moonwarp.errors")
 local folder = require("moonwarp.register.folder")
 local image = require("moonwarp.image")
 local images = require("moonwarp.register.images")
+local index = require("moonwarp.points.index")
 local linear = require("moonwarp.transform.linear")
-local mesh = require("moonwarp.mesh.base")
-local ops = require("moonwarp.ops")
 local progress = require("moonwarp.progress")
 local result = require("moonwarp.register.result")
 local slices = require("moonwarp.register.images.slices")
 
 local register = {}
-
----@param thing any
----@return any
-local function points_of(thing)
-  return mesh.is_mesh(thing) and thing.vertices or thing
-end
 
 ---Volumes of one axial slice are registered in 2-D, unless the other image is a true volume.
 ---@param fixed mw.Image
@@ -31,17 +24,17 @@ end
 
 ---The options, with a plain matrix for `initial` as its transform.
 ---@param opts any
----@param fixed any
+---@param device string
 ---@return any
-local function with_initial(opts, fixed)
+local function with_initial(opts, device)
   if type(opts) ~= "table" or opts.initial == nil then
     return opts
   end
-  local copy, data = {}, image.is_image(fixed) and fixed.data or fixed
+  local copy = {}
   for key, value in each(opts) do
     copy[key] = value
   end
-  copy.initial = linear.from_plain("register", "initial", opts.initial, ops.is_tensor(data) and data.device or nil)
+  copy.initial = linear.from_plain("register", "initial", opts.initial, device)
   return copy
 end
 
@@ -50,8 +43,8 @@ end
 ---    local cloud = mw.rand({ 200, 3 }) * { 3, 2, 1 }
 ---    local r = mw.register(cloud, cloud + { 0.1, 0, 0 }, { transform = "rigid" })
 ---    print(r:to_fixed({ { 0.1, 0, 0 } }), r.report.status)
----@param fixed mw.Image|mw.Mesh|mw.TensorLike
----@param moving mw.Image|mw.Mesh|mw.TensorLike
+---@param fixed mw.Image|mw.Mesh|mw.PointIndex|mw.TensorLike
+---@param moving mw.Image|mw.Mesh|mw.PointIndex|mw.TensorLike
 ---@param opts? mw.RegistrationOptions
 ---@return mw.Registration
 function register.register(fixed, moving, opts)
@@ -70,18 +63,19 @@ function register.register(fixed, moving, opts)
       which,
       errors.describe(other)
     )
-  elseif
+  end
+  opts = with_initial(opts, image.is_image(fixed) and fixed.data.device or index.device_among(fixed, moving))
+  if
     image.is_image(fixed) and slices.are_tilted(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
   then
     return result.new(progress.during(slices.run, fixed, moving, opts), { fixed = fixed, moving = moving })
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
-    return result.new(progress.during(images.run, grids.fixed, grids.moving, with_initial(opts, fixed)), grids)
+    return result.new(progress.during(images.run, grids.fixed, grids.moving, opts), grids)
   end
-  local given = { fixed = points_of(fixed), moving = points_of(moving) }
-  local registration =
-    result.new(progress.during(clouds.run, given.fixed, given.moving, with_initial(opts, given.fixed)), {})
-  registration._clouds = given
+  local outcome = progress.during(clouds.run, fixed, moving, opts)
+  local registration = result.new(outcome, {})
+  registration._clouds = outcome.clouds
   return registration
 end
 

@@ -2,7 +2,6 @@
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
-local geometry = require("moonwarp.io.geometry")
 local landmarks = require("moonwarp.request.landmarks")
 local lock = require("moonwarp.io.folder.lock")
 local matches = require("moonwarp.register.clouds.matches")
@@ -225,15 +224,13 @@ end
 local function register_clouds(flags)
   local warped_name, picture_name = "warped" .. things.ending(flags.moving), request.PICTURES.clouds
   check_output(flags, { warped_name, picture_name })
-  local fixed_file = things.open(flags.fixed, { points_only = true })
-  local moving_file = things.open(flags.moving, { points_only = true })
-  local fixed, fixed_rows = geometry.present(flags.fixed, fixed_file)
-  local moving, moving_rows = geometry.present(flags.moving, moving_file)
-  local place = { dimensions = fixed:size(1) }
+  local fixed, fixed_rows, fixed_file = things.read_cloud(flags.fixed, flags.device)
+  local moving, moving_rows, moving_file = things.read_cloud(flags.moving, flags.device)
+  local place = { dimensions = fixed_file.points:size(1) }
   local options = read_options(flags, { fixed = place, moving = place })
   options.fixed_weights = read_weights(flags.fixed_weights, fixed_rows, fixed_file, flags.device)
   options.moving_weights = read_weights(flags.moving_weights, moving_rows, moving_file, flags.device)
-  local registration = mw.register(fixed:to(flags.device), moving:to(flags.device), options)
+  local registration = mw.register(fixed, moving, options)
   local report = registration.report
   report.matches = matches.in_rows(report.matches:to("cpu"), fixed_rows, moving_rows, #moving_file.points)
   return registration,

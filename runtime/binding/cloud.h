@@ -6,6 +6,11 @@
 
 MW_BEGIN_API
 
+/** `mw_points_downsample`, whose two results come first, with more about each cell. out[2] [m, c] gets the weighted
+ * means of `values` [n, c] in float64, and out[3] [m] the row of the point that is nearest to the cell's mean. */
+mw_status mw_points_pool(const mw_tensor *points, const mw_tensor *weights, const mw_tensor *values, double voxel_size,
+                         mw_tensor **out);
+
 /** A k-d tree: `records` [n, 4] holds x, y, z and the row of each point, with neighbours close together, and `boxes`
  * the bounds of the nodes. */
 typedef struct mw_tree {
@@ -19,14 +24,20 @@ mw_status mw_tree_build(const mw_tensor *points, mw_tensor **out);
  * out[1] their distances; a place that stays empty holds -1 and infinity. */
 mw_status mw_tree_nearest(const mw_tree *tree, const mw_tensor *queries, int64_t k, double radius, mw_tensor **out);
 
-/** Unit vectors [n, 54] that describe the surface within `radius` of each point of a 3-D tree, whatever its pose.
- * `normals` [n, 3] may point to either side. Both are in the order of the points that the tree was built from. */
-mw_status mw_cloud_features(const mw_tree *tree, const mw_tensor *normals, double radius, mw_tensor **out);
+/** Fits a plane, or in 2-D a line, to the `k` points nearest to each of `queries` [q, d]. A row of the result [q, 2 d]
+ * is its unit normal, and then the sums of squares along the principal axes, rising. */
+mw_status mw_tree_planes(const mw_tree *tree, const mw_tensor *queries, int64_t k, mw_tensor **out);
 
-/** RANSAC. A row of `matches` [n, 12] is a moving point, its normal, a fixed point and its normal. Row i of the result
- * [seeds, 13] is the best rigid pose [3, 4] found through match i, and how many matches it meets.
- * `tolerance` is how far a true match may be off. */
-mw_status mw_cloud_propose(const mw_tensor *matches, int64_t seeds, double tolerance, mw_tensor **out);
+/** Describes the surface of a 3-D tree within `radius` of each of `keys` [q, 6], which are points and their normals.
+ * `normals` [n, 3] are those of the points that the tree was built from. All may point to either side. A row of the
+ * result [q, 57] is a unit vector that no pose changes, and then the key's normal, turned to the convex side. */
+mw_status mw_cloud_features(const mw_tree *tree, const mw_tensor *normals, const mw_tensor *keys, double radius,
+                            mw_tensor **out);
+
+/** A column of `matches` [12, n] is a point, its normal, its partner and the partner's normal; the best come first.
+ * Row i of out[0] [n, 32] lists match i and others, of which one rigid pose could meet any two within `tolerance`, and
+ * then -1. out[1] [n] sums how many matches agree both with match i and with each other member. */
+mw_status mw_cloud_cliques(const mw_tensor *matches, double tolerance, mw_tensor **out);
 
 /** The terms of a step of ICP, for each of `poses` [b, d + 1, d + 1]. A row of `surfels` [n, 2 d + 2] is a point, its
  * normal u, a slack s and a weight. With r the way from the posed point to the nearest in the tree, M = u u' + s I and

@@ -37,42 +37,84 @@ static mw_status launch(mw_cloud_plan *plan, const mw_tensor *input, const mw_sh
   return MW_OK;
 }
 
+/* Readies `plan` for a search of `k` neighbours, whose places go to `*rows`. */
+static mw_status plan_search(const char *op, const mw_tree *tree, const mw_tensor *queries, int64_t k,
+                             mw_cloud_plan *plan, mw_tensor **rows) {
+  MW_TRY(view_tree(op, tree, queries, &plan->tree));
+  MW_TRY(mw_check_rank(op, "queries", queries, 2, 2, "[q, d]"));
+  plan->dimension = mw_size(queries, 1) == 2 ? 2 : 3;
+  MW_TRY(check_shape(op, "queries", queries, MW_SHAPE(mw_size(queries, 0), plan->dimension)));
+  if (k < 1 || !(plan->radius >= 0))
+    return mw_fail(MW_ERR_ARGUMENT, "%s: k must be at least 1, and radius at least 0", op);
+  MW_TRY(mw_empty(MW_SHAPE(mw_size(queries, 0), k), MW_INT64, queries->device, rows));
+  plan->k = k;
+  plan->rows = (*rows)->data;
+  return MW_OK;
+}
+
 mw_status mw_tree_nearest(const mw_tree *tree, const mw_tensor *queries, int64_t k, double radius, mw_tensor **out) {
   MW_REQUIRE(tree, out);
-  const char *op = "tree_nearest";
-  mw_cloud_plan plan = {.task = MW_CLOUD_NEAREST, .k = k, .radius = radius};
-  MW_TRY(view_tree(op, tree, queries, &plan.tree));
-  MW_TRY(mw_check_rank(op, "queries", queries, 2, 2, "[q, d]"));
-  plan.dimension = mw_size(queries, 1) == 2 ? 2 : 3;
-  MW_TRY(check_shape(op, "queries", queries, MW_SHAPE(mw_size(queries, 0), plan.dimension)));
-  if (k < 1 || !(radius >= 0))
-    return mw_fail(MW_ERR_ARGUMENT, "%s: k must be at least 1, and radius at least 0", op);
-
+  mw_cloud_plan plan = {.task = MW_CLOUD_NEAREST, .radius = radius};
   MW_OWNED mw_tensor *rows = NULL;
-  MW_TRY(mw_empty(MW_SHAPE(mw_size(queries, 0), k), MW_INT64, queries->device, &rows));
-  plan.rows = rows->data;
+  MW_TRY(plan_search("tree_nearest", tree, queries, k, &plan, &rows));
   MW_TRY(launch(&plan, queries, &rows->shape, &out[1]));
   out[0] = mw_take(&rows);
   return MW_OK;
 }
 
-mw_status mw_cloud_features(const mw_tree *tree, const mw_tensor *normals, double radius, mw_tensor **out) {
+mw_status mw_tree_planes(const mw_tree *tree, const mw_tensor *queries, int64_t k, mw_tensor **out) {
   MW_REQUIRE(tree, out);
-  mw_cloud_plan plan = {.task = MW_CLOUD_FEATURES, .radius = fabs(radius)};
-  MW_TRY(view_tree("cloud_features", tree, normals, &plan.tree));
-  MW_TRY(check_shape("cloud_features", "normals", normals, MW_SHAPE(plan.tree.count, 3)));
-  return launch(&plan, normals, MW_SHAPE(plan.tree.count, MW_FEATURE_LENGTH), out);
+  mw_cloud_plan plan = {.task = MW_CLOUD_PLANES};
+  MW_OWNED mw_tensor *rows = NULL, *squares = NULL;
+  MW_TRY(plan_search("tree_planes", tree, queries, k, &plan, &rows));
+  MW_TRY(mw_empty(&rows->shape, MW_FLOAT64, queries->device, &squares));
+  plan.squares = squares->data;
+  return launch(&plan, queries, MW_SHAPE(mw_size(queries, 0), (int64_t)2 * plan.dimension), out);
 }
 
-mw_status mw_cloud_propose(const mw_tensor *matches, int64_t seeds, double tolerance, mw_tensor **out) {
+mw_status mw_cloud_features(const mw_tree *tree, const mw_tensor *normals, const mw_tensor *keys, double radius,
+                            mw_tensor **out) {
+  MW_REQUIRE(tree, out);
+  const char *op = "cloud_features";
+  mw_cloud_plan plan = {.task = MW_CLOUD_FEATURES, .radius = fabs(radius)};
+  MW_TRY(view_tree(op, tree, normals, &plan.tree));
+  MW_TRY(mw_check_inputs(op, MW_TENSORS(normals, keys)));
+  MW_TRY(check_shape(op, "normals", normals, MW_SHAPE(plan.tree.count, 3)));
+  MW_TRY(check_shape(op, "keys", keys, MW_SHAPE(mw_count(keys) / 6, 6)));
+  MW_OWNED mw_tensor *dense_normals = NULL;
+  MW_TRY(mw_dense(normals, MW_FLOAT64, &dense_normals));
+  plan.normals = dense_normals->data;
+  return launch(&plan, keys, MW_SHAPE(mw_size(keys, 0), MW_FEATURE_LENGTH + 3), out);
+}
+
+mw_status mw_cloud_cliques(const mw_tensor *matches, double tolerance, mw_tensor **out) {
   MW_REQUIRE(out);
-  const char *op = "cloud_propose";
+  const char *op = "cloud_cliques";
   MW_TRY(mw_check_inputs(op, MW_TENSORS(matches)));
-  MW_TRY(check_shape(op, "matches", matches, MW_SHAPE(mw_count(matches) / 12, 12)));
-  if (seeds > mw_size(matches, 0) || mw_size(matches, 0) > INT32_MAX)
-    return mw_fail(MW_ERR_ARGUMENT, "%s: there must be at least as many matches as seeds, and fewer than 2^31", op);
-  mw_cloud_plan plan = {.task = MW_CLOUD_PROPOSE, .radius = tolerance};
-  return launch(&plan, matches, MW_SHAPE(seeds, MW_PROPOSAL_LENGTH), out);
+  int64_t count = mw_count(matches) / 12, words = mw_ceil_div(count, MW_WORD_BITS);
+  MW_TRY(check_shape(op, "matches", matches, MW_SHAPE(12, count)));
+  if (count > INT32_MAX)
+    return mw_fail(MW_ERR_ARGUMENT, "%s: there must be fewer than 2^31 matches", op);
+
+  MW_OWNED mw_tensor *dense = NULL, *graph = NULL, *members = NULL, *strengths = NULL;
+  MW_TRY(mw_dense(matches, MW_FLOAT32, &dense));
+  MW_TRY(mw_empty(MW_SHAPE(count, words), MW_INT64, matches->device, &graph));
+  MW_TRY(mw_empty(MW_SHAPE(count, MW_CLIQUE_SIZE), MW_INT64, matches->device, &members));
+  MW_TRY(mw_empty(MW_SHAPE(count), MW_FLOAT64, matches->device, &strengths));
+  mw_cloud_plan plan = {.task = MW_CLOUD_AGREEMENT,
+                        .items = count,
+                        .k = words,
+                        .radius = tolerance,
+                        .matches = dense->data,
+                        .out = strengths->data,
+                        .rows = members->data,
+                        .graph = graph->data};
+  MW_TRY(MW_LAUNCH(cloud, matches->device, MW_FLOAT64, &plan));
+  plan.task = MW_CLOUD_CLIQUES;
+  MW_TRY(MW_LAUNCH(cloud, matches->device, MW_FLOAT64, &plan));
+  out[0] = mw_take(&members);
+  out[1] = mw_take(&strengths);
+  return MW_OK;
 }
 
 mw_status mw_cloud_pair(const mw_tree *tree, const mw_tensor *weights, const mw_tensor *surfels, const mw_tensor *poses,

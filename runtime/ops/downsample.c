@@ -1,5 +1,6 @@
 /* Voxel downsampling. A radix sort brings the points of each cell together, so the time is linear however sparse the
  * grid is. It runs on the host only. */
+#include "binding/cloud.h"
 #include "core/check.h"
 #include "core/memory.h"
 #include "core/pool.h"
@@ -23,6 +24,7 @@ typedef struct entry {
 typedef struct grid {
   const mw_tensor *points; /* contiguous, float32 or float64 */
   const double *weights;   /* NULL for ones */
+  const mw_tensor *values; /* contiguous float64 [n, c], or NULL */
   double voxel_size;
   int axes;
   int64_t first_cell[MOST_AXES];
@@ -140,23 +142,63 @@ static void average_cell(const grid *g, const entry *members, int64_t count, dou
   *mass = total;
 }
 
+static void average_values(const grid *g, const entry *members, int64_t count, double mass, double *means) {
+  const int64_t columns = mw_size(g->values, 1);
+  for (int64_t column = 0; column < columns; column++) {
+    const double *values = (const double *)g->values->data + column;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+      sum += (g->weights ? g->weights[members[i].row] : 1) * values[members[i].row * columns];
+    means[column] = sum / mass;
+  }
+}
+
+/* Of two points that only rounding tells apart, as in any cell of two, it takes the first. */
+static int64_t central_row(const grid *g, const entry *members, int64_t count, const double *mean) {
+  int64_t best = members[0].row;
+  double least = INFINITY;
+  for (int64_t i = 0; i < count; i++) {
+    double square = 0;
+    for (int axis = 0; axis < g->axes; axis++) {
+      double way = coordinate(g, members[i].row, axis) - mean[axis];
+      square += way * way;
+    }
+    if (square < 0.999 * least) {
+      best = members[i].row;
+      least = square;
+    }
+  }
+  return best;
+}
+
+/* Fills `out` as `mw_points_pool` does. Without values, the last two are NULL. */
 static mw_status average_cells(const grid *g, const entry *entries, int64_t count, int key_axis, mw_tensor **out) {
-  int64_t cells = count > 0;
+  int64_t cells = count > 0, columns = g->values ? mw_size(g->values, 1) : 0;
   for (int64_t i = 1; i < count; i++)
     cells += !same_cell(g, entries[i - 1], entries[i], key_axis);
 
-  MW_OWNED mw_tensor *means = NULL, *masses = NULL, *narrow_means = NULL;
+  MW_OWNED mw_tensor *means = NULL, *masses = NULL, *narrow_means = NULL, *values = NULL, *rows = NULL;
   MW_TRY(mw_empty(MW_SHAPE(cells, g->axes), MW_FLOAT64, MW_CPU, &means));
   MW_TRY(mw_empty(MW_SHAPE(cells), MW_FLOAT64, MW_CPU, &masses));
+  if (g->values) {
+    MW_TRY(mw_empty(MW_SHAPE(cells, columns), MW_FLOAT64, MW_CPU, &values));
+    MW_TRY(mw_empty(MW_SHAPE(cells), MW_INT64, MW_CPU, &rows));
+  }
   for (int64_t cell = 0, begin = 0, end = 0; cell < cells; cell++, begin = end) {
     while (end < count && same_cell(g, entries[begin], entries[end], key_axis))
       end++;
-    average_cell(g, entries + begin, end - begin, (double *)means->data + cell * g->axes,
-                 (double *)masses->data + cell);
+    double *mean = (double *)means->data + cell * g->axes, *mass = (double *)masses->data + cell;
+    average_cell(g, entries + begin, end - begin, mean, mass);
+    if (columns > 0)
+      average_values(g, entries + begin, end - begin, *mass, (double *)values->data + cell * columns);
+    if (rows)
+      ((int64_t *)rows->data)[cell] = central_row(g, entries + begin, end - begin, mean);
   }
   MW_TRY(mw_dense(means, g->points->dtype, &narrow_means));
   MW_TRY(mw_dense(masses, g->points->dtype, &out[1]));
   out[0] = mw_take(&narrow_means);
+  out[2] = mw_take(&values);
+  out[3] = mw_take(&rows);
   return MW_OK;
 }
 
@@ -181,16 +223,18 @@ static mw_status check_arguments(const mw_tensor *points, const mw_tensor *weigh
   return MW_OK;
 }
 
-mw_status mw_points_downsample(const mw_tensor *points, const mw_tensor *weights, double voxel_size,
-                               mw_tensor *out[2]) {
-  MW_REQUIRE(out);
-  MW_TRY(check_arguments(points, weights, voxel_size));
-  MW_OWNED mw_tensor *dense = NULL, *dense_weights = NULL;
+/* `values` may be NULL, and then `out` has only two places. */
+static mw_status pool(const mw_tensor *points, const mw_tensor *weights, const mw_tensor *values, double voxel_size,
+                      mw_tensor **out) {
+  MW_OWNED mw_tensor *dense = NULL, *dense_weights = NULL, *dense_values = NULL;
   MW_TRY(mw_dense(points, mw_promote_to_real(points->dtype), &dense));
   if (weights)
     MW_TRY(mw_dense(weights, MW_FLOAT64, &dense_weights));
+  if (values)
+    MW_TRY(mw_dense(values, MW_FLOAT64, &dense_values));
   grid g = {.points = dense,
             .weights = weights ? dense_weights->data : NULL,
+            .values = dense_values,
             .voxel_size = voxel_size,
             .axes = (int)mw_size(points, 1)};
   for (int axis = 0; axis < g.axes; axis++)
@@ -203,13 +247,37 @@ mw_status mw_points_downsample(const mw_tensor *points, const mw_tensor *weights
   MW_TRY(list_rows(&g, entries, &count));
   MW_TRY(sort_by_cell(&g, &entries, count, &key_axis));
 
-  mw_tensor *cells[2];
+  mw_tensor *cells[4];
   MW_TRY(average_cells(&g, entries, count, key_axis, cells));
-  MW_OWNED mw_tensor *means = cells[0], *masses = cells[1];
+  MW_OWNED mw_tensor *means = cells[0], *masses = cells[1], *pooled = cells[2], *rows = cells[3];
   MW_TRY(mw_record_dead_end("points.downsample", MW_TENSORS(points, weights ? weights : points), means));
   if (weights)
     MW_TRY(mw_record_dead_end("points.downsample", MW_TENSORS(weights), masses));
+  if (values)
+    MW_TRY(mw_record_dead_end("points.downsample", MW_TENSORS(values, weights ? weights : values), pooled));
   out[0] = mw_take(&means);
   out[1] = mw_take(&masses);
+  if (values) {
+    out[2] = mw_take(&pooled);
+    out[3] = mw_take(&rows);
+  }
   return MW_OK;
+}
+
+mw_status mw_points_downsample(const mw_tensor *points, const mw_tensor *weights, double voxel_size,
+                               mw_tensor *out[2]) {
+  MW_REQUIRE(out);
+  MW_TRY(check_arguments(points, weights, voxel_size));
+  return pool(points, weights, NULL, voxel_size, out);
+}
+
+mw_status mw_points_pool(const mw_tensor *points, const mw_tensor *weights, const mw_tensor *values, double voxel_size,
+                         mw_tensor **out) {
+  MW_REQUIRE(out);
+  MW_TRY(check_arguments(points, weights, voxel_size));
+  MW_TRY(mw_check_inputs("points.downsample", MW_TENSORS(points, values)));
+  if (values->shape.rank != 2 || mw_size(values, 0) != mw_size(points, 0) || mw_is_complex(values->dtype))
+    return mw_fail(MW_ERR_SHAPE, "points.downsample: values must be real, with a row for each point, got %s",
+                   mw_shape_text(&values->shape).text);
+  return pool(points, weights, values, voxel_size, out);
 }

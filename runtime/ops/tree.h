@@ -53,6 +53,20 @@ MW_SHARED double mw_squared_gap_to_box(const double *point, const mw_box *box) {
   return mw_squared_gap(point, nearest);
 }
 
+/* The nearest record from `first` to before `end` if it lowers `bound`, or else -1. It has no branch to mispredict. */
+MW_SHARED int64_t mw_nearest_record(const mw_tree_record *records, int64_t first, int64_t end, const double *query,
+                                    double *bound) {
+  int64_t best = -1;
+  double least = *bound;
+  for (int64_t i = first; i < end; i++) {
+    double square = mw_squared_gap(query, records[i].at);
+    best += (i - best) & -(int64_t)(square < least);
+    least = square < least ? square : least;
+  }
+  *bound = least;
+  return best;
+}
+
 /* Fills `found` [k] with the nearest records whose squared distance is below `bound`, and `squares` [k] with those
  * squares. Returns how many there are. */
 MW_SHARED int64_t mw_tree_search(const mw_tree_view *tree, const double *query, int64_t k, double bound, int64_t *found,
@@ -77,8 +91,18 @@ MW_SHARED int64_t mw_tree_search(const mw_tree_view *tree, const double *query, 
     if (!(gap < bound))
       continue;
 
+    int64_t first = mw_tree_first(tree->count, tree->depth, node - leaves);
     int64_t end = mw_tree_first(tree->count, tree->depth, node - leaves + 1);
-    for (int64_t i = mw_tree_first(tree->count, tree->depth, node - leaves); i < end; i++) {
+    if (k == 1) {
+      int64_t best = mw_nearest_record(tree->records, first, end, query, &bound);
+      if (best >= 0) {
+        count = 1;
+        found[0] = best;
+        squares[0] = bound;
+      }
+      continue;
+    }
+    for (int64_t i = first; i < end; i++) {
       double square = mw_squared_gap(query, tree->records[i].at);
       if (!(square < bound))
         continue;

@@ -89,10 +89,52 @@ describe("points.downsample", function()
     local downsample = mw.points.downsample
     assert.raises("row 1 holds NaN", downsample, { { 0, 0 }, { 1, 0 / 0 } }, 1)
     assert.raises("row 0 holds an infinity", downsample, { { math.huge, 0 } }, 1)
-    assert.raises("must be [n, 2] or [n, 3], got [2,4]", downsample, mw.zeros({ 2, 4 }), 1)
+    assert.raises("must be [n, 2] or [n, 3], got [2,1]", downsample, mw.zeros({ 2, 1 }), 1)
     assert.raises("voxel_size must be a finite number above 0", downsample, { { 0, 0 } }, 0)
     assert.raises("is too small", downsample, { { 1e9, 0 } }, 1e-9)
     assert.raises("weights must be [1]", downsample, { { 0, 0 } }, 1, { weights = { 1, 2 } })
     assert.raises("row 0 holds -1", downsample, { { 0, 0 } }, 1, { weights = { -1 } })
+  end)
+end)
+
+describe("points.downsample with attributes", function()
+  local points = { { 0.1, 0, 0 }, { 1.5, 0, 0 }, { 0.5, 0, 0 }, { 0.6, 0, 0 } }
+  local labels = mw.tensor({ 3, 5, 7, 9 }, { dtype = "uint8" })
+
+  it("averages floats, and takes integers from the point nearest the mean", function()
+    local attributes = { label = labels, time = mw.tensor({ { 1, 0 }, { 2, 0 }, { 4, 3 }, { 7, 3 } }) }
+    local _, thin = mw.points.downsample(points, 1, { attributes = attributes })
+    assert.same({ { 7, 5 }, "uint8" }, { thin.label:totable(), thin.label.dtype })
+    assert.same({ { { 4, 2 }, { 2, 0 } }, "float32" }, { thin.time:totable(), thin.time.dtype })
+
+    local _, masses, weighed = mw.points.downsample(points, 1, { attributes = attributes, weights = { 5, 1, 0, 1 } })
+    assert.same(
+      { { 6, 1 }, { 3, 5 }, { 2, 0.5 } },
+      { masses:totable(), weighed.label:totable(), weighed.time[0]:totable() }
+    )
+  end)
+
+  it("carries further columns", function()
+    assert.close({ { 0.25, 0, 0, 30 } }, mw.points.downsample({ { 0, 0, 0, 20 }, { 0.5, 0, 0, 40 } }, 1), 1e-12)
+    assert.same({ 0, 4 }, mw.points.downsample(mw.zeros({ 0, 4 }), 1).shape)
+  end)
+
+  it("carries what a mesh has for each vertex", function()
+    local mesh = mw.mesh.new(points, { { 0, 1, 2 } })
+    mesh.normals, mesh.properties.vertex.red = mw.tensor({ { 3, 0, 0 }, { 0, 1, 0 }, { 0, 0, 2 }, { 0, 0, 2 } }), labels
+    local thin = mw.points.downsample(mesh, 1)
+    assert.close({ { 0.4, 0, 0 }, { 1.5, 0, 0 } }, thin.vertices, 1e-6)
+    assert.close({ { 0.6, 0, 0.8 }, { 0, 1, 0 } }, thin.normals, 1e-6)
+    assert.same({ { 7, 5 } }, { thin.properties.vertex.red:totable(), thin.faces })
+  end)
+
+  it("names an attribute of the wrong length", function()
+    assert.raises(
+      "must have a row for each of the 4 points",
+      mw.points.downsample,
+      points,
+      1,
+      { attributes = { a = { 1 } } }
+    )
   end)
 end)

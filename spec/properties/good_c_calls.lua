@@ -31,7 +31,7 @@ good.by_type = {
   bool = "true",
 }
 
-good.by_name = { count = "1", k = "1", seeds = "1", step = "1", indices = "ids", ids = "ids", format = "'ply'" }
+good.by_name = { count = "1", k = "1", step = "1", indices = "ids", ids = "ids", format = "'ply'" }
 
 good.things = {
   layout = "new('mw_table_layout', { separator = 44, first_line = 2, count = 3, axes = 3, slots = { 1, 2, 3 } })",
@@ -83,7 +83,8 @@ good.by_function = {
   mw_displaced_points = { displacement = "planes", matrix = "ones(2, 3)" },
   mw_displacement_gradient = { warped = "picture", upstream = "picture" },
   mw_displacement_compose = { displacement = "planes", step = "planes", scale = "ones()" },
-  mw_cloud_propose = { matches = "ones(3, 12)" },
+  mw_cloud_cliques = { matches = "ones(12, 3)" },
+  mw_points_pool = { weights = "ones(3)" },
   mw_cloud_pair = { weights = "ones(3)", surfels = "ones(2, 8)", poses = "ones(1, 4, 4)", softness = "ones(1)" },
   mw_gauss_sum = {
     queries = "ones(1, 3, 2)",
@@ -103,7 +104,8 @@ good.by_function = {
   mw_table_write = { pattern = "'@,#,#,#'" },
   mw_tree_build = {},
   mw_tree_nearest = {},
-  mw_cloud_features = {},
+  mw_tree_planes = {},
+  mw_cloud_features = { keys = "ones(2, 6)" },
   mw_geometry_write = {},
   mw_geometry_triangles = {},
   mw_geometry_renew_normals = {},
@@ -150,6 +152,7 @@ good.optional = {
   ["mw_image_write.image.notes"] = true,
   ["mw_image_write.image.palette"] = true,
   ["mw_points_downsample.weights"] = true,
+  ["mw_points_pool.weights"] = true,
   ["mw_library_add.steps"] = true,
   ["mw_geometry_add.sizes"] = true,
   ["mw_table_rewrite.head"] = true,

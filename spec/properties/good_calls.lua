@@ -132,8 +132,9 @@ local CALLS = {
 
   ["mw.points.read"] = { '"cloud.csv", { columns = { 0, 1 } }' },
   ["mw.points.write"] = { '"out.csv", x, { labels = { "a", "b", "c" } }', '"out.mrk.json", x, {}', '"out.pcd", x, {}' },
-  ["mw.points.downsample"] = { "x, 0.5, { weights = x[1] }" },
-  ["mw.points.nearest"] = { "cloud, cloud, {}" },
+  ["mw.points.downsample"] = { "x, 0.5, { weights = x[1] }", "x, 0.5, { attributes = { a = x } }" },
+  ["mw.points.index"] = { "cloud" },
+  ["mw.points.nearest"] = { "cloud, cloud, {}", "mw.points.index(cloud), cloud, {}" },
   ["mw.points.normals"] = { "cloud, { viewpoint = { 0, 0 } }" },
   ["mw.mesh.new"] = {
     "x, { { 0, 1, 2 } }, { normals = x, properties = { vertex = { red = ids } } }",

@@ -35,24 +35,49 @@ describe("the kernels of cloud registration #device", function()
     assert.close(0.75 * tensor({ { { 0.5, 0, 0, 1.5, 0.5, 3, 6.5, 1 }, { 0, 0, 0, 0, 0, 0, 0, 0 } } }), terms, 1e-12)
   end)
 
+  for d = 2, 3 do
+    it(("fit planes in %d-D as a general eigensolver does"):format(d), function()
+      local points = target.uniform({ 50, d }, 0, 1)
+      local normals, spreads = tree.planes(tree.new(points), points[":9"], 7)
+      local axes, want = tree.axes(points:gather((mw.points.nearest(points, points[":9"], { k = 7 })), 0))
+      assert.close(want, spreads, 1e-12)
+      assert.close(mw.ones(9, target.options("float64")), (normals * axes:select(2, 0)):sum(1):abs(), 1e-9)
+    end)
+  end
+
+  it("give a line and a single place a unit normal, square to the line", function()
+    for _, way in ipairs({ { 1, 2, 3 }, { 0, 0, 1 }, { 1, 0, 0 }, { 0, 0, 0 } }) do
+      local points = mw.arange(8, target.options("float64")):unsqueeze(1) * way
+      local normals = tree.planes(tree.new(points), points[":1"], 8)
+      assert.near(1, mw.norm(normals):item(), 1e-12)
+      assert.near(0, (normals * way):sum():item(), 1e-6)
+    end
+  end)
+
   it("describe a surface alike in any pose, whichever way its normals point", function()
     local points = clouds.ground(80, -1, 1):to(target.device)
     local normals = mw.points.normals(points, { k = 6 })
-    local features = handle.call(C.mw_cloud_features, tree.new(points), normals, 0.8)
-    local turned = tree.new(clouds.turned(points, 70, 4))
-    assert.close(features, handle.call(C.mw_cloud_features, turned, -clouds.turned(normals, 70, 0), 0.8), 1e-6)
-    assert.close(mw.ones(80, target.options("float64")), mw.norm(features, 1), 1e-12)
-    assert.is_true(features:std(0):max():item() > 0.05)
+    local function described(at, facing)
+      return handle.call(C.mw_cloud_features, tree.new(at), facing, mw.concatenate({ at, facing }, 1), 0.8)
+    end
+    local features, turned =
+      described(points, normals), described(clouds.turned(points, 70, 4), -clouds.turned(normals, 70, 0))
+    assert.close(features[":, :54"], turned[":, :54"], 2e-3) -- the root of a float32 near 0
+    assert.close(clouds.turned(features[":, 54:"], 70, 0), turned[":, 54:"], 1e-12)
+    assert.close(mw.ones(80, target.options("float64")), mw.norm(features[":, :54"], 1), 1e-5)
+    assert.is_true(features[":, :54"]:std(0):max():item() > 0.05)
   end)
 
-  it("find the pose of the few true matches", function()
-    local from, normals = target.uniform({ 60, 3 }, -1, 1), target.uniform({ 60, 3 }, -0.5, 0.5)
-    local to = clouds.turned(from, 130, 2)
-    to["8:"] = target.uniform({ 52, 3 }, 1, 3)
-    local matches = mw.concatenate({ from, normals, to, clouds.turned(normals, 130, 0) }, 1)
-    local best = handle.call(C.mw_cloud_propose, matches, 2, 0.01)[0]
-    assert.equal(8, best[12]:item())
-    assert.close(clouds.turned(from, 130, 2), mw.transform.linear(best[":12"]:reshape({ 3, 4 })):apply(from), 1e-9)
+  it("find the clique of the few true matches, and not that of their mirror images", function()
+    local from, normals = target.uniform({ 150, 3 }, -1, 1), target.uniform({ 150, 3 }, -1, 1)
+    normals = normals / mw.norm(normals, 1, { keepdims = true })
+    local to, facing = target.uniform({ 150, 3 }, 1, 3), clouds.turned(normals, 130, 0)
+    to["::20"] = clouds.turned(from["::20"], 130, 2)
+    to["1::10"], facing["1::10"] = -from["1::10"], -normals["1::10"]
+    local matches = mw.concatenate({ from, normals, to, facing }, 1):transpose()
+    local members = handle.call_list(2, C.mw_cloud_cliques, matches, 0.01)[1]
+    assert.same({ 0, 20, 40, 60, 80, 100, 120, 140 }, members[140][members[140]:ge(0)]:sort():totable())
+    assert.equal(8, members:ge(0):sum(1):max():item())
   end)
 end)
 
@@ -67,4 +92,12 @@ describe("registering clouds on the device #device #heavy", function()
       assert.close(truth, r:to_fixed(moving), 1e-3)
     end)
   end
+
+  it("finds the pose of a surface by its features", function()
+    local moving = clouds.ground(400, -1, 1):to(target.device)
+    local truth = clouds.turned(moving, 110, 1)
+    local r = mw.register(mw.points.index(truth), moving, { transform = "rigid" })
+    assert.equal("ok", r.report.status)
+    assert.close(truth, r:to_fixed(moving), 1e-6)
+  end)
 end)

@@ -72,6 +72,15 @@ function base.from_parts(parts)
   return setmetatable(mesh, Mesh)
 end
 
+---Lets `mesh` write its properties in the order that `other` has them in.
+---@param mesh mw.Mesh
+---@param other mw.Mesh
+---@return mw.Mesh
+function base.ordered_like(mesh, other)
+  mesh._order = other._order
+  return mesh
+end
+
 ---In the order of their file, and then new ones by name.
 ---@param fn string
 ---@param properties any

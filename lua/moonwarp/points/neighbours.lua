@@ -1,6 +1,7 @@
 -- Nearest neighbours, and the normals that they give.
 local args = require("moonwarp.args")
 local errors = require("moonwarp.errors")
+local indexes = require("moonwarp.points.index")
 local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
 local tree = require("moonwarp.points.tree")
@@ -26,16 +27,18 @@ local function tracked_distances(points, queries, rows, distances)
   return ops.where(is_found, ops.where(is_found:unsqueeze(2), offsets, 0):norm(2), distances)
 end
 
+M.index = indexes.new
+
 ---@class mw.NearestOptions
 ---@field k? integer how many neighbours, nearest first; it adds a last axis to the results
 ---@field radius? number how far to look
 
 ---For each query, the row of the nearest of `points` and the distance to it. Where there is none, as beyond `radius` or
 ---for a query that is not finite, they are -1 and infinity. The search is exact. The distances have gradients for both
----the points and the queries.
+---the points and the queries; an index is a copy, and gets none.
 ---
 ---    local rows, distances = mw.points.nearest(mw.rand({ 1000, 3 }), mw.rand({ 5, 3 }), { k = 2 })
----@param points mw.TensorLike [n, d], with d = 2 or 3
+---@param points mw.TensorLike|mw.PointIndex [n, d], with d = 2 or 3
 ---@param queries mw.TensorLike [..., d]
 ---@param opts? mw.NearestOptions
 ---@return mw.Tensor rows int64 [...] or [..., k]
@@ -43,7 +46,8 @@ end
 function M.nearest(points, queries, opts)
   local fn = "points.nearest"
   local options = args.options(fn, opts, { k = args.NONE, radius = args.NONE })
-  local cloud = inputs.cloud(fn, "points", points, inputs.device_among(points, queries))
+  local index = indexes.is_index(points) and points --[[@as mw.PointIndex]] or nil
+  local cloud = index and index._tree.points or inputs.cloud(fn, "points", points, inputs.device_among(points, queries))
   local asked, d = inputs.real(fn, "queries", queries, cloud.device), cloud:size(1)
   if asked.rank == 0 or asked:size(-1) ~= d then
     errors.raise("%s: queries must be [..., %d] like points, got %s", fn, d, inputs.shape_text(asked))
@@ -51,8 +55,12 @@ function M.nearest(points, queries, opts)
   local k = options.k ~= nil and args.integer(fn, "k", options.k, 1) or nil
   local radius = options.radius ~= nil and args.number(fn, "radius", options.radius, 0) or nil
   local flat = asked:reshape({ asked:size() / d, d })
-  local rows, distances = tree.nearest(tree.new(cloud), flat:detach(), k or 1, radius)
-  distances = tracked_distances(inputs.real(fn, "points", points, cloud.device), flat, rows, distances)
+  local rows, distances = tree.nearest(index and index._tree or tree.new(cloud), flat:detach(), k or 1, radius)
+  distances =
+    tracked_distances(index and cloud or inputs.real(fn, "points", points, cloud.device), flat, rows, distances)
+  if index and index._rows then
+    rows = ops.pad(index._rows + 1, { { 1, 0 } }):gather(rows + 1, 0) - 1
+  end
   local shape = asked.shape
   shape[#shape] = k
   return rows:reshape(shape), distances:reshape(shape):astype(cloud.dtype == asked.dtype and cloud.dtype or "float64")

@@ -55,8 +55,8 @@ end
 ---@return mw.Tensor normals [q, d]
 ---@return mw.Tensor spreads [q, d]: the sums of squares along the normal and then along the plane
 function tree.planes(t, queries, k)
-  local axes, spreads = tree.axes(t.points:gather((tree.nearest(t, queries, math.min(k, #t.points))), 0))
-  return axes:select(2, 0), spreads
+  local planes, d = handle.call(C.mw_tree_planes, t, queries, math.min(k, #t.points)), queries:size(1)
+  return planes:slice(1, 0, d), planes:slice(1, d)
 end
 
 return tree

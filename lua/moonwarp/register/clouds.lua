@@ -9,6 +9,7 @@ local progress = require("moonwarp.progress")
 local register_options = require("moonwarp.register.options")
 local report = require("moonwarp.register.report")
 local stages = require("moonwarp.register.clouds.stages")
+local tracking = require("moonwarp.register.clouds.tracking")
 
 local clouds = {}
 
@@ -32,8 +33,8 @@ local function stages_for(options)
   return pipeline.check("clouds", options.stages == nil and { stages.search(), stages[last]() } or options.stages)
 end
 
----@param fixed mw.TensorLike [n, d]
----@param moving mw.TensorLike [m, d]
+---@param fixed mw.TensorLike|mw.Mesh|mw.PointIndex
+---@param moving mw.TensorLike|mw.Mesh|mw.PointIndex
 ---@param opts? mw.RegistrationOptions
 ---@return mw.Outcome
 function clouds.run(fixed, moving, opts)
@@ -46,13 +47,13 @@ function clouds.run(fixed, moving, opts)
   end
 
   local map = jobs.map(job)
-  local to_fixed = jobs.for_caller(job, map)
+  local to_fixed = tracking.shortened(job, jobs.for_caller(job, map))
   if options.stages or options.initial then
     job.report.transform = report.kind_of(to_fixed)
   end
   assess.finish(job, map)
   job.report.timings.total = ops.clock() - began
-  return { to_fixed = to_fixed, to_moving = to_fixed:inverse(), report = job.report }
+  return { to_fixed = to_fixed, to_moving = to_fixed:inverse(), report = job.report, clouds = job.given }
 end
 
 return clouds

@@ -39,6 +39,9 @@ local report = {}
 ---@field inlier_radius? number of clouds: how far a match may lie
 ---@field inlier_share? number of clouds: the share of the moving weight that is matched
 ---@field residual? number of clouds: the RMS distance of the matches
+---@field information? number[][] of clouds, for a linear map: how firmly they hold small turns about x, y and z, and shifts
+---@field information_centre? number[] the fixed point that those turns are about
+---@field sliding? mw.Slide[] of clouds, for a linear map: the motions that they do not hold
 ---@field sigma? number of clouds, from "cpd": the noise along one axis
 ---@field outlier_share? number of clouds, from "cpd": the share of fixed points taken for clutter
 ---@field [string] any

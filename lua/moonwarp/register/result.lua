@@ -15,6 +15,7 @@ local result = {}
 ---@field to_fixed mw.Transform
 ---@field linear? mw.Transform the linear part of `to_moving`; a registration of images has one
 ---@field report mw.Report
+---@field clouds? { fixed: mw.Tensor, moving: mw.Tensor } of a registration of clouds: the points that counted
 
 ---What `mw.register` found: the transforms between the fixed and the moving space, and a report.
 ---@class mw.Registration

@@ -35,6 +35,23 @@ function things.open(path, opts)
   return geometry.open(path, format_of(path), opts)
 end
 
+---What is registered of a file: a mesh if it has faces, and else its points.
+---@param path string
+---@param device string
+---@return mw.Tensor|mw.Mesh cloud
+---@return mw.Tensor rows of the file that it has
+---@return mw.PointFile
+function things.read_cloud(path, device)
+  local file = things.open(path, { points_only = things.kind(path) ~= "mesh" })
+  local points, rows = geometry.present(path, file)
+  if things.kind(path) == "mesh" and parts.find(file:parts(), "faces") then
+    local whole = mesh.from_parts(file:parts())
+    whole.vertices = whole.vertices:to(device)
+    return whole, ops.arange(#file.points, { dtype = "int64" }), file
+  end
+  return points:to(device), rows, file
+end
+
 ---Points that all miss their image are in another unit or frame.
 ---@param path string
 ---@param points mw.Tensor

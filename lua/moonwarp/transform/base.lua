@@ -37,6 +37,8 @@ base.methods = Transform
 
 local kinds = base.kinds
 
+local FAR = 16000
+
 local METHODS = { cross = C.MW_ROTATION_CROSS, svd = C.MW_ROTATION_NEAREST }
 
 ---@param fields table with `kind`, `dimensions` and `device`
@@ -108,7 +110,19 @@ function base.rows(fn, t, value, name)
   return #shape == 2 and points or points:reshape({ points:size() / d, d }), shape
 end
 
----Maps points. They keep their type, and a point with a NaN gives NaN.
+---Whether a transform shifts so far, as into survey coordinates, that float32 would lose the thousandths.
+---@param t mw.Transform|mw.Chain
+---@return boolean
+local function leads_far(t)
+  local origin
+  for _, step in ipairs(t.kind == "chain" and t.steps or { t }) do
+    local matrix = step.kind == "linear" and (step --[[@as mw.LinearTransform]]).matrix:detach()
+    origin = matrix and (origin and ops.matmul(matrix, origin) or matrix:select(1, -1)) or origin
+  end
+  return origin ~= nil and origin:abs():max():item() > FAR
+end
+
+---Maps points, and a point with a NaN gives NaN. They keep their type, but a shift of over 16,000 gives float64.
 ---
 ---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
 ---    shift:apply({ { 1, 2 } }) -- [[6. 2.]]
@@ -116,6 +130,7 @@ end
 ---@return mw.Tensor # [..., d]
 function Transform:apply(points)
   local rows, shape = base.rows("apply", self, points)
+  rows = rows.dtype == "float32" and leads_far(self) and rows:astype("float64") or rows
   return kinds[self.kind].apply(self, rows):reshape(shape)
 end
 
@@ -199,7 +214,7 @@ function Transform:apply_poses(poses, opts)
   end
   inputs.check_last_rows(fn, given)
   local positions, rotations = given:slice(-2, 0, d):select(-1, d), given:slice(-2, 0, d):slice(-1, 0, d)
-  local result = given:clone()
+  local result = leads_far(self) and given:astype("float64"):clone() or given:clone()
   local top = result:slice(-2, 0, d)
   top:select(-1, d):assign(self:apply(positions))
   top:slice(-1, 0, d):assign(turn(fn, self:jacobian(positions), rotations, opts))

@@ -1,6 +1,9 @@
 -- What a registration of clouds achieved, and whether to believe it.
+local certainty = require("moonwarp.register.clouds.certainty")
 local cloud = require("moonwarp.register.clouds.cloud")
+local facings = require("moonwarp.register.clouds.facing")
 local icp = require("moonwarp.register.clouds.icp")
+local levels = require("moonwarp.register.clouds.levels")
 local matches = require("moonwarp.register.clouds.matches")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
@@ -41,59 +44,109 @@ local function snugness(fixed, points, radius)
   return distances:le(radius):sum():item() / math.max(distances:lt(math.huge):sum():item(), 1)
 end
 
+---Doubts moving points that lie no closer to the fixed cloud than any others would.
 ---@param job mw.CloudJob
----@param map mw.Transform from moving to fixed, in the unit frame
----@param share number of the moving cloud that is matched
+---@param fixed mw.Cloud
+---@param warped mw.Tensor [n, d]: a sample of them
+---@param share number of them all that is matched
 ---@param radius number of a match
----@return "ok"|"doubtful"|"failed", string[]
-local function verdict(job, map, share, radius)
+local function judge_closeness(job, fixed, warped, share, radius)
   -- A large cloud cannot all be matched with a small one.
-  local sample = cloud.sample(job.moving, 1000).points
-  local warped = map:apply(sample)
   local size = select(2, cloud.extent(warped, ops.ones(#warped, poses.like(warped))))
-  local possible, notes = math.min(1, (job.fixed_radius / size) ^ 2), {}
+  local report, possible = job.report, math.min(1, (cloud.radius(fixed) / size) ^ 2)
   if share < DOUBTFUL_BELOW * possible then
-    notes[1] = ("Only %.0f%% of the moving points lie near a fixed one."):format(100 * share)
-  elseif (job.report.outlier_share or 0) > MOST_CLUTTER then
-    notes[1] = ("The warp explains only %.0f%% of the fixed points."):format(100 * (1 - job.report.outlier_share))
-  elseif snugness(job.fixed, warped, radius) < LEAST_SNUGNESS then
-    notes[1] = "The clouds cross or touch, but do not lie together."
-  elseif over_chance(job.fixed, warped) < LEAST_OVER_CHANCE then
-    notes[1] = "The clouds fit hardly better than by chance: they share no detail, or are too noisy to show it."
+    local status = share < FAILED_BELOW * possible and "failed" or "doubtful"
+    reports.note(report, status, "Only %.0f%% of the points lie near the other cloud.", 100 * share)
+  elseif (report.outlier_share or 0) > MOST_CLUTTER then
+    reports.note(
+      report,
+      "doubtful",
+      "The warp explains only %.0f%% of the fixed points.",
+      100 * (1 - report.outlier_share)
+    )
+  elseif snugness(fixed, warped, radius) < LEAST_SNUGNESS then
+    reports.note(report, "doubtful", "The clouds cross or touch, but do not lie together.")
+  elseif over_chance(fixed, warped) < LEAST_OVER_CHANCE then
+    local sentence = "The clouds fit hardly better than by chance: they share no detail, or are too noisy to show it."
+    reports.note(report, "doubtful", sentence)
   end
-  if size < 0.2 * math.min(1, job.fixed_radius) then
-    notes[#notes + 1] = "The moving cloud has shrunk to a small part of the fixed one."
+end
+
+---Doubts a map that shrinks the cloud away, or folds space.
+---@param job mw.CloudJob
+---@param map mw.Transform
+local function judge_shape(job, map)
+  local report, sample = job.report, cloud.sample(job.moving, 1000).points
+  local size = select(2, cloud.extent(map:apply(sample), ops.ones(#sample, poses.like(sample))))
+  if size < 0.2 * math.min(cloud.radius(job.moving), job.fixed_radius) then
+    reports.note(report, "doubtful", "The moving cloud has shrunk to a small part of the fixed one.")
   end
-  local folded = ops.det(map:jacobian(sample)):le(0):astype("float64"):mean():item()
-  job.report.folding = folded
-  local is_doubtful = #notes > 0 or folded > MOST_FOLDED
-  if folded >= 0.01 then
-    notes[#notes + 1] = ("The map folds or mirrors space at %.0f%% of the moving points."):format(100 * folded)
+  report.folding = ops.det(map:jacobian(sample)):le(0):astype("float64"):mean():item()
+  if report.folding >= 0.01 then
+    local status = report.folding > MOST_FOLDED and "doubtful" or "ok"
+    reports.note(report, status, "The map folds or mirrors space at %.0f%% of the moving points.", 100 * report.folding)
   end
+end
+
+---@param fixed mw.Cloud
+---@param moving mw.Cloud
+---@return number
+local function match_radius(fixed, moving)
+  local size = math.min(cloud.radius(moving), cloud.radius(fixed))
+  return math.max(MATCH_SPACINGS * cloud.spacing(fixed), MATCH_SHARE * size)
+end
+
+---@param job mw.CloudJob
+---@param map mw.LinearTransform
+---@param moved mw.Tensor the moving points after it
+local function judge_linear(job, map, moved)
+  local view = { kind = "rigid", fixed = job.fixed, moving = job.moving, pose = map.matrix }
+  if reports.kind_of(map) ~= "rigid" then
+    view.moving, view.pose = cloud.new(moved, job.moving.weights), ops.eye(#map.matrix, poses.like(moved))
+  end
+  local facing = facings.of(view)
+  certainty.judge(job, facing, function()
+    local sample, radius = levels.points(facing.moving, 1000), match_radius(facing.fixed, facing.moving)
+    local warped = poses.apply(facing.pose, sample.points)
+    local is_matched = tree.nearest(cloud.tree(facing.fixed), warped, 1, radius):reshape(-1):ge(0)
+    judge_closeness(job, facing.fixed, warped, (sample.weights * is_matched):mean():item(), radius)
+  end)
+end
+
+---@param job mw.CloudJob
+---@param map mw.Transform
+---@param share number
+---@param radius number
+local function judge_warp(job, map, share, radius)
+  judge_closeness(job, job.fixed, map:apply(cloud.sample(job.moving, 1000).points), share, radius)
   if not job.landmarks and icp.is_slippery(icp.surfels(job.moving, 250)) then
-    notes[#notes + 1] = "The shape has little detail, so points could slide along it. A few landmarks would hold them."
+    local sentence = "The shape has little detail, so points could slide along it. A few landmarks would hold them."
+    reports.note(job.report, "ok", sentence)
   end
-  return share < FAILED_BELOW * possible and "failed" or is_doubtful and "doubtful" or "ok", notes
 end
 
 ---@param job mw.CloudJob
 ---@param map mw.Transform from moving to fixed, in the unit frame
 function assess.finish(job, map)
-  local radius = math.max(MATCH_SPACINGS * cloud.spacing(job.fixed), MATCH_SHARE * math.min(1, job.fixed_radius))
-  local partners, distances = tree.nearest(cloud.tree(job.fixed), map:apply(job.moving.points), 1, radius)
+  local radius, moved = match_radius(job.fixed, job.moving), map:apply(job.moving.points)
+  local partners, distances = tree.nearest(cloud.tree(job.fixed), moved, 1, radius)
   partners = partners:reshape(-1)
   local weights = job.moving.weights * partners:ge(0)
   local share = weights:mean():item()
   local squares = (weights * ops.square(distances:reshape(-1):minimum(radius))):mean():item()
 
-  local report = job.report
-  local status, notes = verdict(job, map, share, radius)
-  for _, note in ipairs(notes) do
-    reports.note(report, status, "%s", note)
+  if map.kind == "linear" then
+    judge_linear(job, map --[[@as mw.LinearTransform]], moved)
+  else
+    judge_warp(job, map, share, radius)
   end
+  judge_shape(job, map)
+
+  local report, fixed, moving = job.report, job._sides.fixed, job._sides.moving
   report.inlier_share, report.inlier_radius = math.min(share, 1), radius * job.unit
   report.residual = share > 0 and math.sqrt(squares / share) * job.unit or nil
-  report.matches = matches.in_rows(partners, job._rows.fixed, job._rows.moving, job._moving_count)
+  local own_rows = moving.rows and moving.rows:slice(0, 0, moving.own)
+  report.matches = matches.in_rows(partners:slice(0, 0, moving.own), fixed.rows, own_rows, moving.count)
   if job.landmarks then
     report.landmark_error = ops.norm(map:apply(job.landmarks.moving) - job.landmarks.fixed, 1):mean():item() * job.unit
   end

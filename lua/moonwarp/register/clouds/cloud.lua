@@ -1,5 +1,6 @@
 -- A weighted cloud in the unit frame, and its thinner copies.
 local downsample = require("moonwarp.points.downsample").downsample
+local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
 local tree = require("moonwarp.points.tree")
 
@@ -10,27 +11,38 @@ local cloud = {}
 ---@field points mw.Tensor float64 [n, d]
 ---@field weights mw.Tensor float64 [n], above 0 and with mean 1
 ---@field voxel number the cell that it was thinned with, or 0
----@field _tree? mw.Tree
----@field _spacing? number
----@field _surfels table<integer, mw.Surfels>
----@field _thinned table<integer, mw.Cloud>
+---@field _kept table<string, any> what has been worked out from it
 
--- Keeps the walls of the cells away from round coordinates, where rounding would choose the side.
-local OFF_GRID = 0.3183098861837907
+---Keeps the walls of the cells away from round coordinates, where rounding would choose the side.
+cloud.OFF_GRID = 0.3183098861837907
 
 ---@param points mw.Tensor
 ---@param weights mw.Tensor
 ---@param voxel? number
 ---@return mw.Cloud
 function cloud.new(points, weights, voxel)
-  return { points = points, weights = weights / weights:mean(), voxel = voxel or 0, _surfels = {}, _thinned = {} }
+  return { points = points, weights = weights / weights:mean(), voxel = voxel or 0, _kept = {} }
+end
+
+---What `make` gives, worked out once for each cloud. An index holds its cloud between calls, so no scope may free it.
+---@generic T
+---@param c mw.Cloud
+---@param key string
+---@param make fun(): T
+---@return T
+function cloud.kept(c, key, make)
+  if c._kept[key] == nil then
+    c._kept[key] = handle.unscoped(make)
+  end
+  return c._kept[key]
 end
 
 ---@param c mw.Cloud
 ---@return mw.Tree
 function cloud.tree(c)
-  c._tree = c._tree or tree.new(c.points)
-  return c._tree
+  return cloud.kept(c, "tree", function()
+    return tree.new(c.points)
+  end)
 end
 
 ---The mean point, and the root of the mean squared distance from it.
@@ -44,6 +56,14 @@ function cloud.extent(points, weights)
   return centre, math.sqrt(ops.matmul(shares, ops.square(points - centre)):sum():item())
 end
 
+---@param c mw.Cloud
+---@return number
+function cloud.radius(c)
+  return cloud.kept(c, "radius", function()
+    return (select(2, cloud.extent(c.points, c.weights)))
+  end)
+end
+
 ---The squared sides [d] of the evenly filled box that has the cloud's spread.
 ---@param c mw.Cloud
 ---@return mw.Tensor
@@ -52,19 +72,37 @@ function cloud.box_widths(c)
   return 12 * ops.eigh(ops.matmul(centred:transpose() * c.weights, centred) / #centred):maximum(0)
 end
 
----At most `count` of the points themselves. Steps of the golden ratio spread them evenly and meet no period of a scan.
+---At most `count` rows. Steps of the golden ratio spread them evenly and meet no period of a scan.
+---@param c mw.Cloud
+---@param count integer
+---@return mw.Tensor
+function cloud.sample_rows(c, count)
+  count = math.min(count, #c.points)
+  local steps = ops.arange(count, { dtype = "float64", device = c.points.device })
+  local turns = steps * 0.6180339887498949 -- `turns % 1` would call fmod, which is slow on large quotients
+  return ((steps + (turns - ops.floor(turns))) * (#c.points / count)):astype("int64")
+end
+
+---@param c mw.Cloud
+---@param rows mw.Tensor
+---@return mw.Cloud
+function cloud.picked(c, rows)
+  return cloud.new(c.points:gather(rows, 0), c.weights:gather(rows, 0))
+end
+
+---At most `count` of the points themselves.
 ---@param c mw.Cloud
 ---@param count integer
 ---@return mw.Cloud
 function cloud.sample(c, count)
-  local n = #c.points
-  if n <= count then
-    return c
-  end
-  local steps = ops.arange(count, { dtype = "float64", device = c.points.device })
-  local turns = steps * 0.6180339887498949 -- `turns % 1` would call fmod, which is slow on large quotients
-  local rows = ((steps + (turns - ops.floor(turns))) * (n / count)):astype("int64")
-  return cloud.new(c.points:gather(rows, 0), c.weights:gather(rows, 0))
+  return #c.points <= count and c or cloud.picked(c, cloud.sample_rows(c, count))
+end
+
+---@param c mw.Cloud
+---@param scale number
+---@return mw.Cloud
+function cloud.scaled(c, scale)
+  return scale == 1 and c or cloud.new(c.points * scale, c.weights, c.voxel * scale)
 end
 
 ---The mean of each occupied cell, with the cell's weight. The host does this for every device.
@@ -72,8 +110,8 @@ end
 ---@param voxel number
 ---@return mw.Cloud
 function cloud.voxels(c, voxel)
-  local means, weights = downsample(c.points:to("cpu") + OFF_GRID, voxel, { weights = c.weights:to("cpu") })
-  return cloud.new((means - OFF_GRID):to(c.points.device), assert(weights):to(c.points.device), voxel)
+  local means, weights = downsample(c.points:to("cpu") + cloud.OFF_GRID, voxel, { weights = c.weights:to("cpu") })
+  return cloud.new((means - cloud.OFF_GRID):to(c.points.device), assert(weights):to(c.points.device), voxel)
 end
 
 ---The cell size that leaves about `count` points. Their number falls as a power of it, which each try measures anew.
@@ -110,28 +148,28 @@ end
 ---@return mw.Cloud
 function cloud.thinned(c, count)
   local key = cloud.is_whole(#c.points, count) and 0 or count
-  if not c._thinned[key] then
+  return cloud.kept(c, "thinned " .. key, function()
     local thin = key == 0 and c or cloud.voxels(cloud.sample(c, 50 * count), cloud.voxel_for(c, count))
     local order = tree.order(cloud.tree(thin))
-    c._thinned[key] = cloud.new(thin.points:gather(order, 0), thin.weights:gather(order, 0), thin.voxel)
-  end
-  return c._thinned[key]
+    return cloud.new(thin.points:gather(order, 0), thin.weights:gather(order, 0), thin.voxel)
+  end)
 end
 
 ---The usual distance from a point to the next. Repeats of a point do not count.
 ---@param c mw.Cloud
 ---@return number
 function cloud.spacing(c)
-  for _, k in ipairs({ 4, 64, 1024 }) do
-    if c._spacing then
-      break
+  return cloud.kept(c, "spacing", function()
+    for _, k in ipairs({ 4, 64, 1024 }) do
+      local _, distances = tree.nearest(cloud.tree(c), cloud.sample(c, 300).points, k)
+      local gaps = ops.where(distances:gt(1e-7), distances, math.huge):min(1):sort()
+      local median = gaps[math.floor(#gaps / 2)]:item()
+      if median < math.huge then
+        return median
+      end
     end
-    local _, distances = tree.nearest(cloud.tree(c), cloud.sample(c, 300).points, k)
-    local gaps = ops.where(distances:gt(1e-7), distances, math.huge):min(1):sort()
-    local median = gaps[math.floor(#gaps / 2)]:item()
-    c._spacing = median < math.huge and median or nil
-  end
-  return c._spacing or 0.01
+    return 0.01
+  end)
 end
 
 return cloud

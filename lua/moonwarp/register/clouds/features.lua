@@ -1,92 +1,186 @@
--- Rigid poses from the shape of two surfaces alone, for clouds that overlap in part.
+-- Rigid poses from the shape of two surfaces alone, for clouds that overlap in part. Points are matched by what lies
+-- round them, and the few true matches are told from the rest by their agreeing with each other.
 local C = require("moonwarp.c")
 local cloud = require("moonwarp.register.clouds.cloud")
 local handle = require("moonwarp.handle")
+local levels = require("moonwarp.register.clouds.levels")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
-local tree = require("moonwarp.points.tree")
 
 local features = {}
 
--- Lengths are in cells of the thinned clouds.
-local KEY_POINTS, PATCH, REACH, TOLERANCE, SAME_POSE = 1500, 9, 5, 0.8, 4
-local SEEDS, SHORT_LIST = 600, 150
+local matmul, transposed = ops.matmul, poses.transposed
 
--- A point is a stray if its neighbours are this many times as far as usual. So small a share of them does no harm.
-local STRAY, FEW_STRAYS = 2.5, 0.05
+local KEEP = { keepdims = true }
 
----@param keys mw.Cloud
----@param voxel number
----@return mw.Tensor oriented [n, 6]: points and normals
----@return mw.Tensor descriptions float32 [n, f]
-local function describe(keys, voxel)
-  local normals = tree.planes(cloud.tree(keys), keys.points, PATCH)
-  local descriptions = handle.call(C.mw_cloud_features, cloud.tree(keys), normals, REACH * voxel)
-  return ops.concatenate({ keys.points, normals }, 1), descriptions:astype("float32")
+-- In cells: how far a description reaches, how far a true match may be off, and what a normal weighs in a fit.
+local REACH, TOLERANCE, NORMAL_LENGTH = 6, 1, 2
+
+-- The flattest points could be anywhere, so only this share is matched.
+local SALIENT_SHARE = 0.8
+
+local MOST_MATCHES = 2000
+
+-- The cells of the smaller cloud at the usual scale, and at the coarsest. Fewer have no detail to describe.
+local USUAL_CELLS, LEAST_CELLS = 1400, 180
+
+-- The first scale is coarser if the larger cloud has over `MANY_CELLS`. No scale has over `MOST_CELLS`.
+local MANY_CELLS, MOST_CELLS = 6000, 400000
+
+-- Likenesses are worked out for about this many pairs at a time, which stay in the cache.
+local PAIRS_AT_ONCE = 2 ^ 18
+
+---@class mw.Keys
+---@field oriented mw.Tensor [n, 6]: points and normals
+---@field descriptions mw.Tensor float32 [n, f]
+
+---@param level mw.Level
+---@return mw.Keys
+local function describe(level)
+  return cloud.kept(level, "keys", function()
+    local normals = levels.planes(level)
+    local oriented = ops.concatenate({ level.points, normals }, 1)
+    local found = handle.call(C.mw_cloud_features, cloud.tree(level), normals, oriented, REACH * level.voxel)
+    local descriptions = found:slice(1, 0, -3):astype("float32")
+    local is_small_angle = ops.tensor({ 0, 0, 1, 1, 0, 0 }, { dtype = "float32", device = found.device })
+    local flatness = matmul(ops.square(descriptions), is_small_angle:broadcast_to({ 9, 6 }):reshape(-1))
+    local rows = flatness:argsort():slice(0, 0, math.ceil(SALIENT_SHARE * #found))
+    return {
+      oriented = ops.concatenate({ level.points, found:slice(1, -3) }, 1):gather(rows, 0),
+      descriptions = descriptions:gather(rows, 0),
+    }
+  end)
 end
 
----Pairs each moving point with the fixed one that is most like it. Pairs that choose each other come first.
----@param fixed mw.Cloud
----@param moving mw.Cloud
----@param voxel number
+---Unit vectors in which what is common in these two clouds counts for less, and what is rare for more.
+---@param a mw.Tensor [n, f]
+---@param b mw.Tensor [m, f]
+---@return mw.Tensor, mw.Tensor
+local function whitened(a, b)
+  local mean = (a:mean(0) + b:mean(0)) / 2
+  a, b = a - mean, b - mean
+  local variances, axes = ops.eigh(matmul(a:transpose(), a) / #a + matmul(b:transpose(), b) / #b)
+  local mixing = axes * (variances + 1e-3 * variances:max() + 1e-12) ^ -0.25
+  a, b = matmul(a, mixing), matmul(b, mixing)
+  return a / (ops.norm(a, 1, KEEP) + 1e-12), b / (ops.norm(b, 1, KEEP) + 1e-12)
+end
+
+---For each row of `a` the likest of `b`, and the other way round.
+---@param a mw.Tensor [n, f]
+---@param b mw.Tensor [m, f]
+---@return { rows: mw.Tensor, likeness: mw.Tensor } of_a
+---@return { rows: mw.Tensor, likeness: mw.Tensor } of_b
+local function likest(a, b)
+  local step, across, back = math.ceil(PAIRS_AT_ONCE / #a), a:transpose():contiguous(), { {}, {}, {}, {} }
+  for first = 0, #b - 1, step do
+    local parts = handle.briefly(function()
+      local likeness = matmul(b:slice(0, first, first + step), across)
+      local of_a, of_b = likeness:argmax(0, KEEP), likeness:argmax(1, KEEP)
+      return { of_a + first, likeness:gather_along(of_a, 0), of_b, likeness:gather_along(of_b, 1) }
+    end)
+    for i, part in ipairs(parts) do
+      table.insert(back[i], part)
+    end
+  end
+  local rows, likeness = ops.concatenate(back[1]), ops.concatenate(back[2])
+  return { rows = rows:gather_along(likeness:argmax(0, KEEP), 0)[0], likeness = likeness:max(0) }, {
+    rows = ops.concatenate(back[3]):reshape(-1),
+    likeness = ops.concatenate(back[4]):reshape(-1),
+  }
+end
+
+---Pairs each point of either cloud with the one that is most like it. Pairs that choose each other come first.
+---@param to mw.Keys
+---@param from mw.Keys
 ---@return mw.Tensor # [n, 12]
-local function match(fixed, moving, voxel)
-  local to, to_descriptions = describe(fixed, voxel)
-  local from, from_descriptions = describe(moving, voxel)
-  local likeness = ops.matmul(from_descriptions, to_descriptions:transpose())
-  local partners = likeness:argmax(1)
-  local shortfall = likeness:max(0):gather(partners, 0) - likeness:gather_along(partners:unsqueeze(1), 1):select(1, 0)
-  return ops.concatenate({ from, to:gather(partners, 0) }, 1):gather(shortfall:argsort(), 0)
+local function match(to, from)
+  local forth, back = likest(whitened(from.descriptions, to.descriptions))
+  local like = { dtype = "int64", device = forth.rows.device }
+  local from_rows, to_rows = ops.arange(#forth.rows, like), ops.arange(#back.rows, like)
+  local is_new = forth.rows:gather(back.rows, 0):ne(to_rows)
+  local shortfalls = ops.concatenate({
+    back.likeness:gather(forth.rows, 0) - forth.likeness,
+    (forth.likeness:gather(back.rows, 0) - back.likeness)[is_new],
+  })
+  local best = shortfalls:argsort():slice(0, 0, MOST_MATCHES)
+  from_rows = ops.concatenate({ from_rows, back.rows[is_new] }):gather(best, 0)
+  to_rows = ops.concatenate({ forth.rows, to_rows[is_new] }):gather(best, 0)
+  return ops.concatenate({ from.oriented:gather(from_rows, 0), to.oriented:gather(to_rows, 0) }, 1)
 end
 
----The rows of the first `count` poses that are unlike every one before them.
----@param flat mw.Tensor [n, 12]
----@param apart number
+---The largest cliques [b, size], without those that mostly repeat a larger one.
+---@param matches mw.Tensor [n, 12]
+---@param cell number
 ---@param count integer
 ---@return mw.Tensor
-local function distinct(flat, apart, count)
-  local order = ops.arange(#flat, { device = flat.device })
-  local repeats = ops.logical_and(ops.distances(flat, flat):lt(apart), order:lt(order:unsqueeze(1))):any(1)
-  return ops.logical_not(repeats):nonzero():select(1, 0):slice(0, 0, count)
+local function leading_cliques(matches, cell, count)
+  local centres = matches[0] * { 1, 1, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0 } -- the kernel works in float32
+  local members, strengths =
+    unpack(handle.call_list(2, C.mw_cloud_cliques, (matches - centres):transpose(), TOLERANCE * cell))
+  local sizes = members:ge(0):sum(1)
+  local merits = sizes + strengths / (strengths:max() + 1)
+  local outdone = ops.pad(merits, { { 1, 0 } }):gather(members + 1, 0):gt(merits:unsqueeze(1)):sum(1)
+  merits = merits * outdone:le(0.2 * sizes)
+  count = math.max(math.min(count, merits:gt(0):sum():item()), 1)
+  return members:gather((-merits):argsort():slice(0, 0, count), 0)
 end
 
----The cloud without its stray points, which would fill more cells than the surface does.
----@param c mw.Cloud
----@return mw.Cloud
-local function without_strays(c)
-  local function gaps(points, radius)
-    return select(2, tree.nearest(cloud.tree(c), points, 4, radius)):select(1, -1)
+---The pose that best meets the points and normals of each clique.
+---@param matches mw.Tensor [n, 12]
+---@param members mw.Tensor [b, size]
+---@param cell number
+---@return mw.Tensor # [b, 4, 4]
+local function fit(matches, members, cell)
+  local shares = (members:ge(0) / members:ge(0):sum(1, KEEP):astype("float64")):unsqueeze(2)
+  local rows = matches:gather(members:maximum(0), 0)
+  local means = matmul(transposed(shares), rows)
+  local function shape(first)
+    local centred = rows:slice(2, first, first + 3) - means:slice(2, first, first + 3)
+    return ops.concatenate(
+      { centred * shares, (NORMAL_LENGTH * cell) * rows:slice(2, first + 3, first + 6) * shares },
+      1
+    )
   end
-  local probes = gaps(cloud.sample(c, 500).points)
-  local limit = STRAY * probes:median():item()
-  if limit == 0 or probes:gt(limit):sum():item() < FEW_STRAYS * #probes then
-    return c
-  end
-  local sample = cloud.sample(c, 20 * KEY_POINTS)
-  local is_kept = gaps(sample.points, limit):lt(math.huge)
-  return cloud.new(sample.points[is_kept], sample.weights[is_kept])
+  local rotations = poses.nearest_rotations(matmul(transposed(shape(6)), shape(0)))
+  return poses.join(rotations, transposed(means:slice(2, 6, 9)) - matmul(rotations, transposed(means:slice(2, 0, 3))))
 end
 
----Up to `count` poses [b, 4, 4], the best supported first. Both clouds must be 3-D and in one scale.
+---Steps through the scales at which to match, the most promising first. There are none for small or 2-D clouds.
 ---@param fixed mw.Cloud
 ---@param moving mw.Cloud
+---@return fun(): mw.Surfaces?
+function features.scales(fixed, moving)
+  local function cells(rung)
+    local a, b = #levels.at(fixed, rung).points, #levels.at(moving, rung).points
+    return math.min(a, b), math.max(a, b)
+  end
+  local rungs = {}
+  if moving.points:size(1) == 3 and math.min(#fixed.points, #moving.points) > LEAST_CELLS then
+    local usual = levels.resolved(fixed, levels.of_size(moving, USUAL_CELLS).rung)
+    local first = usual
+    while select(2, cells(first)) > MANY_CELLS and cells(first + 1) > 2 * LEAST_CELLS do
+      first = first + 1
+    end
+    rungs = first == usual and { usual, usual - 1, usual + 1 } or { first, usual, usual - 1 }
+  end
+  return function()
+    while #rungs > 0 do
+      local rung = table.remove(rungs, 1)
+      local least, most = cells(rung)
+      if least >= LEAST_CELLS and most <= MOST_CELLS and #levels.at(moving, rung).points < 0.95 * #moving.points then
+        return { fixed = levels.at(fixed, rung), moving = levels.at(moving, rung) }
+      end
+    end
+  end
+end
+
+---Up to `count` poses [b, 4, 4] from the moving level to the fixed one, the best supported first.
+---@param scale mw.Surfaces
 ---@param count integer
 ---@return mw.Tensor
-function features.propose(fixed, moving, count)
-  fixed, moving = without_strays(fixed), without_strays(moving)
-
-  -- The smaller cloud sets the cell, as far as the larger one then still has few enough points.
-  local a, b = cloud.voxel_for(fixed, KEY_POINTS), cloud.voxel_for(moving, KEY_POINTS)
-  local voxel =
-    math.max(math.sqrt(a * b), math.max(a, b) / 1.5, 1.2 * cloud.spacing(fixed), 1.2 * cloud.spacing(moving))
-  local function keys(c)
-    return cloud.sample(cloud.voxels(cloud.sample(c, 20 * KEY_POINTS), voxel), 4 * KEY_POINTS)
-  end
-  local matches = match(keys(fixed), keys(moving), voxel)
-  local proposals = handle.call(C.mw_cloud_propose, matches, math.min(SEEDS, #matches), TOLERANCE * voxel)
-  local best = proposals:gather((-proposals:select(1, 12)):argsort():slice(0, 0, SHORT_LIST), 0):slice(1, 0, 12)
-  local chosen = best:gather(distinct(best, SAME_POSE * voxel, count), 0):reshape({ -1, 3, 4 })
-  return poses.join(chosen:slice(2, 0, 3), chosen:slice(2, 3))
+function features.propose(scale, count)
+  local matches, cell = match(describe(scale.fixed), describe(scale.moving)), scale.fixed.voxel
+  return fit(matches, leading_cliques(matches, cell, count), cell)
 end
 
 return features

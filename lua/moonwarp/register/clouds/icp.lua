@@ -2,19 +2,24 @@
 local C = require("moonwarp.c")
 local cloud = require("moonwarp.register.clouds.cloud")
 local handle = require("moonwarp.handle")
+local levels = require("moonwarp.register.clouds.levels")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
-local tree = require("moonwarp.points.tree")
 
 local icp = {}
 
 local matmul, transposed = ops.matmul, poses.transposed
 
--- Normals come from this many neighbours, in a copy of the cloud that is thinned enough to average noise away.
-local PATCH, SURFACE_POINTS = 10, 5000
-
 -- The least cost of sliding along a surface, where leaving it costs 1.
 local LEAST_SLACK = 1e-3
+
+local KEEP = { keepdims = true }
+
+-- Bounds of the factor on a step.
+local LEAST_STRIDE, MOST_STRIDE = 0.3, 3
+
+-- For a level that names none.
+local TOLERANCE = 0.03
 
 -- A motion is held by the surface if more than this share of its square leads off it.
 local LEAST_GRIP = 0.01
@@ -41,37 +46,16 @@ end
 ---@param count integer the most points to use
 ---@return mw.Surfels
 function icp.surfels(moving, count)
-  count = math.min(count, #moving.points)
-  if moving._surfels[count] then
-    return moving._surfels[count]
-  end
-  local sample = cloud.sample(moving, count)
-  local normals, spreads = tree.planes(cloud.tree(cloud.thinned(moving, SURFACE_POINTS)), sample.points, PATCH)
-  local noise = 1e-6 * spreads:slice(1, -1) + 1e-30
-  local slack = ops.square((spreads:slice(1, 0, 1) + noise) / (spreads:slice(1, 1, 2) + noise)):maximum(LEAST_SLACK)
-  moving._surfels[count] = {
-    rows = ops.concatenate({ sample.points, normals, slack, sample.weights:unsqueeze(1) }, 1),
-    products = outer_products(homogeneous(sample.points)),
-  }
-  return moving._surfels[count]
-end
-
----The small motions that a kind of transform allows, as [k, d + 1, d + 1].
----@param kind "rigid"|"similarity"|"affine"
----@param d integer
----@param beside mw.Tensor
----@return mw.Tensor
-local function motions(kind, d, beside)
-  local units, list = ops.eye((d + 1) ^ 2, poses.like(beside)):reshape({ d + 1, d + 1, d + 1, d + 1 }), {}
-  local growth = ops.zeros_like(units[0][0])
-  for row = 0, d - 1 do
-    list[#list + 1], growth = units[row][d], growth + units[row][row]
-    for column = 0, kind == "affine" and d - 1 or row - 1 do
-      list[#list + 1] = kind == "affine" and units[row][column] or units[row][column] - units[column][row]
-    end
-  end
-  list[#list + 1] = kind == "similarity" and growth or nil
-  return ops.stack(list)
+  return cloud.kept(moving, "surfels " .. math.min(count, #moving.points), function()
+    local sample, even, rows = levels.points(moving, count)
+    local normals, spreads = levels.planes(even, rows)
+    local noise = 1e-6 * spreads:slice(1, -1) + 1e-30
+    local slack = ops.square((spreads:slice(1, 0, 1) + noise) / (spreads:slice(1, 1, 2) + noise)):maximum(LEAST_SLACK)
+    return {
+      rows = ops.concatenate({ sample.points, normals, slack, sample.weights:unsqueeze(1) }, 1),
+      products = outer_products(homogeneous(sample.points)),
+    }
+  end)
 end
 
 ---Whether some rigid motion moves the points almost wholly along their own surface, as on a plane, a tube or a ring.
@@ -80,7 +64,7 @@ end
 function icp.is_slippery(surfels)
   local rows, d = surfels.rows, surfels.rows:size(1) / 2 - 1
   local normals, slack = rows:slice(1, d, 2 * d), rows:slice(1, -2, -1)
-  local ways = matmul(homogeneous(rows:slice(1, 0, d)), transposed(motions("rigid", d, rows):slice(1, 0, d)))
+  local ways = matmul(homogeneous(rows:slice(1, 0, d)), transposed(poses.motions("rigid", d, rows):slice(1, 0, d)))
   local across, flat = (ways * normals):sum(2), ways:reshape({ #ways, -1 })
   local margins = (ways * (slack - LEAST_GRIP)):reshape({ #ways, -1 })
   return ops.eigh(matmul(across, across:transpose()) + matmul(margins, flat:transpose()))[0]:item() < -1e-9
@@ -127,7 +111,8 @@ end
 ---@field kind "rigid"|"similarity"|"affine" "rigid" leaves each pose's scale and shear as they are
 ---@field radius number how far a point looks for its partner
 ---@field steps integer at most
----@field tolerance number the motion that counts as none
+---@field tolerance? number it has converged when a step moves the points by this share of their residual
+---@field softest? number errors up to this share of the radius always count in full
 ---@field landmarks? mw.Landmarks
 
 ---A pair counts for less once its error is beyond twice the typical one, which each step estimates anew.
@@ -135,26 +120,44 @@ end
 ---@param surfels mw.Surfels
 ---@param matrices mw.Tensor [b, d + 1, d + 1]
 ---@param level mw.IcpLevel
----@return mw.Tensor # the improved matrices
+---@return mw.Tensor matrices
+---@return boolean has_converged
 function icp.improve(fixed, surfels, matrices, level)
-  local d = fixed.points:size(1)
-  local allowed, identity = motions(level.kind, d, matrices), ops.eye(d + 1, poses.like(matrices))
-  local softness = ops.full(#matrices, level.radius ^ 2 / 4, poses.like(matrices))
+  local d, b, like = fixed.points:size(1), #matrices, poses.like(matrices)
+  local allowed, identity = poses.motions(level.kind, d, matrices), ops.eye(d + 1, like)
+  local moments = surfels.products:mean(0):reshape({ d + 1, d + 1 })
+  local softness, tolerance = ops.full(b, level.radius ^ 2 / 4, like), level.tolerance or TOLERANCE
+  local least_softness = ((level.softest or 1e-3) * level.radius) ^ 2
+  local function dot(one, other) -- of two changes of the matrices, by how they move the points
+    return (matmul(one, moments) * other):sum({ 1, 2 }, KEEP)
+  end
+
+  local last_wish, last_change
   for _ = 1, level.steps do
     local terms = icp.pair(fixed, surfels, matrices, softness, level.radius)
     local sums = matmul(transposed(terms), surfels.products)
-    local totals = sums:select(2, -1)
-    softness = 4 * totals:select(1, -2) / (totals:select(1, -1) + 1e-30) + (1e-3 * level.radius) ^ 2
-
-    -- Cayley's map turns a small turn into an exact rotation.
+    local variances = sums:slice(1, -2, -1):slice(2, -1) / (sums:slice(1, -1):slice(2, -1) + 1e-30)
     local motion = step(sums, matrices, allowed, level.landmarks, #surfels.rows)
-    motion = motion / (2 * ops.norm(motion, { 1, 2 }, { keepdims = true })):maximum(1)
-    matrices = ops.solve(identity - motion / 2, matmul(identity + motion / 2, matrices))
-    if motion:abs():max():item() < level.tolerance then
-      break
+    local wish = matmul(motion, matrices)
+    softness = 4 * variances + least_softness
+
+    -- Partners hold a point back, so steps fall short by much the same factor, which the last two show. It is below 1
+    -- where points that swap partners keep a pose going to and fro.
+    if last_wish then
+      local drop = last_wish - wish
+      motion = motion * (dot(last_change, drop) / (dot(drop, drop) + 1e-300)):abs():clip(LEAST_STRIDE, MOST_STRIDE)
+    end
+    motion = motion / (4 * ops.norm(motion:slice(2, 0, d), { 1, 2 }, KEEP)):maximum(2)
+
+    -- Cayley's map turns half a small turn into an exact rotation.
+    local before = matrices
+    matrices = ops.solve(identity - motion, matmul(identity + motion, matrices))
+    last_wish, last_change = wish, matrices - before
+    if dot(last_change, last_change):le(tolerance ^ 2 * variances + (1e-9 * level.radius) ^ 2):all():item() then
+      return matrices, true
     end
   end
-  return matrices
+  return matrices, false
 end
 
 ---The terms of binding/cloud.h, weighted by the partners too.

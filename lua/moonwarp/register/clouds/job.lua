@@ -2,11 +2,11 @@
 local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
 local cloud = require("moonwarp.register.clouds.cloud")
-local errors = require("moonwarp.errors")
-local inputs = require("moonwarp.inputs")
+local index = require("moonwarp.points.index")
 local landmark_pairs = require("moonwarp.register.landmarks")
 local linear = require("moonwarp.transform.linear")
 local poses = require("moonwarp.register.clouds.poses")
+local side = require("moonwarp.register.clouds.side")
 
 local job = {}
 
@@ -26,39 +26,27 @@ local FN = "register"
 ---@field landmarks? mw.Landmarks
 ---@field pose mw.Tensor [d + 1, d + 1]: from moving to fixed. It starts as the pose that the clouds came in
 ---@field warp? mw.Transform from moving to fixed; once it is set, it replaces the pose
----@field unit number that length, in the caller's units: the moving points' RMS distance from their centre
----@field fixed_radius number the same measure of the fixed cloud, in the unit frame
----@field _rows { fixed?: mw.Tensor, moving?: mw.Tensor } the caller's row of each point, if some were left out
----@field _moving_count integer
+---@field unit number that length, in the caller's units: the RMS distance of one cloud's points from their centre. For a
+---warp that is the moving cloud. Else it is the fixed one, which an index can then keep as it is
+---@field fixed_radius number that measure of the fixed cloud, in the unit frame
+---@field _sides { fixed: mw.CloudSide, moving: mw.CloudSide }
+---@field _found? { pose: mw.Tensor, within: number } the search's pose, and how far it may be off
+---@field _rivals? mw.Tensor the best poses that the search came to on two surfaces, as their facing has them
 ---@field _into mw.Transform[] from the caller's moving space to the unit frame
 ---@field _out mw.LinearTransform from the unit frame to the caller's fixed space
 ---@field _coarse? mw.CoarseWarp what the search leaves for the cpd stage
 local Job = {}
 
----The points of weight above 0.
----@param name "fixed"|"moving"
----@param points mw.Tensor
----@param given_weights any
----@return { points: mw.Tensor, weights: mw.Tensor, rows?: mw.Tensor, centre: mw.Tensor, radius: number }
-local function weighed(name, points, given_weights)
-  local weights, least = inputs.weights(FN, name .. "_weights", given_weights, points):detach(), points:size(1) + 1
-  local counts, rows = weights:gt(0), nil
-  if not counts:all():item() then
-    rows = counts:nonzero():select(1, 0)
-    points, weights = points:gather(rows, 0), weights:gather(rows, 0)
+---@param options mw.RegistrationOptions
+---@param report mw.Report
+---@return boolean
+local function makes_warp(options, report)
+  for _, name in ipairs(report.options.stages) do
+    if name == "cpd" or name == "tps_rpm" then
+      return true
+    end
   end
-  if #points < least then
-    local which = rows and " of weight above 0" or ""
-    errors.raise("%s: %s has %d points%s, but it takes at least %d", FN, name, #points, which, least)
-  end
-  weights = weights / weights:max()
-  local centre, radius = cloud.extent(points, weights)
-  if radius == 0 then
-    errors.raise("%s: all points of %s are in one place", FN, name)
-  elseif radius * 0 ~= 0 then
-    errors.raise("%s: the coordinates of %s are too large to square", FN, name)
-  end
-  return { points = points, weights = weights, rows = rows, centre = centre, radius = radius }
+  return options.transform == "deformable"
 end
 
 ---Landmarks of weight 1 together weigh as much as a cloud.
@@ -77,21 +65,24 @@ end
 ---@param report mw.Report
 ---@return mw.CloudJob
 function job.new(given_fixed, given_moving, options, report)
-  local device = inputs.device_among(given_fixed, given_moving)
-  local fixed_points = inputs.cloud(FN, "fixed", given_fixed, device):astype("float64")
-  local d = fixed_points:size(1)
-  local moving_points = inputs.cloud(FN, "moving", given_moving, device, d):astype("float64")
-  local given = { fixed = fixed_points, moving = moving_points }
+  local device, is_for_warp = index.device_among(given_fixed, given_moving), makes_warp(options, report)
+  local fixed = side.read(
+    given_fixed,
+    { name = "fixed", device = device, weights = options.fixed_weights, is_for_warp = is_for_warp }
+  )
+  local d = #fixed.centre
   local landmarks = landmark_pairs.are_given(options) and weighed_landmarks(landmark_pairs.read(options, d, device))
     or nil
-
   local into = options.initial ~= nil and { base.check_like(FN, "initial", options.initial, d, device):inverse() } or {}
-  if into[1] then
-    moving_points = inputs.finite(FN, "moving, carried by initial,", into[1]:apply(moving_points))
-  end
-  local fixed = weighed("fixed", fixed_points, options.fixed_weights)
-  local moving = weighed("moving", moving_points, options.moving_weights)
-  local unit = moving.radius
+  local moving = side.read(given_moving, {
+    name = "moving",
+    device = device,
+    dimensions = d,
+    weights = options.moving_weights,
+    is_for_warp = is_for_warp,
+    carrier = into[1],
+  })
+  local unit = is_for_warp and moving.radius or fixed.radius
   if landmarks then
     landmarks.fixed = (landmarks.fixed - fixed.centre) / unit
     landmarks.moving = ((into[1] and into[1]:apply(landmarks.moving) or landmarks.moving) - moving.centre) / unit
@@ -101,16 +92,15 @@ function job.new(given_fixed, given_moving, options, report)
   into[#into + 1] = linear.wrap(poses.scaling(1 / unit, -moving.centre / unit), space)
   return setmetatable({
     kind = options.transform,
-    fixed = cloud.new((fixed.points - fixed.centre) / unit, fixed.weights),
-    moving = cloud.new((moving.points - moving.centre) / unit, moving.weights),
+    fixed = cloud.scaled(fixed.cloud, fixed.radius / unit),
+    moving = cloud.scaled(moving.cloud, moving.radius / unit),
     landmarks = landmarks,
     pose = poses.scaling(1, (moving.centre - fixed.centre) / unit),
-    given = given,
+    given = { fixed = fixed.measured, moving = moving.measured },
     report = report,
     unit = unit,
     fixed_radius = fixed.radius / unit,
-    _rows = { fixed = fixed.rows, moving = moving.rows },
-    _moving_count = #moving_points,
+    _sides = { fixed = fixed, moving = moving },
     _into = into,
     _out = linear.wrap(poses.scaling(unit, fixed.centre), space),
   }, { __index = Job })

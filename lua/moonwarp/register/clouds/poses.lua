@@ -1,5 +1,6 @@
 -- Batches of linear maps, as matrices [b, d + 1, d + 1] that act on columns.
 local C = require("moonwarp.c")
+local cloud = require("moonwarp.register.clouds.cloud")
 local handle = require("moonwarp.handle")
 local ops = require("moonwarp.ops")
 
@@ -54,6 +55,67 @@ end
 ---@return mw.Tensor # [b, 1, 1]
 function poses.scales(linear)
   return ops.sqrt(ops.square(linear):sum({ 1, 2 }, { keepdims = true }) / linear:size(1))
+end
+
+---@param matrix mw.Tensor [d + 1, d + 1]
+---@param points mw.Tensor [n, d]
+---@return mw.Tensor # [n, d]
+function poses.apply(matrix, points)
+  local linear, shift = poses.split(matrix)
+  return ops.matmul(points, linear:transpose()) + shift:reshape(-1)
+end
+
+---The RMS distance between where each two poses lay a cloud.
+---@param matrices mw.Tensor [b, d + 1, d + 1]
+---@param c mw.Cloud
+---@return mw.Tensor # [b, b]
+function poses.gaps(matrices, c)
+  local points, linear, shift = cloud.sample(c, 12).points, poses.split(matrices)
+  local places = (ops.matmul(linear, points:transpose()) + shift):reshape({ #matrices, -1 })
+  return ops.distances(places, places) / math.sqrt(#points)
+end
+
+---The rows of the poses that lay a cloud over `apart` from where every earlier one does.
+---@param matrices mw.Tensor [b, d + 1, d + 1]
+---@param c mw.Cloud
+---@param apart number
+---@return mw.Tensor
+function poses.distinct(matrices, c, apart)
+  local order = ops.arange(#matrices, { device = matrices.device })
+  local repeats = ops.logical_and(poses.gaps(matrices, c):lt(apart), order:lt(order:unsqueeze(1))):any(1)
+  return ops.logical_not(repeats):nonzero():select(1, 0)
+end
+
+---The small motions that a kind of transform allows. Turns come first, about x, y and z, and shifts last.
+---@param kind "rigid"|"similarity"|"affine"
+---@param d integer
+---@param beside mw.Tensor
+---@return mw.Tensor # [k, d + 1, d + 1]
+function poses.motions(kind, d, beside)
+  local list = {}
+  local function add(...)
+    local flat = {}
+    for i = 1, (d + 1) ^ 2 do
+      flat[i] = 0
+    end
+    for _, entry in ipairs({ ... }) do
+      flat[entry[1] * (d + 1) + entry[2] + 1] = entry[3] or 1
+    end
+    list[#list + 1] = flat
+  end
+  for i = 0, kind == "affine" and d * d - 1 or -1 do
+    add({ math.floor(i / d), i % d })
+  end
+  for axis = d == 2 and 2 or 0, kind == "affine" and -1 or 2 do
+    add({ (axis + 2) % 3, (axis + 1) % 3 }, { (axis + 1) % 3, (axis + 2) % 3, -1 })
+  end
+  if kind == "similarity" then
+    add({ 0, 0 }, { 1, 1 }, d == 3 and { 2, 2 } or nil)
+  end
+  for axis = 0, d - 1 do
+    add({ axis, d })
+  end
+  return ops.tensor(list, poses.like(beside)):reshape({ #list, d + 1, d + 1 })
 end
 
 ---Evenly spread rotations, the identity first: 12 in 2-D, and the 24 of a cube in 3-D.

@@ -3,10 +3,10 @@ local args = require("moonwarp.args")
 local chain = require("moonwarp.transform.chain")
 local cloud = require("moonwarp.register.clouds.cloud")
 local drift = require("moonwarp.register.clouds.drift")
-local icp = require("moonwarp.register.clouds.icp")
 local linear = require("moonwarp.transform.linear")
 local pipeline = require("moonwarp.register.stages")
 local poses = require("moonwarp.register.clouds.poses")
+local refine = require("moonwarp.register.clouds.refine")
 local search = require("moonwarp.register.clouds.search")
 local tps_rpm = require("moonwarp.register.clouds.tps_rpm")
 
@@ -19,26 +19,6 @@ local stages = {}
 
 -- TPS-RPM's defaults were made for ropes of about this radius, and its fits take time as the cube of the count.
 local RPM_RADIUS, RPM_POINTS = 0.25, 300
-
----@param job mw.CloudJob
-local function refine_pose(job)
-  local kind = job.kind == "deformable" and "rigid" or job.kind
-  local matrices, last = job.pose:unsqueeze(0), 3 * cloud.spacing(job.fixed)
-  local level =
-    { kind = kind, radius = 0.2 * job.fixed_radius, steps = 10, tolerance = 1e-4, landmarks = job.landmarks }
-  while level.radius > 1.5 * last do
-    matrices = icp.improve(job.fixed, icp.surfels(job.moving, 1000), matrices, level)
-    level.radius = level.radius / 2.5
-  end
-  level.radius, level.steps, level.tolerance = last, 30, 1e-3 * last
-  matrices = icp.improve(job.fixed, icp.surfels(job.moving, 4000), matrices, level)
-
-  local part, shift = poses.split(matrices)
-  if kind ~= "affine" then
-    part = poses.nearest_rotations(part) * (job.kind == "rigid" and 1 or poses.scales(part))
-  end
-  job.pose, job.warp = poses.join(part, shift)[0], nil
-end
 
 ---@param job mw.CloudJob
 local function match_robustly(job)
@@ -73,10 +53,20 @@ function stages.search(opts)
 end
 
 ---Refines the pose by robust point-to-plane ICP, looking less far at each level. Ahead of a warp it is rigid.
----@param opts? table there are none yet
+---@param opts? mw.IcpOptions
 ---@return mw.Stage
 function stages.icp(opts)
-  return new("icp", opts, refine_pose)
+  local fn = "stages.icp"
+  local given = args.options(fn, opts, { radius = args.NONE, iterations = 100, tolerance = 0.02, points = 2000 })
+  local options = {
+    radius = given.radius ~= nil and args.positive(fn, "radius", given.radius) or nil,
+    iterations = args.rounds(fn, "iterations", given.iterations),
+    tolerance = args.positive(fn, "tolerance", given.tolerance),
+    points = args.integer(fn, "points", given.points, 10),
+  }
+  return pipeline.new("clouds", "icp", 1, function(job)
+    refine.run(job, options)
+  end)
 end
 
 ---Finds a smooth warp by coherent point drift, from the pose so far.

@@ -153,15 +153,9 @@ KINDS.auto = KINDS.mi
 ---@param weight mw.Tensor
 ---@return any
 local function call_unscoped(metric, fixed, warped, weight)
-  local scope = handle.set_scope(nil)
-  local ok, loss = pcall(function()
+  return handle.unscoped(function()
     return metric(fixed:reshape(fixed.shape), warped:reshape(warped.shape), weight:reshape(weight.shape))
   end)
-  handle.set_scope(scope)
-  if not ok then
-    error(loss, 0)
-  end
-  return loss
 end
 
 ---@param fn string

@@ -1,0 +1,229 @@
+-- Whether to believe a linear map: could chance have given such a fit, and what holds it in place?
+local cloud = require("moonwarp.register.clouds.cloud")
+local contact = require("moonwarp.register.clouds.contact")
+local hold = require("moonwarp.register.clouds.hold")
+local levels = require("moonwarp.register.clouds.levels")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
+local reports = require("moonwarp.register.report")
+local tree = require("moonwarp.points.tree")
+
+local certainty = {}
+
+local matmul = ops.matmul
+
+local PROBES = 1000
+
+-- So few points have no shape, and can only match one for one.
+local FEW_POINTS = 12
+
+-- Shares of the smaller surface that lie on the other.
+local FAILED_BELOW, DOUBTFUL_BELOW = 0.02, 0.1
+
+-- Unrelated surfaces have more conflict than this, however they are laid. So have the two sides of a thin object,
+-- which is why more passes if the pose is far better than any other that the search came to.
+local MOST_CONFLICT, MOST_CONFLICT_IF_UNRIVALLED, UNRIVALLED = 0.16, 0.4, 5
+
+---Merits within this factor are even.
+certainty.EVEN = 1.3
+
+---Poses are the same if they lay the points within this many cells of each other.
+certainty.SAME_POSE = 3
+
+-- Clouds whose radii differ by this factor may be in different units.
+local OTHER_UNITS = 2.4
+
+local UNITS = "One cloud is %.4g times the size of the other. Are their units the same?"
+
+---What is wrong with how two surfaces lie together, if anything.
+---@param area number
+---@param conflict number
+---@param lead number the pose's merit over that of the best other one; 0 if no other was tried
+---@return string?
+function certainty.objection(area, conflict, lead)
+  if conflict > (lead > UNRIVALLED and MOST_CONFLICT_IF_UNRIVALLED or MOST_CONFLICT) then
+    return "The surfaces cross or touch as unrelated ones would: much of one passes near the other without lying on it."
+  elseif area < DOUBTFUL_BELOW then
+    return ("Only %.0f%% of the smaller surface lies on the other."):format(100 * area)
+  end
+  return nil
+end
+
+---Whether most moving points fall on fixed ones, as only those of a copy do.
+---@param fixed mw.Cloud
+---@param points mw.Tensor [n, d]
+---@return boolean
+local function is_copy(fixed, points)
+  return tree.nearest(cloud.tree(fixed), points, 1, 0.25 * cloud.spacing(fixed)):ge(0):sum():item() > 0.6 * #points
+end
+
+---Whether a copy of the cloud fits in only one place. The points of a grid, or of two scans of a smooth wall, can also
+---fall on each other by chance.
+---@param c mw.Cloud
+---@return boolean
+local function is_irregular(c)
+  local probes = cloud.sample(c, 200).points
+  local _, gaps = tree.nearest(cloud.tree(c), probes, 3)
+  local _, spreads = tree.planes(cloud.tree(c), probes, levels.PATCH)
+  return (gaps:select(1, 1) / gaps:select(1, 2)):median():item() < 0.85
+    and (spreads:select(1, 0) / spreads:select(1, 1)):median():item() > hold.LEAST_GRIP
+end
+
+---What holds a pose, as `mw.Touches` of one pose but with the points where they lie.
+---@class mw.Support : mw.Touches
+---@field heights mw.Tensor [1, 1, n]: how far the points are off along their normals
+
+---@param job mw.CloudJob
+---@param surfaces mw.Surfaces
+---@param pose mw.Tensor
+---@return mw.Support, mw.Status, string? objection, boolean is_rivalled
+local function judge_surfaces(job, surfaces, pose)
+  local rivals = job._rivals
+  if rivals then
+    local gaps = poses.gaps(ops.concatenate({ pose:unsqueeze(0), rivals }), surfaces.moving)[0]:slice(0, 1)
+    rivals = rivals[gaps:gt(certainty.SAME_POSE * surfaces.fixed.voxel)]
+  end
+  local found = contact.measure(surfaces, pose:unsqueeze(0), PROBES)
+  local lead = rivals and math.huge or 0
+  if rivals and #rivals > 0 then
+    lead = found.merit:item() / contact.measure(surfaces, rivals, PROBES).merit:max():item()
+  end
+  local objection = certainty.objection(found.area:item(), found.conflict:item(), lead)
+  local is_rivalled = rivals ~= nil and lead < certainty.EVEN and not job.landmarks
+  local support = found.touches --[[@as mw.Support]]
+  support.points, support.heights = support.points + found.centres, found.heights
+  return support, found.area:item() < FAILED_BELOW and "failed" or "doubtful", objection, is_rivalled
+end
+
+---@param fixed mw.Cloud
+---@param points mw.Tensor [n, d]
+---@param across integer along how many of the thinnest axes of its patch a matched point is held
+---@return mw.Support
+local function support_of_points(fixed, points, across)
+  local n, d = #points, points:size(1)
+  local rows = tree.nearest(cloud.tree(fixed), points, math.min(levels.PATCH, #fixed.points))
+  local patches = fixed.points:gather(rows, 0)
+  local axes = tree.axes(patches):slice(2, 0, across)
+  local ways = patches:select(1, 0) - points
+  local function repeated(values)
+    return values
+      :unsqueeze(2)
+      :broadcast_to({ n, values:size(1), across })
+      :transpose({ 1, 0, 2 })
+      :reshape({ 1, -1, n * across })
+  end
+  local normals = axes:transpose({ 1, 0, 2 }):reshape({ 1, d, -1 })
+  return {
+    points = repeated(points),
+    weights = repeated(ops.norm(ways, 1, { keepdims = true }):le(3 * cloud.spacing(fixed)):astype("float64")),
+    normals = normals,
+    other_normals = normals,
+    heights = (repeated(ways) * normals):sum(1, { keepdims = true }),
+  }
+end
+
+---Each landmark holds its point along every axis.
+---@param support mw.Support
+---@param landmarks mw.Landmarks
+---@return mw.Touches
+local function with_landmarks(support, landmarks)
+  local l, d = #landmarks.fixed, landmarks.fixed:size(1)
+  local axes = ops.eye(d, poses.like(landmarks.fixed)):unsqueeze(2):broadcast_to({ d, d, l }):reshape({ 1, d, -1 })
+  local function joined(columns, rows)
+    local more = rows:transpose():unsqueeze(1):broadcast_to({ rows:size(1), d, l }):reshape({ 1, -1, d * l })
+    return ops.concatenate({ columns, more }, 2)
+  end
+  return {
+    points = joined(support.points, landmarks.fixed),
+    weights = joined(support.weights, landmarks.shares:unsqueeze(1) * support.weights:sum():maximum(1)),
+    normals = ops.concatenate({ support.normals, axes }, 2),
+    other_normals = ops.concatenate({ support.other_normals, axes }, 2),
+  }
+end
+
+---@param slides mw.Slide[]
+---@return string
+local function sentence_on(slides)
+  local parts = {}
+  for i, slide in ipairs(slides) do
+    local numbers = {}
+    for axis, value in ipairs(slide.axis) do
+      numbers[axis] = ("%.2f"):format(math.abs(value) < 0.005 and 0 or value)
+    end
+    parts[i] = (slide.kind == "shift" and "shift along (%s)" or "turn about (%s)"):format(table.concat(numbers, ", "))
+  end
+  return ("The pose could slide along the shape: it is free to %s. A few landmarks would hold it."):format(
+    table.concat(parts, ", and to ")
+  )
+end
+
+---Writes the information matrix and the free motions into the report.
+---@param job mw.CloudJob
+---@param support mw.Support in the fixed cloud's frame
+local function report_hold(job, support)
+  local report, weights = job.report, support.weights
+  local touches = job.landmarks and with_landmarks(support, job.landmarks) or support
+  local total = touches.weights:sum():item()
+  if total < 1e-3 then
+    return
+  end
+  local centre = matmul(touches.points, poses.transposed(touches.weights)) / total
+  touches.points = touches.points - centre
+  local off, all = hold.forms(touches)
+  report.sliding = hold.slides(off[0], all[0])
+  if #report.sliding > 0 then
+    reports.note(report, "doubtful", "%s", sentence_on(report.sliding))
+  end
+
+  local variance = ((weights * ops.square(support.heights)):sum() / (weights:sum() + 1e-9)):item() + 1e-14
+  local k, d = off:size(1), centre:size(1)
+  local scales = ops.where(ops.arange(k, poses.like(off)):lt(k - d), ops.ones(k, poses.like(off)), 1 / job.unit)
+  report.information = (hold.information(off[0], all[0]) * scales * scales:unsqueeze(1) / variance):totable()
+  report.information_centre = job._out:apply(centre:reshape(-1)):totable()
+end
+
+---Adds its doubts to the report.
+---@param job mw.CloudJob
+---@param facing mw.Facing with a rigid pose
+---@param judge_points fun() says how closely the clouds lie together, if they are no surfaces
+function certainty.judge(job, facing, judge_points)
+  local fixed, moving, pose = facing.fixed, facing.moving, facing.pose
+  local ratio = cloud.radius(fixed) / cloud.radius(moving)
+  if ratio > OTHER_UNITS and cloud.radius(moving) < 2 * cloud.spacing(fixed) then
+    reports.note(job.report, "failed", "One cloud is so small that it fits between the points of the other.")
+    return reports.note(job.report, "failed", UNITS, ratio)
+  end
+  local surfaces, support = contact.surfaces(fixed, moving), nil
+  local points = poses.apply(pose, cloud.sample(levels.points(moving, PROBES), 300).points)
+  local is_copied = is_copy(fixed, points)
+  if is_copied and (#fixed.points < FEW_POINTS or is_irregular(fixed)) then
+    support = support_of_points(fixed, points, points:size(1))
+  elseif surfaces then
+    local status, objection, is_rivalled
+    support, status, objection, is_rivalled = judge_surfaces(job, surfaces, pose)
+    if objection then
+      reports.note(job.report, status, "%s", objection)
+    elseif is_rivalled and not is_copied then
+      reports.note(job.report, "doubtful", "Another pose fits about as well: the shape repeats, or is symmetric.")
+    end
+  else
+    judge_points()
+    if #moving.points < FEW_POINTS and not is_copied and not job.landmarks then
+      reports.note(job.report, "doubtful", "So few points could fit this well by chance.")
+    end
+    local even = levels.even(fixed, levels.USUAL)
+    support = support_of_points(even, points, levels.across(even))
+  end
+  if job.report.status ~= "ok" and ratio > OTHER_UNITS and job.kind == "rigid" then
+    reports.note(job.report, "ok", UNITS, ratio)
+  end
+
+  if facing.is_swapped then
+    local turn, shift = poses.split(ops.inverse(pose))
+    support.points = matmul(turn, support.points) + shift
+    support.normals, support.other_normals = matmul(turn, support.normals), matmul(turn, support.other_normals)
+  end
+  report_hold(job, support)
+end
+
+return certainty

@@ -1,0 +1,102 @@
+-- How two surfaces lie on each other. Any floor can be laid on any other, so the area in common says little. Under the
+-- true pose, though, one surface goes on with the other or ends, and hardly ever passes just above it or through it.
+local cloud = require("moonwarp.register.clouds.cloud")
+local hold = require("moonwarp.register.clouds.hold")
+local levels = require("moonwarp.register.clouds.levels")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
+local tree = require("moonwarp.points.tree")
+
+local contact = {}
+
+local matmul, transposed = ops.matmul, poses.transposed
+
+local KEEP = { keepdims = true }
+
+-- A surface of fewer cells shows too little of its shape.
+local LEAST_CELLS = 100
+
+-- In cells. A point is over the other surface within `REACH` of it and `ASIDE` of its partner's normal. It lies on it
+-- by a Gaussian of its height with the deviation `CLOSE`, and is in conflict with it above `CLEAR`.
+local REACH, ASIDE, CLOSE, CLEAR = 4, 0.9, 0.35, 1
+
+-- The cosines between which two normals go from different to alike.
+local UNLIKE, ALIKE = 0.8, 0.95
+
+---Two surfaces on one rung.
+---@class mw.Surfaces
+---@field fixed mw.Level
+---@field moving mw.Level
+
+---The clouds at the finest cell that shows both as surfaces, or failing that the moving one.
+---@param fixed mw.Cloud
+---@param moving mw.Cloud
+---@return mw.Surfaces? # nil for curves, volumes, and clouds that are 2-D or small
+function contact.surfaces(fixed, moving)
+  if moving.points:size(1) ~= 3 or math.min(#fixed.points, #moving.points) < LEAST_CELLS then
+    return nil
+  end
+  local rung, found = levels.resolved(fixed, levels.of_size(moving, levels.USUAL).rung), nil
+  while #levels.at(moving, rung).points >= LEAST_CELLS do
+    local pair = { fixed = levels.at(fixed, rung), moving = levels.at(moving, rung) }
+    if levels.across(pair.moving) == 1 then
+      if levels.across(pair.fixed) == 1 then
+        return pair
+      end
+      found = found or pair
+    end
+    rung = rung + 1
+  end
+  return found
+end
+
+---Figures [b] for a batch of poses.
+---@class mw.Contact
+---@field area mw.Tensor the share of the moving surface that lies on the fixed one
+---@field conflict mw.Tensor the share that passes near it without lying on it, over `area`
+---@field grip mw.Tensor that of the motion that is held least
+---@field merit mw.Tensor all three in one
+---@field touches mw.Touches
+---@field centres mw.Tensor [b, 3, 1] of the touches
+---@field heights mw.Tensor [b, 1, n] of the touches
+
+---@param surfaces mw.Surfaces
+---@param matrices mw.Tensor rigid poses [b, 4, 4]
+---@param count integer how many points to look at
+---@return mw.Contact
+function contact.measure(surfaces, matrices, count)
+  local fixed, b, cell = surfaces.fixed, #matrices, surfaces.fixed.voxel
+  local probes, turns, shifts = cloud.sample_rows(surfaces.moving, count), poses.split(matrices)
+  local function columns(rows)
+    return transposed(rows:reshape({ b, #probes, -1 })):contiguous()
+  end
+  local points = matmul(turns, surfaces.moving.points:gather(probes, 0):transpose()) + shifts
+  local normals = matmul(turns, levels.planes(surfaces.moving, probes):transpose())
+  local rows, distances = tree.nearest(cloud.tree(fixed), transposed(points):reshape({ -1, 3 }), 1, REACH * cell)
+  rows = rows:reshape(-1):maximum(0)
+  local others = columns((levels.planes(fixed, rows)))
+  local heights = ((columns(fixed.points:gather(rows, 0)) - points) * others):sum(1, KEEP)
+  local cosines, rises = (normals * others):sum(1, KEEP), ops.square(heights / cell)
+
+  local weights = surfaces.moving.weights:gather(probes, 0) * columns(fixed.weights:gather(rows, 0))
+  local over = weights * (ops.square(columns(distances) / cell) - rises):lt(ASIDE ^ 2)
+  local lying = over * ops.exp(rises / (-2 * CLOSE ^ 2)) * ((cosines:abs() - UNLIKE) / (ALIKE - UNLIKE)):clip(0, 1)
+  local total = lying:sum(2, KEEP) + 1e-9
+  local centres = matmul(points, transposed(lying)) / total
+  local touches =
+    { points = points - centres, weights = lying, normals = normals, other_normals = others * ops.sign(cosines) }
+
+  local area, conflict = total:reshape(-1) / #probes, ((over * rises:gt(CLEAR ^ 2)):sum(2, KEEP) / total):reshape(-1)
+  local grip = hold.grips(hold.forms(touches)):select(1, 0)
+  return {
+    area = area,
+    conflict = conflict,
+    grip = grip,
+    merit = area * ops.sqrt(grip:maximum(hold.LEAST_GRIP / 4)) / (1 + conflict) ^ 3,
+    touches = touches,
+    centres = centres,
+    heights = heights,
+  }
+end
+
+return contact

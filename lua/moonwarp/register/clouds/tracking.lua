@@ -1,0 +1,53 @@
+-- A warp that goes on from an earlier one is fitted anew as one spline, so that a loop of them takes no longer each time.
+local chain = require("moonwarp.transform.chain")
+local cloud = require("moonwarp.register.clouds.cloud")
+local fit = require("moonwarp.transform.fit")
+local levels = require("moonwarp.register.clouds.levels")
+local linear = require("moonwarp.transform.linear")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.clouds.poses")
+
+local tracking = {}
+
+local MOST_CENTRES = 900
+
+---Whether a transform has several splines, and else only linear maps. A field says more than a spline could hold.
+---@param t mw.Transform
+---@return boolean
+local function is_growing(t)
+  local counts = { linear = 0, spline = 0 }
+  for _, step in ipairs(chain.steps(t)) do
+    counts[step.kind] = (counts[step.kind] or 0) + 1
+  end
+  return counts.spline > 1 and counts.linear + counts.spline == #chain.steps(t)
+end
+
+---@param job mw.CloudJob
+---@param to_fixed mw.Transform in the caller's spaces
+---@return mw.Transform # one that takes the moving points to the same places
+function tracking.shortened(job, to_fixed)
+  if not is_growing(to_fixed) then
+    return to_fixed
+  end
+  local from = job._sides.moving.points
+  if #from > MOST_CENTRES then
+    from = from:gather(levels.of_size(job.moving, MOST_CENTRES).rows, 0)
+  end
+  if job.landmarks then
+    from =
+      ops.concatenate({ from, chain.new(job._into):inverse():apply(job.landmarks.moving:slice(0, 0, MOST_CENTRES)) })
+  end
+  local to, ones = to_fixed:apply(from), ops.ones(#from, poses.like(from))
+  local centre, radius = cloud.extent(from, ones)
+  local new_centre, new_radius = cloud.extent(to, ones)
+  from, to = (from - centre) / radius, (to - new_centre) / new_radius
+
+  local turn = poses.nearest_rotations(ops.matmul(to:transpose(), from):unsqueeze(0))
+  return chain.new({
+    linear.wrap(poses.scaling(1 / radius, -centre / radius), to_fixed.space),
+    fit(from, ops.matmul(to, turn[0]), { bend = 1e-6, rot = 5e-8 }),
+    linear.wrap(poses.join(new_radius * turn, new_centre:reshape({ 1, -1, 1 }))[0], to_fixed.space),
+  })
+end
+
+return tracking

@@ -1,0 +1,277 @@
+-- Rigid registration of clouds as sensors give them: what is found, and what is believed.
+local clouds = require("spec.support.clouds")
+local mw = require("moonwarp")
+local target = require("spec.support.target")
+
+local gap, ground, turned = clouds.gap, clouds.ground, clouds.turned
+
+local DOUBLE, RIGID = { dtype = "float64" }, { transform = "rigid" }
+
+local function assert_below(limit, value)
+  assert(value < limit, ("expected less than %g, got %g"):format(limit, value))
+end
+
+local function assert_found(limit, r, truth, points)
+  assert_below(limit, gap(truth, r:to_fixed(points)))
+  assert.same({ "ok" }, { r.report.status, r.report.notes[1] })
+end
+
+local function tracked(fixed, moving, icp, initial)
+  return mw.register(fixed, moving, { transform = "rigid", stages = { mw.points.stages.icp(icp) }, initial = initial })
+end
+
+local function sheet(count, height)
+  local xy = mw.rand({ count, 2 }, DOUBLE) * 2 - 1
+  return mw.concatenate({ xy, height(xy[":, :1"], xy[":, 1:"]) + 0.002 * mw.randn({ count, 1 }, DOUBLE) }, 1)
+end
+
+---Hills that never repeat, over the places `xy`.
+local function landscape(seed)
+  mw.seed(seed)
+  local waves, phases = 3.5 * mw.randn({ 2, 40 }, DOUBLE), 7 * mw.rand(40, DOUBLE)
+  return function(xy)
+    return mw.concatenate({ xy, 0.025 * mw.sin(mw.matmul(xy, waves) + phases):sum(1, { keepdims = true }) }, 1)
+  end
+end
+
+local function square(count, half, x)
+  return (mw.rand({ count, 2 }, DOUBLE) * 2 - 1) * half + { x or 0, 0 }
+end
+
+---A wedge with three different sides, in 8 triangles.
+local function wedge()
+  local corners = { { 0, 0, 0 }, { 80, 0, 0 }, { 15, 40, 0 }, { 0, 0, 30 }, { 80, 0, 12 }, { 15, 40, 50 } }
+  local faces =
+    { { 0, 2, 1 }, { 3, 4, 5 }, { 0, 1, 4 }, { 0, 4, 3 }, { 1, 2, 5 }, { 1, 5, 4 }, { 2, 0, 3 }, { 2, 3, 5 } }
+  local mesh = mw.mesh.new(mw.tensor(corners, DOUBLE), faces)
+  local shares = -mw.log(mw.rand({ 8, 500, 3 }, DOUBLE))
+  local points = mw.matmul(shares / shares:sum(2, { keepdims = true }), mesh.vertices:gather(mesh.faces, 0))
+  return mesh, points:reshape({ -1, 3 })
+end
+
+describe("registering scans", function()
+  before_each(function()
+    mw.seed(11)
+  end)
+
+  describe("takes", function()
+    it("the area, and not the crowd of points round each scanner", function()
+      local hills = landscape(1)
+      local function scan(x)
+        local points = hills(mw.concatenate({ square(2500, 1, x), square(7000, 0.1, x) }))
+        return points - { x, 0, 0 }
+      end
+      local moving = scan(0.7)
+      assert_found(0.005, mw.register(scan(0), moving, RIGID), moving + { 0.7, 0, 0 }, moving)
+    end)
+
+    it("images of points with NaN, infinity and zeros where no ray came back", function()
+      local points = ground(1200, -1, 1) + 2
+      local fixed, moving = turned(points, 50, 1), points:clone()
+      fixed[":200"], fixed["200:230"] = 0, 0 / 0
+      moving["900:"], moving["850:900"] = 0, math.huge
+      local options = { transform = "rigid", moving_weights = mw.ones({ 30, 40 }) }
+      local r = mw.register(fixed:reshape({ 40, 30, 3 }), moving:reshape({ 30, 40, 3 }), options)
+      assert_found(1e-3, r, turned(points, 50, 1), points)
+      assert.close(mw.arange(230, 850, { dtype = "int64" }), r.report.matches["230:850"])
+      assert.is_true(r.report.matches["850:"]:eq(-1):all():item())
+      assert.is_false(mw.logical_and(r.report.matches:ge(0), r.report.matches:lt(230)):any():item())
+    end)
+
+    it("one point at the origin for a point, and a fourth column for no coordinate", function()
+      local points = mw.rand({ 60, 3 }, DOUBLE) * { 3, 2, 1 }
+      points[7] = 0
+      local r = mw.register(points + 1, mw.concatenate({ points, 255 * mw.rand({ 60, 1 }, DOUBLE) }, 1), RIGID)
+      assert_found(1e-6, r, points + 1, points)
+      assert.equal(7, r.report.matches[7]:item())
+    end)
+
+    it("a mesh by its faces, on either side and from the command", function()
+      local mesh, points = wedge()
+      local scan = turned(points[points[":, 2"]:gt(4)], 100, 20)
+      local r = mw.register(mesh, scan, RIGID)
+      assert_found(0.1, r, mesh.vertices, turned(mesh.vertices, 100, 20))
+      assert.same({ 0, 5 }, { r.report.matches:min():item(), r.report.matches:max():item() })
+      r = mw.register(scan, mesh, RIGID)
+      assert_found(0.1, r, turned(mesh.vertices, 100, 20), mesh.vertices)
+      assert.equal(6, #r.report.matches)
+
+      local folder = os.tmpname()
+      finally(function()
+        os.execute(("rm -r %s %s.*"):format(folder, folder))
+      end)
+      mw.mesh.write(folder .. ".stl", mesh)
+      mw.points.write(folder .. ".npy", scan)
+      local flags = { fixed = folder .. ".stl", moving = folder .. ".npy", output = folder .. ".out" }
+      flags.device, flags.transform = "cpu", "rigid"
+      require("moonwarp.request").run(flags)
+      assert_found(0.1, mw.read_registration(flags.output), mesh.vertices, turned(mesh.vertices, 100, 20))
+    end)
+
+    it("a float32 scan into survey coordinates without losing its millimetres", function()
+      local scan = (20 * ground(300, -1, 1)):astype("float32")
+      local site = scan:astype("float64") + { 5e5, 5.4e6, 300 }
+      assert_found(1e-5, mw.register(site, scan, RIGID), site, scan)
+    end)
+  end)
+
+  describe("finds", function()
+    it("a small scan in a large map, whichever of them moves", function()
+      local hills = landscape(2)
+      local map, place = hills(square(20000, 3)), hills(square(1500, 0.7, 1.6))
+      local scan = turned(place, 140, 3)
+      assert_found(0.005, mw.register(map, scan, RIGID), place, scan)
+      assert_found(0.005, mw.register(scan, map, RIGID), scan, place)
+    end)
+
+    it("the same bytes on any number of threads", function()
+      local fixed, moving = turned(ground(2500, -0.6, 1.5), 120, 2), ground(2500, -1.5, 0.6)
+      target.same_on_any_threads(function()
+        return mw.register(fixed, moving, RIGID):transform("fixed").matrix
+      end)
+    end)
+
+    it("copies of small random clouds, and believes them", function()
+      for _, count in ipairs({ 5, 20, 120, 500, 1500 }) do
+        for _, sides in ipairs({ { 3, 2, 1 }, { 3, 2, 0.4 }, { 3, 2 } }) do
+          local points = mw.rand({ count, #sides }, DOUBLE) * sides
+          assert_found(1e-6, mw.register(turned(points, 15, 0.3), points, RIGID), turned(points, 15, 0.3), points)
+        end
+      end
+    end)
+  end)
+
+  describe("does not believe", function()
+    it("ground that is not in the map", function()
+      local map = landscape(3)(square(8000, 2))
+      local report = mw.register(map, landscape(4)(square(2000, 1)), RIGID).report
+      assert.equal("doubtful", report.status)
+      assert.matches("as unrelated ones would", report.notes[1])
+    end)
+
+    it("clouds in different units", function()
+      for _, scale in ipairs({ 1000, 0.001, 25.4, 3.28 }) do
+        local report = mw.register(ground(1500, -1, 1), scale * ground(1500, -1, 1), RIGID).report
+        assert.not_equal("ok", report.status)
+        assert.matches("units", table.concat(report.notes))
+      end
+    end)
+
+    it("one of two places that look alike", function()
+      local twice = mw.concatenate({ ground(3000, -1, 1), ground(3000, -1, 1) + { 3, 0, 0 } })
+      local report = mw.register(twice, turned(ground(2000, -0.8, 0.8), 120, 1), RIGID).report
+      assert.equal("doubtful", report.status)
+      assert.matches("Another pose fits about as well", report.notes[1])
+    end)
+
+    it("a plane on a plane, and names the three free motions", function()
+      local function flat(x)
+        return 0 * x
+      end
+      local report = mw.register(sheet(2000, flat), sheet(2000, flat) + 0.1, RIGID).report
+      assert.equal("doubtful", report.status)
+      assert.matches("could slide", table.concat(report.notes))
+      assert.same(
+        { "shift", "shift", "turn" },
+        { report.sliding[1].kind, report.sliding[2].kind, report.sliding[3].kind }
+      )
+      assert.close({ 0, 0, 1 }, mw.tensor(report.sliding[3].axis), 0.01)
+    end)
+
+    it("a place along a groove, until a landmark holds it", function()
+      local function groove(x)
+        return 0.3 * mw.sin(3 * x) + 0.3 * x * x
+      end
+      local fixed, moving = sheet(3000, groove), sheet(3000, groove)
+      local report = tracked(fixed, moving).report
+      assert.same({ "doubtful", 1, "shift" }, { report.status, #report.sliding, report.sliding[1].kind })
+      assert.close({ 0, 1, 0 }, mw.tensor(report.sliding[1].axis), 0.02)
+
+      local mark = { { 0, 0, 0 } }
+      report =
+        mw.register(fixed, moving, { transform = "rigid", fixed_landmarks = mark, moving_landmarks = mark }).report
+      assert.same({ "ok", {} }, { report.status, report.sliding })
+    end)
+
+    it("a place along a corridor in 2-D", function()
+      local function corridor()
+        local x = 6 * mw.rand(400, DOUBLE)
+        return mw.stack({ x, mw.arange(400, DOUBLE) % 2 + 0.002 * mw.randn(400, DOUBLE) }, 1)
+      end
+      local report = tracked(corridor(), corridor()).report
+      assert.same({ "doubtful", 1, 3 }, { report.status, #report.sliding, #report.information })
+      assert.close({ 1, 0 }, mw.tensor(report.sliding[1].axis), 0.02)
+    end)
+  end)
+
+  it("gives the information matrix of the surface's own normals, in the caller's units", function()
+    local function bumps(x, y)
+      return 0.3 * mw.sin(3 * x) * mw.cos(2 * y) + 0.2 * x * y
+    end
+    local report = tracked(50 * sheet(6000, bumps) + 700, 50 * sheet(6000, bumps) + 700).report
+    local points = sheet(20000, bumps)
+    local x, y = points[":, 0"], points[":, 1"]
+    local slopes = { 0.9 * mw.cos(3 * x) * mw.cos(2 * y) + 0.2 * y, -0.6 * mw.sin(3 * x) * mw.sin(2 * y) + 0.2 * x }
+    local normals = mw.stack({ slopes[1], slopes[2], -mw.ones_like(x) }, 1)
+    local areas = mw.norm(normals, 1, { keepdims = true })
+    local rates = mw.concatenate({ mw.cross(50 * points + 700 - report.information_centre, normals), normals }, 1)
+      / areas
+    local want, got = mw.matmul((rates * areas):transpose(), rates), mw.tensor(report.information, DOUBLE)
+    local sizes = mw.sqrt(want:diagonal())
+    assert.close(want / sizes / sizes:unsqueeze(1), got * (want[5][5] / got[5][5]) / sizes / sizes:unsqueeze(1), 0.2)
+
+    -- Heights are off by 0.1 or more, and at most 1,000 points count.
+    assert_below(1000 / 0.05 ^ 2, got[5][5]:item())
+    assert_below(got[5][5]:item(), 300 / 0.5 ^ 2)
+  end)
+
+  describe("by icp", function()
+    it("converges from afar, and says when it was not allowed to", function()
+      local fixed, place = ground(4000, -1, 1), ground(3000, -0.8, 0.8)
+      local moving = turned(place, 12, 0.1)
+      assert_found(0.003, tracked(fixed, moving), place, moving)
+      assert.matches("had not converged after 1 iterations", tracked(fixed, moving, { iterations = 1 }).report.notes[1])
+      assert_below(gap(place, tracked(fixed, moving, { radius = 1e-4 }):to_fixed(moving)), 0.1)
+      assert_found(0.01, tracked(fixed, moving, { points = 200, tolerance = 0.1 }), place, moving)
+    end)
+
+    it("does not drag a good pose of little overlap away", function()
+      local moving = ground(5000, -1.5, 0.2)
+      assert_found(0.005, tracked(ground(5000, -0.2, 1.5), moving + 0.01), moving, moving + 0.01)
+    end)
+
+    it("names a wrong option", function()
+      assert.raises("radius must be a finite number above 0", mw.points.stages.icp, { radius = 0 })
+      assert.raises("iterations must be a whole number", mw.points.stages.icp, { iterations = 0.5 })
+      assert.raises("unknown option", mw.points.stages.icp, { steps = 3 })
+    end)
+  end)
+
+  describe("in a loop", function()
+    it("gives with an index what it gives without, also after a scope has freed its own", function()
+      local points, moving = ground(4000, -1, 1), turned(ground(2000, -0.8, 0.8), 4, 0.03)
+      local want, map = tracked(points, moving), mw.points.index(points)
+      points:assign(0)
+      for _ = 1, 2 do
+        mw.scope(function()
+          local got = tracked(map, moving)
+          assert.close(want:transform("fixed").matrix, got:transform("fixed").matrix, 0)
+          assert.close(want.report.matches, got.report.matches, 0)
+        end)
+      end
+    end)
+
+    it("does not grow a chain", function()
+      local rope, r = clouds.outline(60), nil
+      for frame = 1, 5 do
+        local seen = clouds.bent(rope, 0.04 * frame) + 0.02 * frame
+        r = mw.register(seen, rope, { stages = { mw.points.stages.cpd() }, initial = r and r:transform("moving") })
+        assert_below(2e-3, gap(seen, r:to_fixed(rope)))
+        assert_below(2e-3, gap(rope, r:to_moving(seen)))
+        assert_below(4, #(r:transform("fixed").steps or {}))
+      end
+      r = tracked(rope + 0.01, rope, nil, tracked(rope, rope):transform("moving"))
+      assert.equal("linear", r:transform("fixed").kind)
+    end)
+  end)
+end)
