@@ -190,6 +190,8 @@ function itk.decode_image(stored, space)
   local data, affine = stored.data, stored.affine
   if data.rank == 4 and #data == 1 and data:size(-1) == 2 then
     data = data[0]
+  elseif data.rank == 3 and data:size(-1) == 3 and stored.intent == image.LPS_VECTORS then
+    data = data:unsqueeze(0) -- of a slice in a 3-D world
   end
   if data.rank > 4 or data:size(-1) ~= data.rank - 1 or not data.dtype:find("^float") then
     local problem = "it holds an image of %s [%s], and a displacement field has a float for each axis in every voxel"

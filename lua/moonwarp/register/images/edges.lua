@@ -278,19 +278,22 @@ end
 ---How well the images fit where they overlap, by two measures.
 ---@param level mw.EdgeLevel
 ---@param matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
+---@param warp? mw.Transform which acts before the matrix
 ---@return number correlation of the edges' directions: 1 if all coincide
 ---@return number information that the values share
-function edges.agreement(level, matrix)
+function edges.agreement(level, matrix, warp)
   local d, fixed, moving = #matrix - 1, level.fixed, level.moving
   local cells = poses.spread(SAMPLES, d) * (ops.tensor(fixed.size) - 1)
-  local to_moving = linear.wrap(ops.solve(moving.to_world, ops.matmul(matrix, fixed.to_world)))
+  local world = linear.wrap(fixed.to_world):apply(cells)
+  world = warp and warp:apply(world:to(warp.device)):to("cpu") or world
+  local to_moving = linear.wrap(ops.solve(moving.to_world, matrix))
   local function sampler(points)
     local batch = points:astype("float32"):to(fixed.data.device):unsqueeze(0)
     return function(data)
       return ops.resample(data:unsqueeze(0), batch)[0]
     end
   end
-  local here, there = sampler(cells), sampler(to_moving:apply(cells))
+  local here, there = sampler(cells), sampler(to_moving:apply(world))
   local fixed_weight, moving_weight = here(level.weight), there(level.moving_weight)
   local a = directions(here(level.normals) * moving_weight, matrix:slice(0, 0, d):slice(1, 0, d):unsqueeze(0))[0]
   local b = directions(there(level.moving_normals) * fixed_weight)

@@ -1,53 +1,73 @@
 -- Whether a registration can be trusted. A warp makes any two images alike, and any two round outlines fit each other,
 -- so the judge is the agreement of the edges inside the outlines, before the warp, against what chance gives.
+local chain = require("moonwarp.transform.chain")
 local content = require("moonwarp.register.images.content")
 local edges = require("moonwarp.register.images.edges")
 local ops = require("moonwarp.ops")
 
 local verdict = {}
 
--- A small or simple image has too few edges to stand out from chance. It passes if they agree this well in the end.
+-- Images that are too simple to beat chance pass if their edges agree this well in the end.
 local CLOSE_AGREEMENT = 0.6
+
+-- The share of the edges' agreement that a warp must keep.
+local LEAST_KEPT = 0.7
 
 local LEAST_OVERLAP, MOST_STRETCH = 0.2, 2.5
 
 local WHAT_TO_TRY = "If it is wrong, give landmarks, a starting transform, or masks of the parts that correspond."
 
+---The evidence for the transform as it was before any deformable stage.
 ---@param job mw.ImageJob
----@param transform mw.Transform|mw.LinearTransform
 ---@param part "inside"|"whole"
----@return mw.EdgeLevel[] levels
----@return mw.Tensor matrix between them
-local function seen_through(job, transform, part)
+---@return number evidence
+---@return integer level that says so
+local function evidence_of(job, part)
+  local transform = job.unwarped or job.transform
   if transform.kind == "linear" then
-    return edges.levels(job, part), transform.matrix:to("cpu")
+    return edges.evidence(edges.levels(job, part), transform.matrix:to("cpu"), edges.CONVINCING)
   end
   local fixed, moving = content.sketch(job.fixed)[part], content.sketch(job.moving)[part]
   local level = setmetatable({ fixed = fixed, moving = moving, transform = transform }, { __index = job }):level(0)
   local levels = edges.levels_of(level.fixed, level.moving, math.min(unpack(fixed.spacing)))
-  return levels, ops.eye(job.dimensions + 1, { dtype = "float64" })
+  return edges.evidence(levels, ops.eye(job.dimensions + 1, { dtype = "float64" }), edges.CONVINCING)
 end
 
 ---@param job mw.ImageJob
----@param part "inside"|"whole"
----@return number
-local function evidence_of(job, part)
-  local levels, matrix = seen_through(job, job.unwarped or job.transform, part)
-  return (edges.evidence(levels, matrix, edges.CONVINCING))
+---@param transform mw.Transform
+---@param index integer of the level; the finest, if there are fewer
+---@return number # the correlation of the edges
+local function agreement_of(job, transform, index)
+  local levels, steps = edges.levels(job, "inside"), { unpack(chain.steps(transform)) }
+  local matrix = steps[#steps].kind == "linear" and table.remove(steps).matrix:to("cpu")
+    or ops.eye(job.dimensions + 1, { dtype = "float64" })
+  return (edges.agreement(levels[math.min(index, #levels)], matrix, steps[1] and chain.new(steps)))
 end
 
+---Whether an image has so few edges that even a perfect match would hardly stand out from chance.
 ---@param job mw.ImageJob
 ---@return boolean
-local function agree_closely(job)
-  local levels, matrix = seen_through(job, job.transform, "inside")
-  return edges.agreement(levels[#levels], matrix) >= CLOSE_AGREEMENT
+local function is_too_simple(job)
+  local identity = ops.eye(job.dimensions + 1, { dtype = "float64" })
+  for _, source in ipairs({ job.fixed, job.moving }) do
+    local levels = edges.levels({ fixed = source, moving = source }, "inside")
+    if edges.evidence(levels, identity, edges.CONVINCING) < edges.CONVINCING then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param job mw.ImageJob
 local function judge_agreement(job)
-  local evidence, chance = evidence_of(job, "inside"), job.chance or edges.CHANCE
+  local chance, evidence, clearest = job.chance or edges.CHANCE, evidence_of(job, "inside")
   job.report.evidence = evidence
-  if evidence >= edges.CLEAR * chance or agree_closely(job) then
+  if evidence >= edges.CLEAR * chance then
+    local before = job.unwarped and agreement_of(job, job.unwarped, clearest)
+    if before and agreement_of(job, job.transform, clearest) < LEAST_KEPT * before then
+      job:note("doubtful", 'The warp has pulled apart edges that agreed before it. Try the transform "affine".')
+    end
+  elseif is_too_simple(job) and agreement_of(job, job.transform, math.huge) >= CLOSE_AGREEMENT then
     return
   elseif evidence >= chance then
     job:note(
