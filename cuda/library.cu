@@ -98,7 +98,7 @@ __global__ void smooth_coefficients(const __grid_constant__ Query query, int ite
 __device__ mw_fit_sums sum_side(const Side &side) {
   mw_fit_sums sums = {};
   for (int i = thread_in_block(); i < side.cloud->count; i += warp_threads)
-    mw_add_point(&sums, side.cloud, i, side.moved, side.residual, side.smoothed);
+    mw_add_point(&sums, side.cloud, side.start, i, side.moved, side.residual, side.smoothed);
 #pragma unroll
   for (double &sum : sums.of)
     sum = warp_sum(sum);
@@ -106,11 +106,12 @@ __device__ mw_fit_sums sum_side(const Side &side) {
 }
 
 /** Planes of points and of their displacements become rows of `dimensions`. */
-__device__ void write_rows(const float *points, const float *moved, int64_t count, int64_t pitch, int dimensions,
-                           float *out) {
+__device__ void write_rows(const mw_start *start, const float *points, const float *moved, int64_t count, int64_t pitch,
+                           int dimensions, float *out) {
   for (int64_t at = thread_in_block(); at < count * dimensions; at += warp_threads) {
-    int64_t from = at % dimensions * pitch + at / dimensions;
-    out[at] = points[from] + moved[from];
+    int64_t i = at / dimensions;
+    int plane = int(at % dimensions);
+    out[at] = mw_started(start, points + i, pitch, plane) + moved[plane * pitch + i];
   }
 }
 
@@ -125,9 +126,9 @@ __global__ void write_results(const __grid_constant__ Query query, const float *
     mw_score_pair(&plan, blockIdx.x, &forward, &backward);
 
   int d = plan.dimensions;
-  write_rows(cloud.points, x.moved, cloud.count, cloud.pitch, d, plan.clouds + demonstration.first_point * d);
-  write_rows(cloud.steps, moved_steps + MW_PLANES * demonstration.first_step_column, cloud.step_count, cloud.step_pitch,
-             d, plan.steps + demonstration.first_step * d);
+  write_rows(x.start, cloud.points, x.moved, cloud.count, cloud.pitch, d, plan.clouds + demonstration.first_point * d);
+  write_rows(x.start, cloud.steps, moved_steps + MW_PLANES * demonstration.first_step_column, cloud.step_count,
+             cloud.step_pitch, d, plan.steps + demonstration.first_step * d);
 }
 
 /** Everything that a query holds on the card. */
@@ -136,7 +137,9 @@ public:
   [[nodiscard]] mw_status prepare(const mw_library_plan &plan) {
     const mw_demonstration &last = plan.demonstrations[plan.count - 1];
     MW_TRY(demonstrations.allocate_copy(plan.demonstrations, plan.count));
+    MW_TRY(starts.allocate_copy(plan.starts, 2 * plan.count));
     query.plan = plan;
+    query.plan.starts = starts.data();
     query.plan.demonstrations = demonstrations.data();
     MW_TRY(allocate_side(demonstration_side, last.first_column + last.cloud.pitch));
     MW_TRY(allocate_side(scene_side, plan.count * plan.scene.pitch));
@@ -165,7 +168,7 @@ public:
   }
 
 private:
-  // The zeros are the identity to start from, and the padding that the products read.
+  // The zeros leave each spline at its start, and are the padding that the products read.
   mw_status allocate_side(Which which, int64_t columns) {
     int64_t planes = MW_PLANES * columns;
     MW_TRY(sides[which].allocate_zeros(4 * planes + columns));
@@ -194,6 +197,7 @@ private:
 
   Query query = {};
   Scratch<mw_demonstration> demonstrations;
+  Scratch<mw_start> starts;
   Scratch<float> sides[2], moved_steps;
   Matcher matcher;
   Products project, warp_clouds, warp_steps;

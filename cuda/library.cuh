@@ -11,8 +11,8 @@ namespace mw {
 
 /** The arrays that one cloud has in one pair: [3, pitch] each, but for the last. */
 struct SideArrays {
-  float *moved;        // the warped points minus the points
-  float *residual;     // the targets minus the points
+  float *moved;        // the warped points minus start(points)
+  float *residual;     // the targets minus start(points)
   float *coefficients; // c and c' of ops/library.h
   float *smoothed;
   float *scale; // [pitch]: the balancing factors, for pairs that are streamed
@@ -21,14 +21,19 @@ struct SideArrays {
 /** One cloud of a pair. */
 struct Side : SideArrays {
   const mw_boxed_cloud *cloud;
+  const mw_start *start;
+
+  __device__ float started(int i, int plane) const {
+    return mw_started(start, cloud->points + i, cloud->pitch, plane);
+  }
 
   __device__ float3 point(int i) const {
     return {cloud->points[i], cloud->points[cloud->pitch + i], cloud->points[2 * cloud->pitch + i]};
   }
 
   __device__ float3 warped(int i) const {
-    float3 at = point(i);
-    return {at.x + moved[i], at.y + moved[cloud->pitch + i], at.z + moved[2 * cloud->pitch + i]};
+    return {started(i, 0) + moved[i], started(i, 1) + moved[cloud->pitch + i],
+            started(i, 2) + moved[2 * cloud->pitch + i]};
   }
 };
 
@@ -36,7 +41,7 @@ enum Which { demonstration_side, scene_side };
 
 /** Kernels take this as a __grid_constant__, since a Side points into it. */
 struct Query {
-  mw_library_plan plan; // with `demonstrations` on the card
+  mw_library_plan plan; // with `demonstrations` and `starts` on the card
   SideArrays arrays[2]; // of all pairs, one after another, for each side
 
   __device__ Side side(int64_t pair, int which) const {
@@ -46,7 +51,8 @@ struct Query {
     const SideArrays &all = arrays[which];
     return {{all.moved + planes, all.residual + planes, all.coefficients + planes, all.smoothed + planes,
              all.scale + column},
-            which == scene_side ? &plan.scene : &demonstration.cloud};
+            which == scene_side ? &plan.scene : &demonstration.cloud,
+            plan.starts + 2 * pair + which};
   }
 };
 

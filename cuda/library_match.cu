@@ -35,7 +35,7 @@ __device__ void write_target(const mw_library_options &options, const Side &side
   const float pulls[MW_PLANES] = {pull.x, pull.y, pull.z};
   for (int plane = 0; plane < MW_PLANES; plane++) {
     int at = plane * side.cloud->pitch + i;
-    side.residual[at] = is_matched ? factor * pulls[plane] - side.cloud->points[at] : side.moved[at];
+    side.residual[at] = is_matched ? factor * pulls[plane] - side.started(i, plane) : side.moved[at];
   }
 }
 

@@ -6,7 +6,7 @@ local strict = require("moonwarp.strict")
 ---@class mw.points
 local points = {}
 
-for _, module in ipairs({ "downsample", "files", "neighbours" }) do
+for _, module in ipairs({ "depth", "downsample", "files", "neighbours", "segments" }) do
   for name, value in each(require("moonwarp.points." .. module)) do
     points[name] = value
   end

@@ -53,6 +53,10 @@ mw_status mw_cloud_pair(const mw_tree *tree, const mw_tensor *weights, const mw_
 mw_status mw_gauss_sum(const mw_tensor *queries, const mw_tensor *sources, const mw_tensor *weights,
                        const mw_tensor *variances, bool moments, mw_tensor **out);
 
+/** For each of finite `points` [n, d], out[0] gets the lowest row that steps of at most `radius` from point to point
+ * lead to. out[1] [n] gets how many points lead to each row. The host does the work. */
+mw_status mw_cloud_clusters(const mw_tensor *points, double radius, mw_tensor **out);
+
 MW_END_API
 
 #endif

@@ -23,6 +23,10 @@ int32_t mw_elementwise_arity(int32_t function);
 /** The largest cloud of a library or a scene: its solver takes time cubic in its size. */
 enum { MW_LIBRARY_MOST_POINTS = 20000 };
 
+/** Bending changes a cloud's radius too. So a library keeps a path's height unless the radii differ by more than this.
+ */
+enum { MW_LIBRARY_SAME_SIZE_PERCENT = 175 };
+
 MW_END_API
 
 #endif

@@ -6,18 +6,20 @@
 /* One of the two clouds, with the state of the spline that warps it. Arrays are [pitch] or [3, pitch]. */
 typedef struct side {
   const mw_boxed_cloud *cloud;
+  const mw_start *start;
+  float *started; /* start(points) */
   float *warped;
-  float *residual;     /* the targets minus the points */
+  float *residual;     /* the targets minus `started` */
   float *coefficients; /* c and c' of ops/library.h */
   float *smoothed;
-  float *work;  /* after a fit, the warped points minus the points */
+  float *work;  /* after a fit, the warped points minus `started` */
   float *scale; /* this side's balancing factors: r for the rows, c for the columns */
   float *sums;  /* of this side's lines of the matrix, scaled by the other side's factors */
   float *real;  /* 1 for a point and 0 for padding */
   float outlier_scale;
 } side;
 
-enum { SIDE_PLANES = 5 * MW_PLANES + 3 };
+enum { SIDE_PLANES = 6 * MW_PLANES + 3 };
 
 typedef struct pair {
   const mw_library_options *options;
@@ -26,14 +28,24 @@ typedef struct pair {
   matrix match;
 } pair;
 
-static float *start_side(side *s, const mw_boxed_cloud *cloud, float *room) {
+static float *start_side(side *s, const mw_boxed_cloud *cloud, const mw_start *start, float *room) {
   int64_t pitch = cloud->pitch, planes = MW_PLANES * pitch;
   memset(room, 0, SIDE_PLANES * pitch * sizeof *room);
-  *s = (side){
-      cloud, room, room + planes, room + 2 * planes, room + 3 * planes, room + 4 * planes, .scale = room + 5 * planes};
+  *s = (side){cloud,
+              start,
+              room,
+              room + planes,
+              room + 2 * planes,
+              room + 3 * planes,
+              room + 4 * planes,
+              room + 5 * planes,
+              .scale = room + 6 * planes};
   s->sums = s->scale + pitch;
   s->real = s->sums + pitch;
-  memcpy(s->warped, cloud->points, planes * sizeof *room);
+  for (int plane = 0; plane < MW_PLANES; plane++)
+    for (int i = 0; i < cloud->count; i++)
+      s->started[plane * pitch + i] = mw_started(start, cloud->points + i, pitch, plane);
+  memcpy(s->warped, s->started, planes * sizeof *room);
   for (int i = 0; i < cloud->count; i++)
     s->real[i] = 1;
   return s->real + pitch;
@@ -162,7 +174,7 @@ static void finish_targets(const mw_library_options *options, side *s) {
     mw_vec factor = options->normalize ? 1 / sums : scale;
     for (int64_t at = i; at < MW_PLANES * pitch; at += pitch) {
       mw_vec target = v_select(matched, factor * v_load(s->residual + at), v_load(s->warped + at));
-      v_store(s->residual + at, target - v_load(s->cloud->points + at));
+      v_store(s->residual + at, target - v_load(s->started + at));
     }
   }
 }
@@ -202,13 +214,13 @@ static void fit(side *s, int iteration) {
 
   combine(basis, s->smoothed, s->work);
   for (int64_t i = 0; i < MW_PLANES * pitch; i += MW_LANES)
-    v_store(s->warped + i, v_load(cloud->points + i) + v_load(s->work + i));
+    v_store(s->warped + i, v_load(s->started + i) + v_load(s->work + i));
 }
 
 static mw_fit_sums sum_side(const side *s) {
   mw_fit_sums sums = {{0}};
   for (int i = 0; i < s->cloud->count; i++)
-    mw_add_point(&sums, s->cloud, i, s->work, s->residual, s->smoothed);
+    mw_add_point(&sums, s->cloud, s->start, i, s->work, s->residual, s->smoothed);
   return sums;
 }
 
@@ -222,11 +234,11 @@ static void write_results(const mw_library_plan *plan, int64_t index, const pair
 
   combine(matrix_of(cloud->carry, cloud->count, cloud->step_count), p->x.coefficients, moved);
   float *clouds = plan->clouds + demonstration->first_point * d, *steps = plan->steps + demonstration->first_step * d;
-  for (int64_t axis = 0; axis < d; axis++) {
+  for (int axis = 0; axis < d; axis++) {
     for (int64_t i = 0; i < cloud->count; i++)
       clouds[i * d + axis] = p->x.warped[axis * pitch + i];
     for (int64_t i = 0; i < cloud->step_count; i++)
-      steps[i * d + axis] = cloud->steps[axis * step_pitch + i] + moved[axis * step_pitch + i];
+      steps[i * d + axis] = mw_started(p->x.start, cloud->steps + i, step_pitch, axis) + moved[axis * step_pitch + i];
   }
 }
 
@@ -235,7 +247,8 @@ static void register_pair(const void *context, mw_chunk chunk) {
   const mw_library_options *options = &plan->options;
   const mw_boxed_cloud *cloud = &plan->demonstrations[chunk.index].cloud;
   pair p = {.options = options};
-  p.weights = start_side(&p.y, &plan->scene, start_side(&p.x, cloud, chunk.scratch));
+  const mw_start *starts = plan->starts + 2 * chunk.index;
+  p.weights = start_side(&p.y, &plan->scene, &starts[1], start_side(&p.x, cloud, &starts[0], chunk.scratch));
   p.match = matrix_of(p.weights, cloud->count, plan->scene.count);
 
   for (int iteration = 0; iteration < options->iterations; iteration++) {

@@ -38,6 +38,7 @@ struct mw_match {
   mw_unit_box scene_box;
   mw_tensor *parts[MW_MATCH_STEPS + 1];
   mw_tensor *fits;
+  mw_start *starts; /* [count, 2]: of f and of g */
 };
 
 static const mw_library_options lfd_preset = {
@@ -57,6 +58,9 @@ static mw_library_options default_preset(void) {
   mw_library_options options = lfd_preset;
   options.score = MW_SCORE_SHAPE;
   options.normalize = true;
+  options.rot[0] = options.rot[1] =
+      0.03; /* noise across a straight or flat cloud must not flatten the space beside it */
+  options.rot[2] = 1;
   return options;
 }
 
@@ -204,6 +208,7 @@ void mw_match_release(mw_match *match) {
   for (int part = 0; part < MW_LENGTH(match->parts); part++)
     mw_release(match->parts[part]);
   mw_release(match->fits);
+  mw_scratch_free(&match->starts);
   mw_library_release(match->library);
   free(match);
 }
@@ -235,6 +240,22 @@ static mw_status unbox_results(mw_match *match, mw_dtype dtype) {
   return unbox(&match->parts[MW_MATCH_STEPS], frame);
 }
 
+/* lfd starts from the identity between the boxes, and its costs are those of that start. */
+static mw_status choose_starts(mw_match *match, const mw_footprint *scene) {
+  const mw_library *library = match->library;
+  MW_TRY(MW_NEW(&match->starts, 2 * library->count));
+  mw_phases phases;
+  mw_phases_fill(&phases);
+  for (int64_t i = 0; i < library->count; i++) {
+    mw_start *starts = match->starts + 2 * i;
+    if (library->options.score == MW_SCORE_LFD)
+      starts[0] = starts[1] = (mw_start){.cosine = 1, .height_scale = 1};
+    else
+      mw_find_starts(&phases, &library->entries[i].prepared.footprint, scene, starts);
+  }
+  return MW_OK;
+}
+
 static mw_status run_query(mw_match *match, const mw_tensor *scene) {
   const mw_library *library = match->library;
   mw_device device = library->device;
@@ -243,6 +264,7 @@ static mw_status run_query(mw_match *match, const mw_tensor *scene) {
   MW_TRY(fetch_cloud(library, "the scene", scene, &points));
   MW_TRY(mw_prepare_cloud(&library->options, points, NULL, device, &prepared));
   match->scene_box = prepared.box;
+  MW_TRY(choose_starts(match, &prepared.footprint));
 
   mw_tensor **parts = match->parts;
   int64_t d = library->dimensions;
@@ -256,6 +278,7 @@ static mw_status run_query(mw_match *match, const mw_tensor *scene) {
       .dimensions = library->dimensions,
       .count = library->count,
       .demonstrations = library->demonstrations,
+      .starts = match->starts,
       .scene = prepared.boxed,
       .scores = parts[MW_MATCH_SCORES]->data,
       .costs = parts[MW_MATCH_COSTS]->data,
@@ -292,7 +315,7 @@ mw_status mw_match_get(const mw_match *match, mw_match_part part, mw_tensor **ou
   return mw_detach(match->parts[part], out);
 }
 
-/* [1 + d + n, 3] in float64 on the host: the parameters of f(p) - p, as `to_spline` gives them. */
+/* [1 + d + n, 3] in float64 on the host: the parameters of f(p) - start(p), as `to_spline` gives them. */
 static mw_status fetch_parameters(const mw_match *match, int64_t index, mw_tensor **out) {
   const mw_demonstration *demonstration = &match->library->demonstrations[index];
   int64_t first = MW_PLANES * demonstration->first_column, pitch = demonstration->cloud.pitch;
@@ -307,11 +330,15 @@ static mw_status fetch_parameters(const mw_match *match, int64_t index, mw_tenso
   return mw_dense_on_host(parameters, MW_FLOAT64, out);
 }
 
-/* Adds the identity, and moves from the two boxes to the clouds' own origins and the scene's units. */
-static void unbox_parameters(double (*rows)[MW_PLANES], int64_t count, int d, const mw_unit_box *from,
-                             const mw_unit_box *to) {
+/* Adds the start, and moves from the two boxes to the clouds' own origins and the scene's units. */
+static void unbox_parameters(double (*rows)[MW_PLANES], int64_t count, int d, const mw_start *start,
+                             const mw_unit_box *from, const mw_unit_box *to) {
+  const double linear[][MW_PLANES] = {
+      {start->cosine, start->sine, 0}, {-start->sine, start->cosine, 0}, {0, 0, start->height_scale}};
   for (int axis = 0; axis < d; axis++) {
-    rows[1 + axis][axis] += from->scale;
+    rows[0][axis] += start->shift[axis];
+    for (int input = 0; input < d; input++)
+      rows[1 + input][axis] += from->scale * linear[input][axis];
     for (int64_t row = 0; row < count; row++)
       rows[row][axis] /= to->scale;
     rows[0][axis] += to->centre[axis];
@@ -331,7 +358,8 @@ mw_status mw_match_spline(const mw_match *match, int64_t index, mw_tensor *out[4
   MW_OWNED mw_tensor *host = NULL;
   MW_OWNED mw_tensor *parameters = NULL;
   MW_TRY(fetch_parameters(match, index, &padded));
-  unbox_parameters(padded->data, mw_size(padded, 0), d, &source->prepared.box, &match->scene_box);
+  unbox_parameters(padded->data, mw_size(padded, 0), d, &match->starts[2 * index], &source->prepared.box,
+                   &match->scene_box);
   MW_TRY(mw_slice(padded, 1, 0, d, 1, &host));
   MW_TRY(mw_to(host, library->device, &parameters));
 

@@ -15,12 +15,26 @@ enum { MW_PLANES = 3, MW_PITCH_UNIT = 16, MW_COUPLINGS = 4 };
 /* Added to every match weight, so that no point is without mass. */
 #define MW_MATCH_FLOOR 1e-9F
 
+/* The map that a spline starts as, and that `rot` holds it to: a turn about the third axis, a scaling and a shift. */
+typedef struct mw_start {
+  float cosine, sine; /* times the scale of the first two axes */
+  float height_scale, shift[MW_PLANES];
+} mw_start;
+
+/* One coordinate of start(point), for a point whose planes are `pitch` apart. */
+MW_SHARED float mw_started(const mw_start *start, const float *point, int64_t pitch, int plane) {
+  float turned = plane == 0   ? start->cosine * point[0] - start->sine * point[pitch]
+                 : plane == 1 ? start->sine * point[0] + start->cosine * point[pitch]
+                              : start->height_scale * point[2 * pitch];
+  return turned + start->shift[plane];
+}
+
 /* A cloud with its precomputed solver. A fit to targets t at iteration s is, plane by plane:
  *
- *     c = basis (t - points)                                   its coefficients
+ *     c = basis (t - start(points))                            its coefficients
  *     c' = gain[s] * c - sum over k of w (w . c)               with w = coupling[s][k]
- *     f(points) = points + basis^T c'                          and the bending is the sum of compliance * c'^2
- *     f(steps) = steps + carry^T c                             for the last iteration
+ *     f(points) = start(points) + basis^T c'                   and the bending is the sum of compliance * c'^2
+ *     f(steps) = start(steps) + carry^T c                      for the last iteration
  */
 typedef struct mw_boxed_cloud {
   int32_t count, pitch;
@@ -46,6 +60,7 @@ typedef struct mw_library_plan {
   int32_t dimensions;
   int64_t count;
   const mw_demonstration *demonstrations; /* [count], in host memory */
+  const mw_start *starts;                 /* [count, 2], likewise: of f and of g */
   mw_boxed_cloud scene;
 
   float *scores, *costs; /* [count] and [count, 3] */

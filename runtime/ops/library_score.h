@@ -20,15 +20,15 @@ typedef struct mw_fit_sums {
   double of[MW_SUM_COUNT];
 } mw_fit_sums;
 
-/* `moved` and `residual` are the warped points and the targets, less the points. `smoothed` is c'. */
-MW_SHARED void mw_add_point(mw_fit_sums *sums, const mw_boxed_cloud *cloud, int i, const float *moved,
-                            const float *residual, const float *smoothed) {
+/* `moved` and `residual` are the warped points and the targets, less start(points). `smoothed` is c'. */
+MW_SHARED void mw_add_point(mw_fit_sums *sums, const mw_boxed_cloud *cloud, const mw_start *start, int i,
+                            const float *moved, const float *residual, const float *smoothed) {
   double p[MW_PLANES], q[MW_PLANES];
   for (int a = 0; a < MW_PLANES; a++) {
     int at = a * cloud->pitch + i;
     double miss = moved[at] - residual[at];
     p[a] = cloud->points[at];
-    q[a] = p[a] + moved[at];
+    q[a] = (double)mw_started(start, cloud->points + i, cloud->pitch, a) + moved[at];
     sums->of[MW_SUM_MISSED] += miss * miss;
     sums->of[MW_SUM_BENT] += smoothed[at] * smoothed[at] * cloud->compliance[i];
     sums->of[MW_SUM_PP] += p[a] * p[a];
@@ -63,8 +63,9 @@ MW_SHARED double mw_nuclear_norm(double m[MW_PLANES][MW_PLANES]) {
 /* What is left between a cloud and its image after the best rigid motion, plus what is left between the image and its
  * targets, over the spread of both. `ratio` turns boxed lengths of the image into those of the cloud. */
 MW_SHARED double mw_shape_change(const mw_fit_sums *sums, int count, double ratio) {
-  /* Turning is not quite free: of two equal shapes, the one that lies as the scene does is the better. */
-  const double turning_share = 0.1;
+  /* Among many demonstrations, a wrong one often fits at some angle. So a turn raises the change by up to this share,
+   * which it reaches where 1 - cos is `whole_turn`. And of two equal shapes, the one that need not turn is better. */
+  const double turned_share = 0.8, whole_turn = 0.2, tie = 1e-3;
   const double *p = sums->of + MW_SUM_P, *q = sums->of + MW_SUM_Q;
   double spread = sums->of[MW_SUM_PP] + ratio * ratio * sums->of[MW_SUM_QQ], cross[MW_PLANES][MW_PLANES], unturned = 0;
   for (int a = 0; a < MW_PLANES; a++) {
@@ -73,9 +74,9 @@ MW_SHARED double mw_shape_change(const mw_fit_sums *sums, int count, double rati
       cross[a][b] = sums->of[MW_SUM_PQ + MW_PLANES * a + b] - p[a] * q[b] / count;
     unturned += cross[a][a];
   }
-  double agreement = (1 - turning_share) * mw_nuclear_norm(cross) + turning_share * unturned;
+  double agreement = mw_nuclear_norm(cross), turn = agreement > 0 ? fmax(1 - unturned / agreement, 0.0) : 0;
   double change = fmax(spread - 2 * ratio * agreement, 0.0) + ratio * ratio * sums->of[MW_SUM_MISSED];
-  return spread > 0 ? change / spread : 1;
+  return spread > 0 ? change / spread * (1 + turned_share * fmin(turn / whole_turn, 1.0)) + tie * turn : 1;
 }
 
 /* Writes the costs and the score of demonstration `index`, from the sums of f and of g. */

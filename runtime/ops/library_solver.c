@@ -213,7 +213,8 @@ mw_status mw_prepare_cloud(const mw_library_options *options, const mw_tensor *c
   }
   mw_tensor *block = NULL;
   MW_TRY(mw_to(host_block, device, &block));
-  *out = (mw_prepared_cloud){bench.box, describe(&bench, block->data), block, mw_take(&to_spline)};
+  *out = (mw_prepared_cloud){bench.box, mw_footprint_of(bench.points, bench.n, bench.d, bench.box.scale),
+                             describe(&bench, block->data), block, mw_take(&to_spline)};
   return MW_OK;
 }
 

@@ -2,7 +2,7 @@
 #ifndef MW_OPS_LIBRARY_SOLVER_H
 #define MW_OPS_LIBRARY_SOLVER_H
 
-#include "ops/library.h"
+#include "ops/library_start.h"
 
 /* boxed = (point - centre) * scale */
 typedef struct mw_unit_box {
@@ -11,11 +11,12 @@ typedef struct mw_unit_box {
 
 typedef struct mw_prepared_cloud {
   mw_unit_box box;
+  mw_footprint footprint;
   mw_boxed_cloud boxed;
   mw_tensor *block; /* owns the arrays of `boxed`, on the device */
 
   /* [1 + d + n, pitch] on the device, for a demonstration: takes the last c to the translation, linear part and weights
-   * of f(p) - p, where p is measured from the box's centre in the cloud's own units and the result is boxed. */
+   * of f(p) - start(p), where p is measured from the box's centre in the cloud's own units and the result is boxed. */
   mw_tensor *to_spline;
 } mw_prepared_cloud;
 

@@ -65,6 +65,7 @@ describe("moonwarp transfer", function()
   it("fails with the cause, and writes nothing", function()
     mw.save(folder .. "/flat.npy", scene:slice(1, 0, 2))
     mw.save(folder .. "/other.npz", { x = scene })
+    mw.save(folder .. "/noise.npy", mw.rand({ 100, 3 }))
     mw.save(folder .. "/orphan.npz", { cloud_a = scene, left_b = scene, version = 2 })
     mw.save(folder .. "/blind.h5", { a = { cloud_xyz = scene }, b = { l_gripper_tool_frame = { hmat = mw.eye(4) } } })
     for cause, files in pairs({
@@ -72,6 +73,7 @@ describe("moonwarp transfer", function()
       ["other.npz holds no demonstrations"] = { "/other.npz", "/scene.npy" },
       ['entry "left_b" belongs to no demonstration'] = { "/orphan.npz", "/scene.npy" },
       ['group "b" has a gripper\'s poses but no cloud_xyz'] = { "/blind.h5", "/scene.npy" },
+      ["no demonstration fits the scene"] = { "/plain.npz", "/noise.npy" },
       ["absent.npz: No such file"] = { "/absent.npz", "/scene.npy" },
     }) do
       local result = transfer(files[1], files[2], "/failed")
@@ -79,6 +81,14 @@ describe("moonwarp transfer", function()
       assert.truthy(result.err:find(cause, 1, true), result.err)
       assert.is_nil(io.open(folder .. "/failed"))
     end
+  end)
+
+  it("writes the refined trajectories with --refine", function()
+    local want = expected:refine(2):trajectory(ODD_NAME, "left")
+    local result = transfer("/plain.npz", "/scene.npy", "/refined", "--refine", "2")
+    assert.matches("\n2 [^\n]*\n$", result.out)
+    assert.close(want, mw.load(folder .. "/refined/best.npz").left, 1e-5)
+    assert.matches("\n3 [^\n]*\n$", transfer("/plain.npz", "/scene.npy", "/refined", "--refine").out)
   end)
 
   it("never replaces its library with its results", function()

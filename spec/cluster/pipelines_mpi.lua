@@ -51,8 +51,9 @@ describe("under mpirun,", function()
 
   it("transfer gives the same ranking and files, once", function()
     mw.seed(1)
-    local arrays = { scene = ropes.cloud(ropes.centre_line(ropes.random_shape()), 120) }
-    for _, demonstration in ipairs(ropes.demonstrations(8)) do
+    local demonstrations = ropes.demonstrations(8)
+    local arrays = { scene = ropes.cloud(ropes.centre_line(ropes.bend(demonstrations[6].shape, 0.05)), 120) }
+    for _, demonstration in ipairs(demonstrations) do
       arrays["cloud_" .. demonstration.name], arrays["left_" .. demonstration.name] =
         demonstration.cloud, demonstration.paths.left
     end

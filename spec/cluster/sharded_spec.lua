@@ -33,7 +33,7 @@ describe("a sharded library", function()
   end)
 
   it("ranks exactly as the whole one does, from a share on each rank", function()
-    assert.same(want.ranking, got.ranking)
+    assert.same({ want.ranking, want.status, want.notes }, { got.ranking, got.status, got.notes })
     assert.close(want.scores, got.scores, ROUNDING)
     assert.close(want.costs, got.costs, ROUNDING, 4 * ROUNDING)
     assert.same(whole:names(), shards:names())
@@ -61,6 +61,7 @@ describe("a sharded library", function()
     for place, entry in ipairs(best) do
       assert.equal(entry.name, same[place].name)
     end
+    assert.close(best:trajectory(best.ranking[1], "right"), same:trajectory(best.ranking[1], "right"), ROUNDING)
     assert.close(best[1].registration:to_moving(scene), same[1].registration:to_moving(scene), ROUNDING)
   end)
 

@@ -135,6 +135,10 @@ local CALLS = {
   ["mw.points.downsample"] = { "x, 0.5, { weights = x[1] }", "x, 0.5, { attributes = { a = x } }" },
   ["mw.points.index"] = { "cloud" },
   ["mw.points.nearest"] = { "cloud, cloud, {}", "mw.points.index(cloud), cloud, {}" },
+  ["mw.points.from_depth"] = { "x, { fx = 1, fy = 1, cx = 0, cy = 0 }, {}", "x, mw.eye(3), {}" },
+  ["mw.points.fit_plane"] = { "cloud, 0.1" },
+  ["mw.points.remove_outliers"] = { "cloud, {}" },
+  ["mw.points.clusters"] = { "cloud, 0.1, {}" },
   ["mw.points.normals"] = { "cloud, { viewpoint = { 0, 0 } }" },
   ["mw.mesh.new"] = {
     "x, { { 0, 1, 2 } }, { normals = x, properties = { vertex = { red = ids } } }",

@@ -246,14 +246,17 @@ describe("a library #device", function()
 end)
 
 describe("a library on a card #emulator", function()
-  it("waits only to read the scene and the ranking, however long the schedule and large the library", function()
-    local scene, small, large = clouds(3, 6, 5, 20)
-    local library = new_library({ iterations = 3 }):add("a", small):add("b", large, { left = small })
-    local counts = emulated.count(function()
-      library:register(scene)
-    end)
-    assert.equal(2, counts.waits)
-  end)
+  it(
+    "waits only to read the scene, the ranking and the best cloud, however long the schedule and large the library",
+    function()
+      local scene, small, large = clouds(3, 6, 5, 20)
+      local library = new_library({ iterations = 3 }):add("a", small):add("b", large, { left = small })
+      local counts = emulated.count(function()
+        library:register(scene)
+      end)
+      assert.equal(4, counts.waits)
+    end
+  )
 end)
 
 describe("a library", function()

@@ -2,6 +2,7 @@
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local folder = require("moonwarp.io.folder")
+local matches = require("moonwarp.tps.match")
 local mw = require("moonwarp")
 local numbers = require("moonwarp.cli.numbers")
 local sharded_match = require("moonwarp.tps.sharded_match")
@@ -19,18 +20,20 @@ local function declare(parser)
     :option("--downsample", "Thin every cloud on a grid of this size.")
     :convert(numbers.positive("--downsample"))
     :argname("SIZE")
+  parser
+    :option("--refine", "Register the best few again, more exactly, and keep only those.")
+    :args("?")
+    :convert(numbers.count("--refine"))
+    :argname("COUNT")
+  parser:option("--columns", 'The columns of wide trajectories, such as "time x y z qw qx qy qz".'):argname("NAMES")
 end
 
----@param library mw.ShardedLibrary
----@param match mw.ShardedMatch
-local function print_ranking(library, match)
-  local score_of, scores = {}, match.scores:totable()
-  for i, name in ipairs(library:names()) do
-    score_of[name] = scores[i]
-  end
+---@param match mw.Match|mw.ShardedMatch
+local function print_ranking(match)
+  local scores = match.scores:to("cpu"):sort():totable()
   print("rank  score      name")
   for place, name in ipairs(match.ranking) do
-    print(("%-5d %-10.4g %s"):format(place, score_of[name], errors.printable(name)))
+    print(("%-5d %-10.4g %s"):format(place, scores[place], errors.printable(name)))
   end
 end
 
@@ -47,14 +50,25 @@ local function transfer(options)
     preset = options.preset,
     device = options.device,
     downsample = options.downsample,
+    columns = options.columns,
   })
   local start = mw.clock()
   local match = library:register(scene:to(library.device))
-  local seconds = mw.clock() - start
+  local refined = options.refine and match:refine(options.refine[1])
+  local seconds, count = mw.clock() - start, #match.ranking
 
-  local warped, best = sharded_match.all_trajectories(match), match:only(match.ranking[1])
+  local warped = refined and matches.all_trajectories(refined) or sharded_match.all_trajectories(match)
+  local best = refined or match:only(match.ranking[1])
+  match = refined or match
   if mw.cluster.rank ~= 0 then
     return
+  end
+  local reasons = table.concat(match.notes, " ")
+  if match.status == "failed" then
+    local problem = "no demonstration fits the scene, so nothing was written. The best is %s. %s"
+    errors.raise(problem, errors.describe(match.ranking[1]), reasons)
+  elseif match.status == "doubtful" then
+    errors.warn("the best match is doubtful. %s", reasons)
   end
 
   local all = {}
@@ -79,10 +93,9 @@ local function transfer(options)
     end,
   }, { ranking = match.ranking })
 
-  print_ranking(library, match)
+  print_ranking(match)
   if not options.quiet then
     local summary = "Registered %d demonstration%s in %.0f ms. Wrote trajectories.npz, best.npz and match.svg to %s\n"
-    local count = #match.ranking
     io.stdout:flush()
     io.stderr:write(summary:format(count, count == 1 and "" or "s", 1000 * seconds, errors.printable(options.output)))
   end

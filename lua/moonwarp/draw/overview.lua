@@ -4,7 +4,9 @@ local grids = require("moonwarp.draw.grids")
 local images = require("moonwarp.draw.images")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local matches = require("moonwarp.tps.match")
 local scene = require("moonwarp.draw.scene")
+local trajectory = require("moonwarp.tps.trajectory")
 local shades = require("moonwarp.draw.shades")
 local slices = require("moonwarp.draw.slices")
 
@@ -111,9 +113,10 @@ function overview.of_match(match, name, views)
   local found, demonstration = scene.body("points", match._scene, nil, "scene"), match._by_name[name]
   local warped = { found, scene.body("points", match:points(name), 1, "demonstration") }
   local recorded = { found, scene.body("points", demonstration.cloud, 1) }
-  for i, key in ipairs(demonstration.trajectory_names) do
-    recorded[i + 2] = scene.body("path", scene.positions(demonstration.trajectories[key].given), i + 1)
-    warped[i + 2] = scene.body("path", scene.positions(match:trajectory(name, key)), i + 1, key .. " trajectory")
+  for i, path in ipairs(matches.warped_paths(match, name)) do
+    local own = demonstration.trajectories[path.name]
+    recorded[i + 2] = scene.body("path", trajectory.positions(own.layout, own.given, path.steps:size(1)), i + 1)
+    warped[i + 2] = scene.body("path", path.steps, i + 1, path.name .. " trajectory")
   end
   local stages = { { title = "As recorded", bodies = recorded }, { title = "Warped into the scene", bodies = warped } }
   local title = (name == match.ranking[1] and "Best match: " or "Match: ") .. name

@@ -10,6 +10,7 @@ local demonstration_files = {}
 ---@field name string
 ---@field cloud mw.Tensor
 ---@field trajectories table<string, mw.Tensor>
+---@field columns? string
 
 local LFD_GRIPPERS = { left = "l_gripper_tool_frame", right = "r_gripper_tool_frame" }
 

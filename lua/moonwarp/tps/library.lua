@@ -6,26 +6,29 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
-local inputs = require("moonwarp.inputs")
 local library_options = require("moonwarp.tps.library_options")
 local match = require("moonwarp.tps.match")
 local ops = require("moonwarp.ops")
 local points = require("moonwarp.points")
+local strays = require("moonwarp.tps.strays")
 local strict = require("moonwarp.strict")
+local trajectory_forms = require("moonwarp.tps.trajectory")
 
 local library = {}
 
 ---@class mw.Trajectory
----@field given mw.Tensor [T, d] positions or [T, d + 1, d + 1] poses
----@field is_poses boolean
+---@field given mw.Tensor
+---@field layout mw.TrajectoryLayout
 ---@field first integer its first row among the steps of the whole library
----@field count integer
+---@field count integer 0 for a channel
 
 ---@class mw.Demonstration
 ---@field name string
 ---@field index integer in the order added, from 0
 ---@field cloud mw.Tensor
----@field first integer its first row among the points of the whole library
+---@field core mw.Tensor the points that are matched, in float64 on the host: the cloud without its strays
+---@field columns? string
+---@field first integer the core's first row among the points of the whole library
 ---@field count integer
 ---@field steps_end integer the row after its last step
 ---@field trajectories table<string, mw.Trajectory>
@@ -97,14 +100,16 @@ end
 ---@class mw.CloudOptions
 ---@field downsample? number a voxel size, to thin the cloud with first
 
+---@class mw.DemonstrationOptions : mw.CloudOptions
+---@field columns? string the columns of trajectories that are wider than positions, such as "time x y z qw qx qy qz grip"
+
 ---@param context string
 ---@param name string
 ---@param value any
 ---@param device string
----@param opts? mw.CloudOptions
+---@param voxel any
 ---@return mw.Tensor
-local function take_cloud(context, name, value, device, opts)
-  local voxel = args.options(context, opts, { downsample = false }).downsample
+local function take_cloud(context, name, value, device, voxel)
   local cloud = convert.tensor(context, name, value, "float64", device):detach()
   if voxel then -- like the solvers, this is done on the host
     cloud = points.downsample(cloud:to("cpu"), args.positive(context, "downsample", voxel)):to(cloud.device)
@@ -124,40 +129,27 @@ local function take_cloud(context, name, value, device, opts)
   return cloud
 end
 
----@param context string
----@param name string
----@param path mw.Tensor
+---The part of a cloud that is matched. One that C will refuse is left for it to explain.
+---@param self mw.Library
 ---@param cloud mw.Tensor
----@return mw.Tensor # [T, d]
-local function positions_of(context, name, path, cloud)
-  local shape, d = path.shape, cloud:size(1)
-  local is_poses = #shape == 3 and shape[2] == d + 1 and shape[3] == d + 1
-  local what = ("%s: trajectory %s"):format(context, errors.describe(name))
-  if not is_poses and (#shape ~= 2 or shape[2] ~= d) then
-    local wanted = ("[T, %d] positions or [T, %d, %d] poses, as its cloud is %d-D"):format(d, d + 1, d + 1, d)
-    errors.raise("%s must be %s, got [%s]", what, wanted, table.concat(shape, ","))
-  elseif shape[1] == 0 then
-    errors.raise("%s is empty", what)
-  elseif path.device ~= cloud.device then
-    errors.raise("%s is on %s and its cloud on %s; move it with :to()", what, path.device, cloud.device)
-  elseif path.dtype == "bool" or path.dtype:find("^complex") then
-    errors.raise("%s must hold real numbers, got %s", what, path.dtype)
+---@return mw.Tensor matched on the device
+---@return mw.Tensor core the same in float64, on the host
+local function without_strays(self, cloud)
+  if cloud.rank ~= 2 or cloud:size(1) < 2 or cloud:size(1) > 3 or cloud.dtype:find("^complex") then
+    return cloud, cloud
   end
-  local finite = path:isfinite():reshape({ shape[1], -1 }):all(1)
-  if not finite:all():item() then
-    errors.raise("%s has a NaN or infinite value at step %d", what, finite:argmin():item())
-  elseif is_poses then
-    inputs.check_last_rows(what, path)
-  end
-  return (is_poses and path:slice(1, 0, d):select(2, d) or path):astype("float64")
+  local host = cloud:to("cpu"):astype("float64")
+  local core = self._options.score == "shape" and host:isfinite():all():item() and strays.without(host) or host
+  return #core < #cloud and core:astype(cloud.dtype):to(cloud.device) or cloud, handle.keep(core:clone())
 end
 
 ---@param context string
 ---@param given any
 ---@param cloud mw.Tensor
 ---@param first integer
+---@param columns? string
 ---@return table<string, mw.Trajectory> trajectories, string[] names, mw.Tensor? steps their positions, in that order
-local function take_trajectories(context, given, cloud, first)
+local function take_trajectories(context, given, cloud, first, columns)
   if type(given) ~= "table" then
     args.refuse(context, "the trajectories", "a table by name, such as { left = path }", given)
   end
@@ -169,9 +161,11 @@ local function take_trajectories(context, given, cloud, first)
   for i, name in ipairs(cloud.rank == 2 and names or {}) do
     local path =
       convert.tensor(context, "trajectory " .. errors.describe(name), given[name], "float64", cloud.device):detach()
-    positions[i] = positions_of(context, name, path, cloud)
-    trajectories[name] = { given = handle.keep(path:clone()), is_poses = path.rank == 3, first = first, count = #path }
-    first = first + #path
+    local layout =
+      trajectory_forms.layout(("%s: trajectory %s"):format(context, errors.describe(name)), path, cloud, columns)
+    positions[i] = trajectory_forms.positions(layout, path, cloud:size(1))
+    trajectories[name] = { given = handle.keep(path:clone()), layout = layout, first = first, count = #positions[i] }
+    first = first + #positions[i]
   end
   return trajectories, names, positions[1] and ops.concatenate(positions, 0)
 end
@@ -182,8 +176,9 @@ end
 ---    library:add("knot", mw.rand({ 500, 3 }), { left = mw.rand({ 20, 3 }) }, { downsample = 0.25 })
 ---@param name string
 ---@param cloud mw.TensorLike [n, d], with d 2 or 3
----@param trajectories? table<string, mw.TensorLike> each [T, d] positions, or [T, 4, 4] poses ([T, 3, 3] in 2-D)
----@param opts? mw.CloudOptions
+---@param trajectories? table<string, mw.TensorLike> each [T, d] positions; [T, 4, 4] poses ([T, 3, 3] in 2-D); [T, 7] as x, y,
+---z, qx, qy, qz, qw, which further columns may follow; or a channel [T], which no warp changes
+---@param opts? mw.DemonstrationOptions
 ---@return mw.Library self
 function Library:add(name, cloud, trajectories, opts)
   library.check("add", self)
@@ -191,22 +186,27 @@ function Library:add(name, cloud, trajectories, opts)
   if self._by_name[name] then
     errors.raise("%s: the library already has a demonstration of that name", context)
   end
-  local kept = handle.keep(take_cloud(context, "the cloud", cloud, self.device, opts):clone())
+  local options = args.options(context, opts, { downsample = false, columns = args.NONE })
+  local columns = options.columns ~= nil and args.string(context, "columns", options.columns) or nil
+  local kept = handle.keep(take_cloud(context, "the cloud", cloud, self.device, options.downsample):clone())
+  local matched, core = without_strays(self, kept)
   local last = self._list[#self._list] or { first = 0, count = 0, steps_end = 0 }
-  local paths, names, steps = take_trajectories(context, trajectories or {}, kept, last.steps_end)
+  local paths, names, steps = take_trajectories(context, trajectories or {}, kept, last.steps_end, columns)
   local demonstration = {
     name = name,
     index = #self._list,
     cloud = kept,
+    core = core,
+    columns = columns,
     first = last.first + last.count,
-    count = kept.shape[1],
+    count = core.shape[1],
     steps_end = last.steps_end + (steps and #steps or 0),
     trajectories = paths,
     trajectory_names = names,
   }
   self._list[#self._list + 1] = demonstration
   self._by_name[name] = demonstration
-  run(context, C.mw_library_add, self._native, kept, steps)
+  run(context, C.mw_library_add, self._native, matched, steps)
   return self
 end
 
@@ -232,13 +232,36 @@ function Library:get(name)
   return demonstration.cloud:clone(), trajectories
 end
 
+---What `add` would take to make a demonstration again.
+---@param demonstration mw.Demonstration
+---@return mw.RecordedDemonstration
+function library.recorded(demonstration)
+  local trajectories = {}
+  for name, trajectory in each(demonstration.trajectories) do
+    trajectories[name] = trajectory.given
+  end
+  return {
+    name = demonstration.name,
+    cloud = demonstration.cloud,
+    trajectories = trajectories,
+    columns = demonstration.columns,
+  }
+end
+
 ---A scene as `register` matches it.
 ---@param self mw.Library
 ---@param scene any
 ---@param opts? mw.CloudOptions
 ---@return mw.Tensor
 function library.take_scene(self, scene, opts)
-  return take_cloud("register", "the scene", scene, library.check("register", self).device, opts)
+  local device = library.check("register", self).device
+  return take_cloud(
+    "register",
+    "the scene",
+    scene,
+    device,
+    args.options("register", opts, { downsample = false }).downsample
+  )
 end
 
 ---Registers every demonstration with `scene`, ranks them, and warps their clouds and trajectories into it.
@@ -251,8 +274,9 @@ end
 function Library:register(scene, opts)
   local cloud = library.take_scene(self, scene, opts)
   local native = ffi.new("mw_match *[1]")
-  run("register", C.mw_library_register, self._native, cloud, native)
-  return match.new(ffi.gc(native[0], C.mw_match_release), self._list, self._by_name, cloud)
+  local matched, core = without_strays(self, cloud)
+  run("register", C.mw_library_register, self._native, matched, native)
+  return match.new(ffi.gc(native[0], C.mw_match_release), self._list, self._by_name, cloud, core)
 end
 
 ---@param self mw.Library

@@ -29,10 +29,7 @@ local Sharded = sharded.methods
 local function recorded(source)
   local list = {}
   for i, demonstration in ipairs(source._list) do
-    list[i] = { name = demonstration.name, cloud = demonstration.cloud, trajectories = {} }
-    for name, trajectory in each(demonstration.trajectories) do
-      list[i].trajectories[name] = trajectory.given
-    end
+    list[i] = library.recorded(demonstration)
   end
   return list
 end
@@ -52,7 +49,7 @@ local function write(path, list, options)
   for i, demonstration in ipairs(list) do
     local prefix, names = (i - 1) .. "/", tables.sorted_keys(demonstration.trajectories)
     entries[prefix .. "name"], entries[prefix .. "cloud"] = demonstration.name, demonstration.cloud
-    entries[prefix .. "count"] = #names
+    entries[prefix .. "count"], entries[prefix .. "columns"] = #names, demonstration.columns
     for j, name in ipairs(names) do
       entries[prefix .. (j - 1) .. "/name"] = name
       entries[prefix .. (j - 1) .. "/steps"] = demonstration.trajectories[name]
@@ -102,8 +99,12 @@ local function unpack_saved(stored)
       local prefix = ("%d/%d/"):format(i, j)
       trajectories[stored:text(prefix .. "name")] = stored:tensor(prefix .. "steps")
     end
-    list[i + 1] =
-      { name = stored:text(i .. "/name"), cloud = stored:tensor(i .. "/cloud"), trajectories = trajectories }
+    list[i + 1] = {
+      name = stored:text(i .. "/name"),
+      cloud = stored:tensor(i .. "/cloud"),
+      trajectories = trajectories,
+      columns = stored.entries[i .. "/columns"] and stored:text(i .. "/columns"),
+    }
   end
   return list, options
 end
@@ -128,9 +129,9 @@ end
 ---@param new fun(options: table): any
 ---@param options table
 ---@param list mw.RecordedDemonstration[]
----@param thinning table the options of `add`
+---@param adding mw.DemonstrationOptions
 ---@return any
-local function fill(fn, new, options, list, thinning)
+local function fill(fn, new, options, list, adding)
   local loaded = new(options)
   for _, demonstration in ipairs(list) do
     if loaded.holds_next and not loaded:holds_next() then
@@ -139,7 +140,8 @@ local function fill(fn, new, options, list, thinning)
       for name, trajectory in each(demonstration.trajectories) do
         demonstration.trajectories[name] = convert.tensor(fn, name, trajectory):to(loaded.device)
       end
-      loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, thinning)
+      local own = { downsample = adding.downsample, columns = adding.columns or demonstration.columns }
+      loaded:add(demonstration.name, demonstration.cloud:to(loaded.device), demonstration.trajectories, own)
     end
   end
   return loaded
@@ -148,14 +150,14 @@ end
 ---@param fn string
 ---@param new fun(options: table): any makes the empty library
 ---@param path string
----@param opts? mw.LibraryOptions|mw.CloudOptions
+---@param opts? mw.LibraryOptions|mw.DemonstrationOptions
 ---@return any
 local function read(fn, new, path, opts)
   local known = library_options.names()
-  known.downsample = args.NONE
+  known.downsample, known.columns = args.NONE, args.NONE
   local options = args.options(fn, opts, known)
-  local thinning = { downsample = options.downsample }
-  options.downsample = nil
+  local adding = { downsample = options.downsample, columns = options.columns }
+  options.downsample, options.columns = nil, nil
 
   local list, saved = read_any(args.string(fn, "path", path))
   for key, value in each(options.preset and {} or saved) do
@@ -163,7 +165,7 @@ local function read(fn, new, path, opts)
       options[key] = value
     end
   end
-  return errors.explain("cannot read " .. errors.printable(path), fill, fn, new, options, list, thinning)
+  return errors.explain("cannot read " .. errors.printable(path), fill, fn, new, options, list, adding)
 end
 
 ---Reads a library: one that `library:save` wrote, an `.npz` with the entries `cloud_NAME`, `left_NAME` and so on, or an
@@ -172,7 +174,7 @@ end
 ---    mw.tps.library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
 ---    local library = mw.tps.read_library("library.npz")
 ---@param path string
----@param opts? mw.LibraryOptions|mw.CloudOptions
+---@param opts? mw.LibraryOptions|mw.DemonstrationOptions
 ---@return mw.Library
 function library_file.read(path, opts)
   return read("tps.read_library", library.new, path, opts)
@@ -183,7 +185,7 @@ end
 ---    mw.tps.sharded_library():add("knot", mw.rand({ 50, 3 })):save("library.npz")
 ---    local library = mw.tps.read_sharded_library("library.npz")
 ---@param path string
----@param opts? mw.LibraryOptions|mw.CloudOptions
+---@param opts? mw.LibraryOptions|mw.DemonstrationOptions
 ---@return mw.ShardedLibrary
 function library_file.read_sharded(path, opts)
   return read("tps.read_sharded_library", sharded.new, path, opts)

@@ -2,27 +2,31 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
-local cloud_stages = require("moonwarp.register.clouds.stages")
 local clouds = require("moonwarp.register.clouds")
+local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
-local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
-local poses = require("moonwarp.register.clouds.poses")
-local result = require("moonwarp.register.result")
+local refine = require("moonwarp.tps.refine")
 local spline = require("moonwarp.transform.spline")
 local strict = require("moonwarp.strict")
-local tree = require("moonwarp.points.tree")
+local trajectory_forms = require("moonwarp.tps.trajectory")
+local verdict = require("moonwarp.tps.verdict")
 
 local match = {}
 
----Every demonstration of a library, registered with one scene and ranked.
+---Every demonstration of a library, registered with one scene and ranked. After `refine` it holds the best few, in the
+---order of their new ranking, and is also the list of their refinements.
 ---@class mw.Match
+---@field status mw.Status whether the best demonstration fits the scene. Use no trajectory of a match that has "failed"
+---@field notes string[] why it may not, in sentences
 ---@field ranking string[] the names, best first
 ---@field scores mw.Tensor [N], in the order added: what the ranking sorts by
 ---@field costs mw.Tensor [N, 3], lfd's terms: mapping, bending of f, bending of g
+---@field [integer] mw.Refinement
 ---@field _scene mw.Tensor
----@field _native ffi.cdata*
+---@field _core mw.Tensor the scene without its strays, in float64 on the host
+---@field _native? ffi.cdata* unless it was refined
 ---@field _count integer how many demonstrations the library had
 ---@field _list mw.Demonstration[]
 ---@field _by_name table<string, mw.Demonstration>
@@ -35,12 +39,33 @@ local metatable = { __name = "a match", __index = Match }
 -- trajectory_cost keeps its table of distances below this many entries.
 local MOST_DISTANCES = 2 ^ 22
 
+-- How many demonstrations are refined by default.
+local REFINED = 3
+
+---@param all mw.Tensor
+---@param part mw.Demonstration|mw.Trajectory
+---@return mw.Tensor
+local function rows_of(all, part)
+  return handle.call(C.mw_slice, all, 0, part.first, part.first + part.count, 1)
+end
+
+---Gives a match its status.
+---@param self table
+---@return mw.Match
+local function judged(self)
+  local best = self._by_name[self.ranking[1]]
+  local found = verdict.of(best.core, rows_of(self._clouds, best):to("cpu"):astype("float64"), self._core)
+  self.status, self.notes = found.status, found.notes
+  return setmetatable(self, metatable)
+end
+
 ---@param native ffi.cdata* an mw_match
 ---@param list mw.Demonstration[]
 ---@param by_name table<string, mw.Demonstration>
 ---@param scene mw.Tensor
+---@param core mw.Tensor
 ---@return mw.Match
-function match.new(native, list, by_name, scene)
+function match.new(native, list, by_name, scene, core)
   local function part(which)
     return handle.keep(handle.call(C.mw_match_get, native, which))
   end
@@ -48,18 +73,19 @@ function match.new(native, list, by_name, scene)
   for place, index in ipairs(scores:to("cpu"):argsort():totable()) do
     ranking[place] = list[index + 1].name
   end
-  return setmetatable({
+  return judged({
     ranking = ranking,
     scores = scores,
     costs = part(C.MW_MATCH_COSTS),
     _scene = handle.keep(scene:clone()),
+    _core = core,
     _native = native,
     _count = #list,
     _list = list,
     _by_name = by_name,
     _clouds = part(C.MW_MATCH_CLOUDS),
     _steps = part(C.MW_MATCH_STEPS),
-  }, metatable)
+  })
 end
 
 ---@param fn string
@@ -81,18 +107,14 @@ local function find(fn, self, name)
   return demonstration
 end
 
----@param all mw.Tensor
----@param part mw.Demonstration|mw.Trajectory
----@return mw.Tensor
-local function rows_of(all, part)
-  return handle.call(C.mw_slice, all, 0, part.first, part.first + part.count, 1)
-end
-
 ---A demonstration's cloud, warped into the scene. It is a view of the match: clone it before changing it.
 ---@param name string
 ---@return mw.Tensor # [n, d]
 function Match:points(name)
   local demonstration = find("points", self, name)
+  if demonstration.count < #demonstration.cloud then -- its strays were not matched
+    return self:transform(name):apply(demonstration.cloud:astype("float64")):astype(self._clouds.dtype)
+  end
   return rows_of(self._clouds, demonstration)
 end
 
@@ -105,12 +127,15 @@ end
 ---@return mw.Spline
 function Match:transform(name)
   local index = find("transform", self, name).index
+  if not self._native then
+    return self[index + 1].registration:transform("fixed") --[[@as mw.Spline]]
+  end
   local parts = handle.call_list(4, C.mw_match_spline, self._native, index)
   return spline.wrap({ centres = parts[1], translation = parts[2], linear = parts[3], weights = parts[4] })
 end
 
----A trajectory, warped into the scene. Positions give positions, as a view of the match. Poses give poses, whose
----orientations turn with the warp.
+---A trajectory, warped into the scene. Positions give positions, as a view of the match. The orientations of
+---poses and quaternions turn with the warp. Other columns, and channels, stay as they are.
 ---
 ---    local library = mw.tps.library():add("knot", mw.rand({ 50, 3 }), { left = mw.rand({ 20, 3 }) })
 ---    local match = library:register(mw.rand({ 60, 3 }))
@@ -122,67 +147,102 @@ end
 function Match:trajectory(name, trajectory, opts)
   local path = args.choice("trajectory", "trajectory", trajectory, find("trajectory", self, name).trajectories)
   base.rotation_method("trajectory", opts)
-  if path.is_poses then
-    return self:transform(name):apply_poses(path.given:astype("float64"), opts):astype(self._steps.dtype)
+  local form = path.layout.form
+  if form == "positions" then
+    return rows_of(self._steps, path)
+  elseif form == "channel" then
+    return path.given:clone()
   end
-  return rows_of(self._steps, path)
+  local carried = trajectory_forms.carried(path.layout, path.given, self:transform(name), opts)
+  local needs_digits = form == "table" and path.given.dtype ~= "float32" -- as times since 1970 do
+  return needs_digits and carried or carried:astype(self._steps.dtype)
 end
 
----How far a registration is from a rigid motion, like the "shape" score: the RMS of what the best rotation and shift
----leave unexplained and of each cloud's distance from the other, over the clouds' size.
----@param demonstration mw.Tensor [n, d]
----@param warped mw.Tensor [n, d]
----@param scene mw.Tensor [m, d]
----@return number
-local function shape_score(demonstration, warped, scene)
-  local function mean_square(values)
-    return ops.square(values):sum():item() / #values
+---A copy of a record, with some fields changed.
+---@generic T: table
+---@param record T
+---@param changes table
+---@return T
+local function with(record, changes)
+  for key, value in each(record) do
+    changes[key] = changes[key] or value
   end
-  local function unmatched(points, others)
-    return mean_square(select(2, tree.nearest(tree.new(others), points, 1)))
-  end
-  local from, to = demonstration - demonstration:mean(0), warped - warped:mean(0)
-  local rotation = poses.nearest_rotations(ops.matmul(from:transpose(), to):unsqueeze(0))[0]
-  local misfit = mean_square(ops.matmul(from, rotation) - to) + unmatched(warped, scene) + unmatched(scene, warped)
-  return math.sqrt(2 * misfit / (mean_square(from) + mean_square(scene - scene:mean(0))))
+  return changes
 end
 
----@param ranked { score: number }[] the lowest score first; ties keep their order
----@param entry { score: number }
-function match.insert_ranked(ranked, entry)
-  local at = #ranked + 1
-  while at > 1 and entry.score < ranked[at - 1].score do
-    at = at - 1
+---Appends a demonstration to a refined match, whose `_clouds`, `_steps` and `costs` are still lists.
+---@param self table
+---@param source mw.Match that has the demonstration
+---@param refinement mw.Refinement
+local function append(self, source, refinement)
+  local old, warp, place = source._by_name[refinement.name], refinement.registration:transform("fixed"), #self + 1
+  local last = self._list[place - 1] or { first = 0, count = 0, steps_end = 0 }
+  local new =
+    with(old, { index = place - 1, first = last.first + last.count, steps_end = last.steps_end, trajectories = {} })
+  for _, key in ipairs(old.trajectory_names) do
+    local path = old.trajectories[key]
+    table.insert(self._steps, warp:apply(trajectory_forms.positions(path.layout, path.given, warp.dimensions)))
+    new.trajectories[key], new.steps_end = with(path, { first = new.steps_end }), new.steps_end + path.count
   end
-  table.insert(ranked, at, entry)
+  self._clouds[place], self.costs[place] = warp:apply(old.core:to(warp.device)), source.costs[old.index]
+  self[place], self.ranking[place], self.scores[place] = refinement, refinement.name, refinement.score
+  self._list[place], self._by_name[refinement.name] = new, new
 end
 
----Registers the best few demonstrations again with a slower, more exact method, and ranks them anew. In the results the
----scene is "fixed", so `:transform("fixed"):apply_poses(poses)` carries a trajectory into it.
----@param count integer
+---Refines the first `count` of a ranking.
+---@param ranking string[]
+---@param source_of fun(name: string): mw.Match a match that has this demonstration
+---@param count any
+---@param opts any
+---@return mw.Match
+function match.refined(ranking, source_of, count, opts)
+  local stage = args.choice("refine", "method", args.options("refine", opts, { method = "cpd" }).method, clouds.METHODS)
+  local sources, refinements, scores = {}, {}, {}
+  for place = 1, math.min(#ranking, args.integer("refine", "count", count == nil and REFINED or count, 1)) do
+    local name = ranking[place]
+    local source = source_of(name)
+    local device = source._scene.device
+    local points, scene = source._by_name[name].core:to(device), source._core:to(device)
+    local registration, score = refine.run(points, scene, source:transform(name), stage)
+    sources[place], scores[place], refinements[place] =
+      source, score, { name = name, score = score, registration = registration }
+  end
+
+  local first = sources[1]
+  local self = {
+    ranking = {},
+    scores = {},
+    costs = {},
+    _list = {},
+    _by_name = {},
+    _clouds = {},
+    _steps = { first._steps:slice(0, 0, 0):astype("float64") },
+  }
+  for _, index in ipairs(ops.tensor(scores, { dtype = "float64" }):argsort():totable()) do
+    append(self, sources[index + 1], refinements[index + 1])
+  end
+  self._scene, self._core, self._count = first._scene, first._core, #self
+  self.scores = handle.keep(ops.tensor(self.scores, { dtype = "float32", device = first._scene.device }))
+  self.costs = handle.keep(ops.stack(self.costs))
+  for _, part in ipairs({ "_clouds", "_steps" }) do
+    self[part] = handle.keep(ops.concatenate(self[part]):astype(first._steps.dtype))
+  end
+  return judged(self)
+end
+
+---Registers the best few demonstrations again with a slower, more exact method, and gives a match of those, ranked anew.
+---The third axis stays up, and paths keep their height.
+---
+---    local cloud = mw.rand({ 50, 3 })
+---    local refined = mw.tps.library():add("knot", cloud, { left = cloud + 0.1 }):register(cloud * 1.1):refine()
+---    print(refined.status, refined:trajectory(refined.ranking[1], "left"))
+---@param count? integer 3 by default
 ---@param opts? { method?: "cpd"|"tps-rpm" }
----@return { name: string, score: number, registration: mw.Registration }[] # the lowest score first
+---@return mw.Match
 function Match:refine(count, opts)
-  local method = args.options("refine", opts, { method = "cpd" }).method
-  local stages, refined = { cloud_stages[args.choice("refine", "method", method, clouds.METHODS)]() }, {}
-  local scene = check("refine", self)._scene:astype("float64")
-  for place = 1, math.min(#self.ranking, args.integer("refine", "count", count, 1)) do
-    local name = self.ranking[place]
-    local points = self._by_name[name].cloud:astype("float64")
-
-    -- The library's warp follows large bends, but what it has slid along the shape would stay in the result.
-    local centring = linear.wrap(poses.scaling(1, points:mean(0) - scene:mean(0)))
-    local outcome, score = nil, math.huge
-    for _, initial in ipairs({ self:transform(name):inverse(), centring }) do
-      local tried = clouds.run(scene, points, { initial = initial, stages = stages })
-      local tried_score = shape_score(points, tried.to_fixed:apply(points), scene)
-      if not outcome or tried_score < score then
-        outcome, score = tried, tried_score
-      end
-    end
-    match.insert_ranked(refined, { name = name, score = score, registration = result.new(assert(outcome), {}) })
-  end
-  return refined
+  return match.refined(check("refine", self).ranking, function()
+    return self
+  end, count, opts)
 end
 
 ---The running sum, from 0, of the distance from each of `steps` to the nearest step of `path`.
@@ -199,6 +259,20 @@ local function summed_distances(steps, path)
   return ops.concatenate(pieces, 0):cumsum(0)
 end
 
+---All warped trajectories, by demonstration and by their own name.
+---@param self mw.Match
+---@return table<string, table<string, mw.Tensor>>
+function match.all_trajectories(self)
+  local all = {}
+  for _, name in ipairs(self.ranking) do
+    all[name] = {}
+    for _, key in ipairs(self._by_name[name].trajectory_names) do
+      all[name][key] = self:trajectory(name, key)
+    end
+  end
+  return all
+end
+
 ---@alias mw.WarpedPaths { name: string, steps: mw.Tensor }[]
 
 ---The warped positions of each of a demonstration's trajectories.
@@ -207,8 +281,9 @@ end
 ---@return mw.WarpedPaths
 function match.warped_paths(self, name)
   local demonstration, paths = find("trajectory_cost", self, name), {}
-  for i, key in ipairs(demonstration.trajectory_names) do
-    paths[i] = { name = key, steps = rows_of(self._steps, demonstration.trajectories[key]) }
+  for _, key in ipairs(demonstration.trajectory_names) do
+    local path = demonstration.trajectories[key]
+    paths[#paths + 1] = path.count > 0 and { name = key, steps = rows_of(self._steps, path) } or nil
   end
   return paths
 end
@@ -246,7 +321,7 @@ end
 ---@return string
 function metatable.__tostring(self)
   local plural, best = self._count == 1 and "" or "s", errors.describe(self.ranking[1])
-  return ("match against %d demonstration%s; the best is %s"):format(self._count, plural, best)
+  return ("match against %d demonstration%s; the best is %s (%s)"):format(self._count, plural, best, self.status)
 end
 
 return match

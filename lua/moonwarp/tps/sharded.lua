@@ -53,7 +53,7 @@ end
 ---@param name string
 ---@param cloud? mw.TensorLike
 ---@param trajectories? table<string, mw.TensorLike>
----@param opts? mw.CloudOptions
+---@param opts? mw.DemonstrationOptions
 ---@return mw.ShardedLibrary self
 function Sharded:add(name, cloud, trajectories, opts)
   if sharded.check("add", self)._owners[args.string("add", "name", name)] then

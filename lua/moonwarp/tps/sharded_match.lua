@@ -15,6 +15,8 @@ local sharded_match = {}
 
 ---A match against a sharded library. Every rank has the fields, and all must call a method together.
 ---@class mw.ShardedMatch
+---@field status mw.Status
+---@field notes string[]
 ---@field ranking string[] the names, best first
 ---@field scores mw.Tensor [N], in the order added
 ---@field costs mw.Tensor [N, 3]
@@ -68,13 +70,15 @@ function sharded_match.new(whole, scene)
       return {}
     end
     self._part = whole._shard:register(scene)
-    return { scores = self._part.scores, costs = self._part.costs }
+    return { scores = self._part.scores, costs = self._part.costs, status = self._part.status, notes = self._part.notes }
   end)
   self.scores = handle.keep(merged(answers, "scores", whole.device))
   self.costs = handle.keep(merged(answers, "costs", whole.device))
   for place, index in ipairs(self.scores:to("cpu"):argsort():totable()) do
     self.ranking[place] = whole._names[index + 1]
   end
+  local holder = answers[whole._owners[self.ranking[1]] + 1] -- the best of all is the best of its share
+  self.status, self.notes = holder.status, holder.notes
   return self
 end
 
@@ -143,33 +147,28 @@ end
 ---@param name string
 ---@return mw.Match
 function Match:only(name)
-  local whole = check("only", self)._library
-  return library.new(whole._shard._options):add(name, whole:get(name)):register(self._scene)
+  local recorded = ask("only", self, name, function(part)
+    return library.recorded(part._by_name[name])
+  end)
+  local alone = library.new(self._library._shard._options)
+  return alone:add(name, recorded.cloud, recorded.trajectories, { columns = recorded.columns }):register(self._scene)
 end
 
 ---Registers the best few demonstrations again with a more exact method, as for any match. Every rank does them all.
----@param count integer
+---@param count? integer 3 by default
 ---@param opts? { method?: "cpd"|"tps-rpm" }
----@return { name: string, score: number, registration: mw.Registration }[] # the lowest score first
+---@return mw.Match # an ordinary one
 function Match:refine(count, opts)
-  local refined = {}
-  for place = 1, math.min(#check("refine", self).ranking, args.integer("refine", "count", count, 1)) do
-    match.insert_ranked(refined, self:only(self.ranking[place]):refine(1, opts)[1])
-  end
-  return refined
+  return match.refined(check("refine", self).ranking, function(name)
+    return self:only(name)
+  end, count, opts)
 end
 
 ---All warped trajectories, by demonstration and by their own name, on rank 0.
 ---@param self mw.ShardedMatch
 ---@return table<string, table<string, mw.Tensor>> # empty on the other ranks
 function sharded_match.all_trajectories(self)
-  local mine, all = {}, {}
-  for _, name in ipairs(self._part and self._part.ranking or {}) do
-    mine[name] = {}
-    for _, key in ipairs(self._part._by_name[name].trajectory_names) do
-      mine[name][key] = self._part:trajectory(name, key)
-    end
-  end
+  local mine, all = self._part and match.all_trajectories(self._part) or {}, {}
   for _, share in ipairs(values.gather(mine, 0)) do
     for name, trajectories in each(share) do
       all[name] = trajectories
@@ -182,7 +181,12 @@ end
 ---@return string
 function metatable.__tostring(self)
   local count, best = #self.ranking, errors.describe(self.ranking[1])
-  return ("sharded match against %d demonstration%s; the best is %s"):format(count, count == 1 and "" or "s", best)
+  return ("sharded match against %d demonstration%s; the best is %s (%s)"):format(
+    count,
+    count == 1 and "" or "s",
+    best,
+    self.status
+  )
 end
 
 return sharded_match

@@ -6,7 +6,7 @@
 
 MW_BEGIN_API
 
-/** What demonstrations are ranked by. */
+/** What demonstrations are ranked by. With MW_SCORE_SHAPE, each also starts at the turn that suits the scene. */
 typedef int32_t mw_library_score;
 enum { MW_SCORE_SHAPE, MW_SCORE_LFD };
 
