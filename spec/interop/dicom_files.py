@@ -2,7 +2,6 @@
 
 import itertools
 
-import numpy as np
 import pydicom
 import pydicom.data
 import SimpleITK

@@ -82,8 +82,9 @@ def check_the_size_that_itk_gives_a_pixel(folder):
     tifffile.imwrite(folder / "cm.tif", data, resolution=(40, 50), resolutionunit="CENTIMETER")
     tifffile.imwrite(folder / "imagej.tif", data, imagej=True, resolution=(2, 4), metadata={"unit": "um"})
     for name in sorted(path.name for path in folder.iterdir()):
-        code = f'local i = mw.image.read("{name}"); mw.image.write("copy_{name}", i); local unit = i.itk_unit or {{ 1, 1 }}\n'
-        ours = moonwarp(code + "print(i.spacing[1] / unit[1], i.spacing[2] / unit[2])", folder)
+        code = f'local i = mw.image.read("{name}"); mw.image.write("copy_{name}", i)\n'
+        code += "local unit = i.itk_unit or { 1, 1 }; print(i.spacing[1] / unit[1], i.spacing[2] / unit[2])"
+        ours = moonwarp(code, folder)
         theirs = SimpleITK.ReadImage(folder / name).GetSpacing()
         assert_allclose(np.array(ours.split(), float), theirs, rtol=1e-6, err_msg=name)
         assert_allclose(SimpleITK.ReadImage(folder / f"copy_{name}").GetSpacing(), theirs, rtol=1e-6, err_msg=name)

@@ -122,8 +122,10 @@ function files.read(path, opts)
     return native.read(path)
   end
   local t, from, to = format.read(path, space), itk_units.noted(path)
-  from, to = from or fixed, to or moving
-  return from and to and itk_units.to_ours(t, from, to) or t
+  if from and to then
+    return itk_units.to_ours(t, from, to)
+  end
+  return fixed and moving and itk_units.to_ours(t, fixed, moving) or t
 end
 
 ---Whether a transform file is one of ITK's, whose world is the one in which ITK places images.

@@ -42,9 +42,8 @@ local function scaled_field(t, scale)
   -- NIfTI keeps a grid in float32, and a picture's is to have whole pixels again.
   affine = ops.where((affine - affine:round()):abs():lt(1e-6 * affine:abs()), affine:round(), affine)
   local vectors = (grid.data * scale:slice(0, 0, t.dimensions)):astype(grid.data.dtype)
-  return field.wrap(
-    image.assemble(vectors, { affine = affine, space = grid.space, space_code = grid.space_code }, grid)
-  )
+  local place = { affine = affine, space = grid.space, space_code = grid.space_code }
+  return field.wrap(image.assemble(vectors, place, grid))
 end
 
 ---The same map between worlds whose coordinates are `from` and `to` times as great. A field stays one.
