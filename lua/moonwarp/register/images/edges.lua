@@ -69,7 +69,7 @@ local function normals_of(grid, side)
     local padded = ops.pad(smooth, widths, { boundary = "replicate" })
     slopes[axis] = (padded:slice(axis - 1, 2) - padded:slice(axis - 1, 0, -2)):reshape(-1)
   end
-  local to_index = ops.inverse(grid.to_world):slice(0, 0, d):slice(1, 0, d)
+  local to_index = poses.linear_part(ops.inverse(grid.to_world))
   local planes = ops.matmul((side * to_index):transpose():astype("float32"):to(smooth.device), ops.stack(slopes, 0))
 
   local counts = grid.mask or ops.ones_like(smooth)
@@ -207,7 +207,7 @@ local function correlator(level, size)
   return function(matrix)
     local points = volume.points(size, ops.solve(ops.matmul(matrix, level.fixed.to_world), to_world), device)
     local normals = ops.resample(level.normals:unsqueeze(0), points:reshape({ 1, -1, d }))
-    local planes = directions(normals, matrix:slice(0, 0, d):slice(1, 0, d):unsqueeze(0))[0]
+    local planes = directions(normals, poses.linear_part(matrix):unsqueeze(0))[0]
     local fixed, strengths = spectra(planes:reshape({ #planes, unpack(size) }))
     local agreement = ops.ifft((fixed:conj() * moving):sum(0)):real()
     local overlap = ops.ifft(strengths:conj() * moving_strengths):real()
@@ -223,13 +223,13 @@ end
 ---@return mw.Tensor scores [B]
 function edges.best_shifts(level, maps)
   local d, size = maps:size(-1), {}
-  local to_cells = ops.solve(level.moving.to_world, level.fixed.to_world):slice(0, 0, d):slice(1, 0, d)
+  local to_cells = poses.linear_part(ops.solve(level.moving.to_world, level.fixed.to_world))
   local reach = (to_cells * level.fixed.size):norm(1):totable()
   for axis, own in ipairs(level.moving.size) do
     size[axis] = quick_size(math.max(own, reach[axis]) + math.min(own, reach[axis]) / 2)
   end
   local scores_of, from, to = correlator(level, size), volume.extent(level.fixed), volume.extent(level.moving)
-  local axes, matrices, best = level.moving.to_world:slice(0, 0, d):slice(1, 0, d), {}, {}
+  local axes, matrices, best = poses.linear_part(level.moving.to_world), {}, {}
   for i = 1, #maps do
     matrices[i] = handle.briefly(function()
       local scores = scores_of(poses.matrix(maps[i - 1], from, to)):reshape(-1)
@@ -295,7 +295,7 @@ function edges.agreement(level, matrix, warp)
   end
   local here, there = sampler(cells), sampler(to_moving:apply(world))
   local fixed_weight, moving_weight = here(level.weight), there(level.moving_weight)
-  local a = directions(here(level.normals) * moving_weight, matrix:slice(0, 0, d):slice(1, 0, d):unsqueeze(0))[0]
+  local a = directions(here(level.normals) * moving_weight, poses.linear_part(matrix):unsqueeze(0))[0]
   local b = directions(there(level.moving_normals) * fixed_weight)
   local information = metrics.mutual_information(
     here(fixed.data):reshape(-1),
@@ -342,7 +342,7 @@ function edges.refine(level, kind, matrices, effort)
   local offsets = ops.pad((points - centre) / radius, { 0, { 0, 1 } }, { value = 1 }):astype("float32"):to(device)
   local from_offsets = poses.matrix(radius * ops.eye(d, { dtype = "float64" }), 0 * centre, centre)
   local to_cells = ops.matmul(ops.solve(level.moving.to_world, matrices), from_offsets):slice(1, 0, d)
-  local fixed = directions(normals, matrices:slice(1, 0, d):slice(2, 0, d)):transpose({ 0, 2, 1 }):contiguous()
+  local fixed = directions(normals, poses.linear_part(matrices)):transpose({ 0, 2, 1 }):contiguous()
 
   local last_rows = ops.eye(d + 1, { dtype = "float64" }):slice(0, d):broadcast_to({ #matrices, 1, d + 1 })
   local function change_of(parameters)

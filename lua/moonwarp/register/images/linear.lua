@@ -126,8 +126,10 @@ local function improve(job, kind, chosen, options, clearest)
   local inside, whole = edges.levels(job, "inside"), edges.levels(job, "whole")
   local last = math.min(clearest + 1, #inside, #whole)
   local fits = { job:matrix() }
-  for i = last - math.min(1, last - clearest), chosen == "auto" and last or 0 do
-    fits[2] = ops.scope(edges.refine, whole[i], kind, fits[#fits]:unsqueeze(0), EDGE_EFFORT)[0]
+  if chosen == "auto" then
+    for i = math.min(clearest, last), last do
+      fits[2] = ops.scope(edges.refine, whole[i], kind, fits[#fits]:unsqueeze(0), EDGE_EFFORT)[0]
+    end
   end
   job:set_matrix(fits[#fits])
   fit_values(job, kind, metrics.check("register", chosen), options, FINE_CELLS[job.dimensions])

@@ -137,8 +137,9 @@ end
 
 ---@param job mw.ImageJob
 ---@param count integer how many rotations to try
----@return mw.Tensor matrices float64 [B, d + 1, d + 1]: from the header, from the centres, then from the rotations
+---@return mw.Tensor matrices float64 [B, d + 1, d + 1]
 ---@return mw.Tensor scores [B]
+---@return string[] sources of the poses; the last serves the rest
 function mass.poses(job, count)
   local d, search, matrices = job.dimensions, prepare(job), {}
   local rotations = count == 0 and ops.zeros({ 0, d, d }) or poses.rotations(count, d)
@@ -146,7 +147,8 @@ function mass.poses(job, count)
   for i = 1, #batch.to do
     matrices[i] = poses.matrix(batch.rotations[i - 1], search.from, batch.to[i - 1]:reshape(-1))
   end
-  return ops.stack(matrices, 0), score(search, batch, SAMPLES):astype("float64")
+  local scores = score(search, batch, SAMPLES):astype("float64")
+  return ops.stack(matrices, 0), scores, { "header", "centres of mass", "rotation search" }
 end
 
 return mass

@@ -41,6 +41,12 @@ function poses.matrix(linear, from, to)
   return ops.concatenate({ top, ops.eye(d + 1, { dtype = "float64", device = linear.device }):slice(0, d) }, 0)
 end
 
+---@param matrices mw.Tensor [..., d + 1, d + 1]
+---@return mw.Tensor # [..., d, d]
+function poses.linear_part(matrices)
+  return matrices:slice(-2, 0, -1):slice(-1, 0, -1)
+end
+
 ---The angle of the rotation that is nearest to a linear map.
 ---@param linear mw.Tensor [d, d]
 ---@return number # from 0 to 180

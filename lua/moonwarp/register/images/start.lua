@@ -13,22 +13,34 @@ local DOUBLE = { dtype = "float64" }
 
 local ROTATIONS = { [2] = 36, [3] = 700 }
 
--- Each round tries all shifts for a lattice of rotations and scales: so many steps to each side of the header's. A
--- step moves the rim of the image by STEP_CELLS, so the finer levels look closer. `turns = false` goes all the way round.
+---A round tries all shifts for a lattice of linear maps. A step of the lattice moves the rim of the image by STEP_CELLS,
+---so the finer levels look closer.
+---@class mw.Round
+---@field level integer
+---@field turns integer|false steps to each side, about each axis; false goes all the way round
+---@field scales integer steps to each side
+---@field stretches? boolean each map is tried with a stretch in four directions
+---@field about_best? boolean the lattice lies about the best pose so far, and not the header's
+---@field is_slow? boolean it is left out once a pose is clearly beyond chance
+
+---@type table<integer, mw.Round[]>
 local ROUNDS = {
   [2] = {
     { level = 1, turns = 2, scales = 2 },
     { level = 2, turns = 3, scales = 3 },
     { level = 3, turns = 2, scales = 2 },
-    { level = 1, turns = 2, scales = 1, is_stretched = true },
+    { level = 1, turns = 2, scales = 1, stretches = true },
     { level = 1, turns = 2, scales = 8 },
     { level = 1, turns = false, scales = 1 },
+    { level = 2, turns = 7, scales = 6, is_slow = true },
+    { level = 2, turns = false, scales = 0, is_slow = true },
+    { level = 2, turns = 1, scales = 1, stretches = true, about_best = true },
   },
   [3] = {
     { level = 1, turns = 0, scales = 0 },
     { level = 1, turns = 1, scales = 1 },
     { level = 2, turns = 0, scales = 0 },
-    { level = 1, turns = 2, scales = 0 },
+    { level = 1, turns = 2, scales = 0, is_slow = true },
   },
 }
 local STEP_CELLS, LONGEST_STEP = 3, 0.25
@@ -92,6 +104,13 @@ local function best_of(list, grid, count, same)
   return kept
 end
 
+---@param ranked mw.Candidate[]
+---@return mw.Candidate
+local function winner_of(ranked)
+  ranked[1].next_best = ranked[2] and ranked[2].score or 0
+  return ranked[1]
+end
+
 ---Refines poses from one level to the finest, with fewer on each.
 ---@param levels mw.EdgeLevel[]
 ---@param first integer
@@ -107,12 +126,11 @@ local function contest(levels, first, kind, list)
     local refined, scores = ops.scope(edges.refine, levels[i], kind, ops.stack(matrices, 0), EFFORT)
     list = best_of(candidates(refined, scores + earlier, sources), levels[i].fixed, SURVIVORS, SAME_POSE)
   end
-  list[1].next_best = list[2] and list[2].score or 0
-  return list[1]
+  return winner_of(list)
 end
 
 ---@param level mw.EdgeLevel
----@param round { turns: integer|false, scales: integer }
+---@param round mw.Round
 ---@param kind "rigid"|"similarity"|"affine"
 ---@return mw.Tensor # [B, d, d]
 local function lattice(level, round, kind)
@@ -125,7 +143,7 @@ local function lattice(level, round, kind)
   local count = kind == "rigid" and 0 or round.scales
   local scales = (ops.arange(-count, count + 1, DOUBLE) * (step / (d - 1))):exp()
   local maps = (scales:reshape({ -1, 1, 1, 1 }) * turns):reshape({ -1, d, d })
-  if round.is_stretched then
+  if round.stretches and kind == "affine" then
     local along = poses.rotations(8, 2):slice(0, 0, 4):slice(2, 0, 1)
     local stretches = ops.eye(2, DOUBLE) + 2 * step * ops.matmul(along, along:transpose({ 0, 2, 1 }))
     return ops.matmul(maps:unsqueeze(1), stretches):reshape({ -1, d, d })
@@ -153,7 +171,7 @@ local function mirrored(levels, kind, matrix)
   local d = #matrix - 1
   local identity = ops.eye(d, DOUBLE)
   local flips = identity - 2 * identity:unsqueeze(1) * identity:unsqueeze(2)
-  local found = matrix:slice(0, 0, d):slice(1, 0, d)
+  local found = poses.linear_part(matrix)
   local maps = ops.matmul(found, flips)
   maps = poses.degrees(found) > NEAR_DEGREES and ops.concatenate({ flips, maps }, 0) or maps
   return contest(levels, 1, kind, shifted(levels[1], maps, 2))
@@ -161,52 +179,72 @@ end
 
 ---@param job mw.ImageJob
 ---@param kind "rigid"|"similarity"|"affine"
----@param rotations integer
-local function search(job, kind, rotations)
-  local levels, rounds = edges.levels(job, "inside"), ROUNDS[job.dimensions]
-  local matrices, scores = ops.scope(mass.poses, job, rotations)
-  local sources = { "header", "centres of mass", "rotation search" }
-  local best
-  for i, round in ipairs(rounds) do
-    local list, level = i == 1 and candidates(matrices, scores, sources) or {}, math.min(round.level, #levels)
-    for _, candidate in
-      ipairs(rotations > 0 and shifted(levels[level], lattice(levels[level], round, kind), SHIFTED) or {})
-    do
-      list[#list + 1] = candidate
-    end
-    local winner = contest(levels, level, kind, list)
-    winner.evidence = edges.evidence(levels, winner.matrix, edges.CONVINCING)
-    best = (not best or winner.evidence > (1 + PREFERENCE) * best.evidence) and winner or best
-    job:advance(i / #rounds)
-    if best.evidence >= edges.CONVINCING or rotations == 0 then
-      break
+---@param by_values mw.Candidate[]
+---@return mw.Candidate # with its evidence
+local function widening_search(job, kind, by_values)
+  local d, levels, best = job.dimensions, edges.levels(job, "inside"), nil
+  for i, round in ipairs(ROUNDS[d]) do
+    if not best or best.evidence < (round.is_slow and edges.CLEAR * edges.CHANCE_OF_SEARCH[d] or edges.CONVINCING) then
+      local first = math.min(round.level, #levels)
+      local maps = lattice(levels[first], round, kind)
+      maps = round.about_best and ops.matmul(poses.linear_part(best.matrix), maps) or maps
+      local list = best and {} or { unpack(by_values) }
+      for _, candidate in ipairs(shifted(levels[first], maps, SHIFTED)) do
+        list[#list + 1] = candidate
+      end
+      local winner = contest(levels, first, kind, list)
+      winner.evidence = edges.evidence(levels, winner.matrix, edges.CONVINCING)
+      best = (not best or winner.evidence > (1 + PREFERENCE) * best.evidence) and winner or best
+      job:advance(i / #ROUNDS[d])
     end
   end
+  return best
+end
 
-  local chance = edges.CHANCE_OF_SEARCH[job.dimensions]
-  local mirror = rotations > 0 and mirrored(levels, kind, best.matrix)
-  if
-    mirror
-    and mirror.score > MIRROR_GAIN * best.score
-    and edges.evidence(levels, mirror.matrix) >= edges.CLEAR * chance
-  then
+---@param job mw.ImageJob
+---@param kind "rigid"|"similarity"|"affine"
+---@param best mw.Candidate
+local function try_mirror(job, kind, best)
+  local levels = edges.levels(job, "inside")
+  local mirror = mirrored(levels, kind, best.matrix)
+  local evidence = mirror.score > best.score and edges.evidence(levels, mirror.matrix) or 0
+  local is_clear = evidence >= edges.CLEAR * edges.CHANCE_OF_SEARCH[job.dimensions]
+  if is_clear and evidence > MIRROR_GAIN * edges.evidence(levels, best.matrix) then
     job:note("doubtful", "A mirror image fits clearly better. Check left and right in the headers, or flip one image.")
+  end
+end
+
+---@param job mw.ImageJob
+---@param kind "rigid"|"similarity"|"affine"
+---@param rotations integer
+local function search(job, kind, rotations)
+  local levels, best = edges.levels(job, "inside"), nil
+  local by_values = candidates(ops.scope(mass.poses, job, rotations))
+  if rotations > 0 then
+    best = widening_search(job, kind, by_values)
+    try_mirror(job, kind, best)
+  else
+    best = contest(levels, 1, kind, by_values)
+    best.evidence = edges.evidence(levels, best.matrix, edges.CONVINCING)
   end
 
   -- The values chose their pose without seeing the edges, so for that one much less evidence is beyond chance.
-  if best.evidence < edges.CLEAR * chance then
-    local by_values = best_of(candidates(matrices, scores, sources), levels[1].fixed, 2, SAME_POSE)
-    local unseen = edges.evidence(levels, by_values[1].matrix)
-    if unseen >= edges.CHANCE or best.evidence < chance then
-      best, chance = by_values[1], unseen >= edges.CHANCE and edges.CHANCE or chance
-      best.next_best = by_values[2] and by_values[2].score or 0
-    end
+  job.chance = edges.CHANCE_OF_SEARCH[job.dimensions]
+  if best.evidence < edges.CLEAR * job.chance then
+    local plain = winner_of(best_of(by_values, levels[1].fixed, 2, SAME_POSE))
+    local is_confirmed = edges.evidence(levels, plain.matrix) >= edges.CHANCE
+    best = (is_confirmed or best.evidence < job.chance) and plain or best
+    job.chance = is_confirmed and edges.CHANCE or job.chance
   end
-  job.chance = chance
+
   job:set_matrix(best.matrix)
   job.report.start = { winner = best.source, score = best.score, next_best = best.next_best }
   if best.next_best > (1 - PREFERENCE) * best.score then
-    job:note("doubtful", "Another starting pose fits about as well as the one taken; the images may be symmetric.")
+    job:note(
+      "doubtful",
+      "Another starting pose fits about as well as the one taken; the images may be symmetric. If the overview shows"
+        .. " the wrong one, give landmarks or a starting transform."
+    )
   end
 end
 
