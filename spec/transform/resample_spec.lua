@@ -49,9 +49,10 @@ describe("resampling #device", function()
       end
     end)
 
-    it("blends scans, ramps and weights", function()
+    it("blends scans, ramps, hatching and weights", function()
       local slow = (mw.grid({ 8, 200 }):slice(2, 1) / 4):floor():astype("uint8")
-      for _, data in ipairs({ textured(0, "int16"), slow, square({ 0 }, { 1 }, "float32") }) do
+      local hatched = (mw.grid({ 24, 24 }):slice(2, 1) % 3):eq(0):astype("uint8")
+      for _, data in ipairs({ textured(0, "int16"), slow, hatched, square({ 0 }, { 1 }, "float32") }) do
         local result = moved(new(data), shift(0.5, 0)).data
         assert.close((data[":, 5"]:astype("float32") + data[":, 6"]) / 2, result[":, 5"])
         assert.equal("float32", result.dtype)

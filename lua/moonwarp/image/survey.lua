@@ -30,9 +30,9 @@ end
 
 ---@param data mw.Tensor [..., c]
 ---@param count number
----@return mw.Tensor # float64 [about count, c]
+---@return mw.Tensor # float64 [about count, c], on the CPU
 local function rows_of(data, count)
-  return thinned(data, data.rank - 1, count):astype("float64"):reshape({ -1, data:size(-1) })
+  return thinned(data, data.rank - 1, count):astype("float64"):to("cpu"):reshape({ -1, data:size(-1) })
 end
 
 ---@param mask mw.Tensor
@@ -64,7 +64,7 @@ end
 ---What a sample of the voxels of `data` [..., 1] says about its levels, which are its distinct values.
 ---@param data mw.Tensor
 ---@param count number
----@return { voxels: integer, levels: integer, others: integer, flatness: number, by_ones: number, is_whole: boolean }
+---@return table
 local function census(data, count)
   -- Each voxel is seen with the next along every axis, so the last of each axis only serves as a neighbour.
   local function shifted(along)
@@ -89,12 +89,14 @@ local function census(data, count)
     return totals - ops.concatenate({ totals:slice(0, 0, 1) * 0, totals:slice(0, 0, -1) })
   end
   local sizes = by_level(ops.ones_like(sorted))
+  local flat_shares = by_level(jump:gather(order):eq(0)) / sizes
   return {
     voxels = #here,
     levels = #sizes,
     others = #here - sizes:max():item(), -- than those of the commonest level
-    flatness = (by_level(jump:gather(order):eq(0)) / sizes):mean():item(), -- every level counts alike
+    flatness = flat_shares:mean():item(), -- every level counts alike
     by_ones = jump:eq(1):sum():item() / math.max(1, jump:gt(0):sum():item()),
+    is_hatched = #sizes == 2 and sizes:gt(0.05 * #here):logical_and(flat_shares:lt(0.02)):any():item(),
     is_whole = here:eq(here:floor()):all():item(),
   }
 end
@@ -116,13 +118,14 @@ function survey.is_label_map(source)
     found = census(data, count)
   end
 
-  -- A slow ramp is flat in whole numbers too, but it climbs through many levels by ones.
+  -- A slow ramp is flat in whole numbers too, but it climbs through many levels by ones. And two levels in fine lines or
+  -- dots all over are a shade.
   local is_flat = found.flatness >= 0.2 and found.voxels >= 8 * found.levels
   local has_regions = is_flat and (found.levels <= 16 or found.by_ones < 0.8)
   if data.dtype:find("float") then
     return found.is_whole and has_regions and found.levels >= 4 -- fewer may be a weight of 0 or 1, or a test pattern
   end
-  return has_regions or found.levels <= 8 and found.voxels >= 32 * found.levels
+  return not found.is_hatched and (has_regions or found.levels <= 8 and found.voxels >= 32 * found.levels)
 end
 
 ---The voxels on the faces of a volume, or on the edges of a picture. The two faces of a thin slab are no border.

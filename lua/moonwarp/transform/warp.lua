@@ -107,6 +107,7 @@ end
 ---@param options mw.WarpOptions
 ---@return mw.Sampler, mw.Image meaning an image whose values mean what the sampler's do
 local function sampler_for(t, source, grid, options)
+  local antialias = options.antialias == nil or args.boolean(FN, "antialias", options.antialias)
   local is_tracked = inverse.quietly(base.kinds[t.kind].apply, t, field.probes(t, grid)):is_tracked()
   if warp.takes_labels(source, options, is_tracked) then
     local labels = survey.as_labels(source)
@@ -117,7 +118,6 @@ local function sampler_for(t, source, grid, options)
     return samplers.nearest(source, outside_of(source, options.outside, source.data.dtype)), source
   end
   local plain = source.values == "labels" and source:with_data(source.data, { values = "intensities" }) or source
-  local antialias = options.antialias == nil or args.boolean(FN, "antialias", options.antialias)
   return samplers.blending(plain, {
     interpolation = options.interpolation or "linear",
     outside = outside_of(plain, options.outside, "float64"),
