@@ -139,7 +139,7 @@ end
 
 ---An image of `data`, unchecked, that lies where `grid` does and whose values mean what those of `like` mean.
 ---@param data mw.Tensor
----@param grid mw.Image|table
+---@param grid table an image, or its `affine` and `space`
 ---@param like? table an image, or some of its fields
 ---@return mw.Image
 function image.assemble(data, grid, like)
