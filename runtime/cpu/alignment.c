@@ -62,6 +62,22 @@ __attribute__((flatten)) static void run_chunk(const void *context, mw_chunk chu
   case MW_PASS_CORRELATION_SLOPE:
     run_flat(plan, chunk, MW_PASS_CORRELATION_SLOPE);
     break;
+  case MW_PASS_CORRELATION_PULLS:
+    run_flat(plan, chunk, MW_PASS_CORRELATION_PULLS);
+    break;
+  case MW_PASS_CORRELATION_FORCE:
+    run_by_dimension(plan, chunk, MW_PASS_CORRELATION_FORCE, 1);
+    break;
+  case MW_PASS_DIFFERENCE_FORCE:
+    if (plan->channels == 1)
+      run_by_dimension(plan, chunk, MW_PASS_DIFFERENCE_FORCE, 1);
+    else if (plan->channels == 4 && plan->d == 2) /* the self-similarities */
+      run_rows(plan, chunk, MW_PASS_DIFFERENCE_FORCE, 2, 4);
+    else if (plan->channels == 6 && plan->d == 3)
+      run_rows(plan, chunk, MW_PASS_DIFFERENCE_FORCE, 3, 6);
+    else
+      run_by_dimension(plan, chunk, MW_PASS_DIFFERENCE_FORCE, plan->channels);
+    break;
   case MW_PASS_POINTS:
     run_by_dimension(plan, chunk, MW_PASS_POINTS, 1);
     break;

@@ -6,15 +6,22 @@
 
 #include <math.h>
 
-/* With F fixed, W warped and <.> the window's mean, the local correlation is c^2 / (vF vW), where c = <FW> - <F><W>.
- * Let p = weight c / (vF vW) and q = p c / vW. Its gradient for W is 2 (<p> F - <q> W + <q <W> - p <F>>). */
+/* With F fixed, W warped, w the weight and <.> the window's mean, let n = <w>, mF = <wF> / n and mW = <wW> / n. The
+ * local correlation is c^2 / (vF vW), where c = <wFW> / n - mF mW. Let p = w c / (n vF vW) and qW = p c / vW. Its
+ * gradient for W is 2 w (<p> F - <qW> W + <qW mW - p mF>), and likewise for F.
+ *
+ * A force is half the difference of two gradients of a loss: for a displacement of W, and for one of F. What a metric
+ * would gain by warping either image, whatever the other shows, cancels in it. */
 typedef enum mw_alignment_pass {
-  MW_PASS_PRODUCTS,          /* F, W                                  -> W, WW, FW */
-  MW_PASS_CORRELATION,       /* their means, <F> and <FF>, weight     -> weighted correlation, p, q, q<W> - p<F> */
-  MW_PASS_CORRELATION_SLOPE, /* the last three's means, F, W, upstream -> the gradient for W */
-  MW_PASS_POINTS,            /* displacement, matrix                  -> points, with their coordinates together */
-  MW_PASS_GRADIENT,          /* warped, upstream                      -> displacement */
-  MW_PASS_COMPOSE            /* displacement, step, scale             -> displacement */
+  MW_PASS_PRODUCTS,          /* F, W, w                                -> wW, wWW, wFW */
+  MW_PASS_CORRELATION,       /* their means, those of w, wF and wFF, w -> weighted correlation, p, qW, qW mW - p mF */
+  MW_PASS_CORRELATION_SLOPE, /* the last three's means, F, W, w, upstream -> the gradient for W */
+  MW_PASS_CORRELATION_PULLS, /* as MW_PASS_CORRELATION                 -> p, qW, qW mW - p mF, qF, qF mF - p mW */
+  MW_PASS_CORRELATION_FORCE, /* their means, F, W, w                   -> displacement */
+  MW_PASS_DIFFERENCE_FORCE,  /* F, W, w                                -> displacement */
+  MW_PASS_POINTS,            /* displacement, matrix                   -> points, with their coordinates together */
+  MW_PASS_GRADIENT,          /* warped, upstream                       -> displacement */
+  MW_PASS_COMPOSE            /* displacement, step, matrix             -> displacement */
 } mw_alignment_pass;
 
 typedef struct mw_alignment_plan {
@@ -23,7 +30,7 @@ typedef struct mw_alignment_plan {
   int64_t size[3], count; /* z, y, x; z is 1 in 2-D */
   int64_t channels;
   float floor;
-  const float *in[4];
+  const float *in[5];
   float *out;
 } mw_alignment_plan;
 
@@ -44,29 +51,82 @@ MW_SHARED mw_voxel mw_voxel_at(const mw_alignment_plan *plan, int64_t z, int64_t
 }
 
 MW_SHARED void mw_products_at(const mw_alignment_plan *plan, int64_t i) {
-  float fixed = plan->in[0][i], warped = plan->in[1][i];
-  plan->out[i] = warped;
-  plan->out[plan->count + i] = warped * warped;
-  plan->out[2 * plan->count + i] = fixed * warped;
+  float warped = plan->in[1][i], weighted = plan->in[2][i] * warped;
+  plan->out[i] = weighted;
+  plan->out[plan->count + i] = weighted * warped;
+  plan->out[2 * plan->count + i] = weighted * plan->in[0][i];
+}
+
+/* The window round one voxel. */
+typedef struct mw_window {
+  float fixed_mean, warped_mean, correlation, p, fixed_q, warped_q;
+} mw_window;
+
+MW_SHARED mw_window mw_window_at(const mw_alignment_plan *plan, int64_t i) {
+  int64_t n = plan->count;
+  const float *means = plan->in[0], *fixed_means = plan->in[1];
+  float per_weight = 1 / (fixed_means[i] + 1e-6F);
+  float fixed = fixed_means[n + i] * per_weight, warped = means[i] * per_weight;
+  float covariance = means[2 * n + i] * per_weight - fixed * warped;
+  float fixed_variance = fabsf(fixed_means[2 * n + i] * per_weight - fixed * fixed) + plan->floor;
+  float warped_variance = fabsf(means[n + i] * per_weight - warped * warped) + plan->floor;
+  float ratio = covariance / (fixed_variance * warped_variance);
+  float weighted = plan->in[2][i] * ratio, p = weighted * per_weight;
+  mw_window window = {fixed, warped, weighted * covariance, p, p * ratio * warped_variance, p * ratio * fixed_variance};
+  return window;
 }
 
 MW_SHARED void mw_correlation_at(const mw_alignment_plan *plan, int64_t i) {
   int64_t n = plan->count;
-  const float *means = plan->in[0], *fixed_means = plan->in[1];
-  float warped = means[i], fixed = fixed_means[i], covariance = means[2 * n + i] - fixed * warped;
-  float warped_variance = fabsf(means[n + i] - warped * warped) + plan->floor;
-  float fixed_variance = fabsf(fixed_means[n + i] - fixed * fixed) + plan->floor;
-  float ratio = covariance / warped_variance, p = plan->in[2][i] * ratio / fixed_variance, q = p * ratio;
-  plan->out[i] = p * covariance;
-  plan->out[n + i] = p;
-  plan->out[2 * n + i] = q;
-  plan->out[3 * n + i] = q * warped - p * fixed;
+  mw_window window = mw_window_at(plan, i);
+  plan->out[i] = window.correlation;
+  plan->out[n + i] = window.p;
+  plan->out[2 * n + i] = window.warped_q;
+  plan->out[3 * n + i] = window.warped_q * window.warped_mean - window.p * window.fixed_mean;
 }
 
 MW_SHARED void mw_correlation_slope_at(const mw_alignment_plan *plan, int64_t i) {
   const float *means = plan->in[0];
   float slope = means[i] * plan->in[1][i] - means[plan->count + i] * plan->in[2][i] + means[2 * plan->count + i];
-  plan->out[i] = 2 * plan->in[3][0] * slope;
+  plan->out[i] = 2 * plan->in[4][0] * plan->in[3][i] * slope;
+}
+
+MW_SHARED void mw_correlation_pulls_at(const mw_alignment_plan *plan, int64_t i) {
+  int64_t n = plan->count;
+  mw_window window = mw_window_at(plan, i);
+  plan->out[i] = window.p;
+  plan->out[n + i] = window.warped_q;
+  plan->out[2 * n + i] = window.warped_q * window.warped_mean - window.p * window.fixed_mean;
+  plan->out[3 * n + i] = window.fixed_q;
+  plan->out[4 * n + i] = window.fixed_q * window.fixed_mean - window.p * window.warped_mean;
+}
+
+/* For the loss that is minus the correlation. */
+MW_SHARED void mw_correlation_force_at(const mw_alignment_plan *plan, int d, const mw_voxel *voxel) {
+  int64_t n = plan->count;
+  const float *means = plan->in[0] + voxel->at, *fixed = plan->in[1] + voxel->at, *warped = plan->in[2] + voxel->at;
+  float half_weight = plan->in[3][voxel->at] / 2;
+  float for_warped = half_weight * (means[0] * fixed[0] - means[n] * warped[0] + means[2 * n]);
+  float for_fixed = half_weight * (means[0] * warped[0] - means[3 * n] * fixed[0] + means[4 * n]);
+  for (int axis = 0; axis < d; axis++) {
+    int64_t below = voxel->below[3 - d + axis], above = voxel->above[3 - d + axis];
+    plan->out[axis * n + voxel->at] =
+        for_fixed * (fixed[above] - fixed[-below]) - for_warped * (warped[above] - warped[-below]);
+  }
+}
+
+/* Here the channels are planes. */
+MW_SHARED void mw_difference_force_at(const mw_alignment_plan *plan, int d, int64_t channels, const mw_voxel *voxel) {
+  float sums[3] = {0, 0, 0};
+  for (int64_t c = 0; c < channels; c++) {
+    const float *fixed = plan->in[0] + c * plan->count + voxel->at, *warped = plan->in[1] + c * plan->count + voxel->at;
+    for (int axis = 0; axis < d; axis++) {
+      int64_t below = voxel->below[3 - d + axis], above = voxel->above[3 - d + axis];
+      sums[axis] += (warped[0] - fixed[0]) * (warped[above] - warped[-below] + fixed[above] - fixed[-below]);
+    }
+  }
+  for (int axis = 0; axis < d; axis++)
+    plan->out[axis * plan->count + voxel->at] = plan->in[2][voxel->at] * sums[axis] / 2;
 }
 
 MW_SHARED void mw_point_at(const mw_alignment_plan *plan, int d, const mw_voxel *voxel) {
@@ -98,7 +158,9 @@ MW_SHARED void mw_displacement_gradient_at(const mw_alignment_plan *plan, int d,
 MW_SHARED void mw_compose_at(const mw_alignment_plan *plan, int d, const mw_voxel *voxel) {
   float forward[3], backward[3];
   for (int axis = 0; axis < d; axis++) {
-    float step = plan->in[2][0] * plan->in[1][axis * plan->count + voxel->at];
+    float step = 0;
+    for (int from = 0; from < d; from++)
+      step += plan->in[2][axis * d + from] * plan->in[1][from * plan->count + voxel->at];
     forward[axis] = step > 0 ? step : 0;
     backward[axis] = forward[axis] - step;
   }
@@ -124,6 +186,15 @@ MW_SHARED void mw_align_at(const mw_alignment_plan *plan, mw_alignment_pass pass
     break;
   case MW_PASS_CORRELATION_SLOPE:
     mw_correlation_slope_at(plan, voxel->at);
+    break;
+  case MW_PASS_CORRELATION_PULLS:
+    mw_correlation_pulls_at(plan, voxel->at);
+    break;
+  case MW_PASS_CORRELATION_FORCE:
+    mw_correlation_force_at(plan, d, voxel);
+    break;
+  case MW_PASS_DIFFERENCE_FORCE:
+    mw_difference_force_at(plan, d, channels, voxel);
     break;
   case MW_PASS_POINTS:
     mw_point_at(plan, d, voxel);

@@ -44,6 +44,13 @@ good.things = {
 }
 
 local FIELD = { vectors = "ones(3, 3, 2)", points = "ones(3, 2)" }
+local WINDOWED = {
+  fixed = "picture",
+  fixed_means = "ones(3, 3, 3, 1)",
+  warped = "picture",
+  weight = "picture",
+  window = "array('int64_t', 3, 3)",
+}
 local PEN = { points = "ones(3, 2)" }
 local ALONG = { indices = "held(mw.zeros({ 3, 3 }, { dtype = 'int64' }))" }
 
@@ -73,16 +80,12 @@ good.by_function = {
   mw_field_apply = FIELD,
   mw_field_jacobian = FIELD,
   mw_field_invert = FIELD,
-  mw_local_correlation = {
-    fixed = "picture",
-    fixed_means = "planes",
-    warped = "picture",
-    weight = "picture",
-    window = "3",
-  },
+  mw_local_correlation = WINDOWED,
+  mw_correlation_force = WINDOWED,
+  mw_difference_force = { fixed = "planes", warped = "planes", weight = "picture" },
   mw_displaced_points = { displacement = "planes", matrix = "ones(2, 3)" },
   mw_displacement_gradient = { warped = "picture", upstream = "picture" },
-  mw_displacement_compose = { displacement = "planes", step = "planes", scale = "ones()" },
+  mw_displacement_compose = { displacement = "planes", step = "planes", matrix = "ones(2, 2)" },
   mw_cloud_cliques = { matches = "ones(12, 3)" },
   mw_points_pool = { weights = "ones(3)" },
   mw_cloud_pair = { weights = "ones(3)", surfels = "ones(2, 8)", poses = "ones(1, 4, 4)", softness = "ones(1)" },

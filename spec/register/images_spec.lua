@@ -388,6 +388,12 @@ describe("the steps of image registration #device", function()
     return target.uniform(shape, -reach, reach, "float32")
   end
 
+  local function force_of(loss, fixed, warped)
+    local _, slopes = mw.value_and_grad(loss)(fixed, warped)
+    local for_fixed = call(C.mw_displacement_gradient, fixed, slopes[1])
+    return (call(C.mw_displacement_gradient, warped, slopes[2]) - for_fixed) / 2
+  end
+
   for _, size in ipairs({ { 5, 19 }, { 3, 4, 21 } }) do
     local d = #size
     local function shaped(planes, channels)
@@ -402,16 +408,38 @@ describe("the steps of image registration #device", function()
       local function mean(x)
         return mw.box_filter(x:astype("float64"), 3)
       end
-      local function variance(x)
-        return mean(x * x) - mean(x):square() + 0.01
+      local function moment(x)
+        return mean(weight * x) / (mean(weight) + 1e-6)
       end
-      local want = (weight * (mean(fixed * warped) - mean(fixed) * mean(warped)):square() / variance(fixed) / variance(
-        warped
-      )):sum()
-      local means = mw.stack({ mean(fixed), mean(fixed * fixed) }, 0):astype("float32")
-      local got = call(C.mw_local_correlation, fixed, means, warped, weight, 3, 0.01)
+      local function correlation(a, b)
+        local function variance(x)
+          return moment(x * x) - moment(x):square() + 0.01
+        end
+        return (weight * (moment(a * b) - moment(a) * moment(b)):square() / variance(a) / variance(b)):sum()
+      end
+      local want = correlation(fixed, warped)
+      local means = mw.stack({ mean(weight), mean(weight * fixed), mean(weight * fixed * fixed) }, 0):astype("float32")
+      local window = require("ffi").new("int64_t[3]", 3, 3, 3)
+      local got = call(C.mw_local_correlation, fixed, means, warped, weight, window, 0.01)
       assert.close(want, got, 0, 1e-5)
       assert.close(mw.grad(3 * want, { warped })[1], mw.grad(3 * got, { warped })[1], 1e-4)
+
+      local force = call(C.mw_correlation_force, fixed, means, warped:detach(), weight, window, 0.01)
+      assert.close(-force_of(correlation, fixed, warped:detach()), force, 1e-4)
+    end)
+
+    it(("give the force of squared differences as tensor ops do, in %d-D"):format(d), function()
+      for _, channels in ipairs({ 1, 3, 4, 6 }) do
+        local fixed, warped = random(shaped(channels, 1), 1), random(shaped(channels, 1), 1)
+        local weight, want = random(shaped(nil, 1), 1):abs(), 0
+        for c = 0, channels - 1 do
+          want = want
+            + force_of(function(a, b)
+              return (weight * (a - b):square()):sum()
+            end, fixed[c], warped[c])
+        end
+        assert.close(want, call(C.mw_difference_force, fixed, warped, weight), 1e-5)
+      end
     end)
 
     it(("displace points, and take gradients by central differences, in %d-D"):format(d), function()
@@ -448,7 +476,8 @@ describe("the steps of image registration #device", function()
         step[axis] = random(shaped(nil, 1), 2)
         local points = mw.grid(size, target.options()) - step:reshape({ d, -1 }):transpose():reshape(shaped(nil, d)) / 2
         local want = mw.resample(displacement, points:unsqueeze(0), { boundary = "replicate" }) - step / 2
-        assert.close(want, call(C.mw_displacement_compose, displacement, step, target.tensor(-0.5)), 1e-5)
+        local reversal = -0.5 * mw.eye(d, target.options()):flip(0)
+        assert.close(want, call(C.mw_displacement_compose, displacement, step:flip(0), reversal), 1e-5)
       end
     end)
   end

@@ -18,6 +18,15 @@ local options = {}
 ---@field metric? mw.Metric|"none" for images; "auto" by default, and "none" uses the landmarks alone
 ---@field fixed_mask? mw.Image for images, which are compared only where it is not 0; of any type, on any grid
 ---@field moving_mask? mw.Image
+---@field image_pairs? mw.Image[][] for images: further pairs `{ fixed, moving }` of the same two subjects, on any grids
+---@field channel_weights? number[] for images: one for each channel of the two images and then of `image_pairs`; equal by default
+---@field fixed_labels? mw.Image for images: a label map whose regions should meet those of `moving_labels`
+---@field moving_labels? mw.Image
+---@field label_weight? number 1 by default, at which the labels count as much as the images
+---@field stiffness? number for images: 0.5 is supple and 4 is very stiff. By default it is chosen for the pair, and may be no warp
+---@field fixed_axis? "x"|"y"|"z" for images: the warp moves points only along this axis of the fixed image's voxels
+---@field moving_axis? "x"|"y"|"z" or of the moving image's
+---@field symmetric? boolean for images: swapping them gives the inverse. It takes twice as long
 ---@field method? "cpd"|"tps-rpm" for clouds, and a deformable transform; "cpd" by default
 ---@field fixed_weights? mw.TensorLike for clouds: one for each point. Only their ratios matter, and 0 leaves a point out
 ---@field moving_weights? mw.TensorLike
@@ -29,6 +38,15 @@ options.ONLY_FOR = {
   metric = "images",
   fixed_mask = "images",
   moving_mask = "images",
+  image_pairs = "images",
+  channel_weights = "images",
+  fixed_labels = "images",
+  moving_labels = "images",
+  label_weight = "images",
+  stiffness = "images",
+  fixed_axis = "images",
+  moving_axis = "images",
+  symmetric = "images",
   method = "clouds",
   fixed_weights = "clouds",
   moving_weights = "clouds",
@@ -36,6 +54,7 @@ options.ONLY_FOR = {
 
 options.TRANSFORMS = { "rigid", "similarity", "affine", "deformable" }
 options.METRICS = { "auto", "lncc", "mi", "mind", "ssd" }
+options.AXES = { "x", "y", "z" }
 options.METHODS = { "cpd", "tps-rpm" }
 
 ---@param fn string
@@ -44,6 +63,20 @@ options.METHODS = { "cpd", "tps-rpm" }
 function options.transform(fn, value)
   args.choice(fn, "transform", value, tables.set_of(options.TRANSFORMS))
   return value
+end
+
+---The axis along which alone a warp may move points, if there is one.
+---@param chosen mw.RegistrationOptions
+---@param d integer
+---@return ("fixed"|"moving")? side
+---@return integer axis 0 for x
+function options.axis(chosen, d)
+  if chosen.fixed_axis ~= nil and chosen.moving_axis ~= nil then
+    errors.raise("register: give either fixed_axis or moving_axis, for the image that is distorted")
+  end
+  local side = chosen.fixed_axis ~= nil and "fixed" or chosen.moving_axis ~= nil and "moving" or nil
+  local axes = { x = 0, y = 1, z = d == 3 and 2 or nil }
+  return side, side and args.choice("register", side .. "_axis", chosen[side .. "_axis"], axes) or 0
 end
 
 ---Lays a user's options over the defaults. Of their values, only `transform` is checked here.

@@ -31,7 +31,8 @@ local report = {}
 ---@field scale? number of images: how many times longer things are in the moving image, by the linear part
 ---@field jacobian? { least: number, greatest: number } of images: the range of the change of volume
 ---@field similarity? { before: mw.Similarity, after: mw.Similarity } of images
----@field deformable_metric? string of images: what the deformable stage used
+---@field deformable_metric? string of images: what the deformable stage used, or "none" if it found no warp worth having
+---@field stiffness? number of images: that of the warp
 ---@field round_trip_error? number of images: the greatest distance after going to the moving space and back
 ---@field missing_voxels? table<string, integer> of images: the NaN and infinite voxels of `fixed` and `moving`
 ---@field memory_estimate? number of images, in bytes

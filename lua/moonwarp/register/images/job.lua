@@ -4,6 +4,7 @@ local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
 local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
+local guides = require("moonwarp.register.images.guides")
 local handle = require("moonwarp.handle")
 local landmarks = require("moonwarp.register.landmarks")
 local linear = require("moonwarp.transform.linear")
@@ -20,6 +21,8 @@ local job_module = {}
 ---@class mw.ImageJob : mw.PipelineJob
 ---@field fixed mw.Volume
 ---@field moving mw.Volume
+---@field lead_weight number of `fixed` and `moving`, beside the other pairs
+---@field other_pairs mw.VolumePair[]
 ---@field dimensions integer
 ---@field device string
 ---@field space "ras"|"pixels"
@@ -28,6 +31,7 @@ local job_module = {}
 ---@field landmarks? mw.LandmarkPairs
 ---@field chance? number the evidence that chance gives a pose that was found as this one was
 ---@field unwarped? mw.Transform what `transform` was before the first deformable stage
+---@field guiding_landmarks? mw.LandmarkPairs the same, once a stage has fitted them: they are then part of every cost
 ---@field _first mw.Transform|mw.LinearTransform what `transform` was before any stage
 ---@field _done number the share of the job that is over
 ---@field _stage { name: string, share: number }
@@ -119,9 +123,10 @@ function job_module.new(fixed, moving, options, report)
   if job.landmarks and not job.landmarks.weights:gt(0):any():item() then
     errors.raise("register: images need at least one landmark of a weight above 0")
   end
+  local read = ops.scope(guides.read, job.given, options)
+  job.lead_weight, job.other_pairs = read.lead.weight, read.others
   for _, name in ipairs({ "fixed", "moving" }) do
-    local prepared, missing =
-      ops.scope(volume.prepare, name, name == "fixed" and fixed or moving, options[name .. "_mask"])
+    local prepared, missing = read.lead[name], read.missing[name]
     job[name], report.missing_voxels[name] = prepared, missing
     if missing > 0 then
       job:note("ok", "%d voxels of the %s image are NaN or infinite, and were left out.", missing, name)
@@ -205,7 +210,7 @@ end
 ---@return mw.Level
 function Job:level(side, on_fixed_grid)
   local fixed = volume.shrink(self.fixed, side)
-  local moving = volume.shrink(self.moving, volume.voxel(fixed))
+  local moving = volume.shrink(self.moving, side)
   if self.transform.kind == "linear" and not on_fixed_grid then
     local to_moving = ops.matmul(self.transform.matrix:to("cpu"), fixed.to_world)
     return { fixed = fixed, moving = moving, matrix = ops.solve(moving.to_world, to_moving) }

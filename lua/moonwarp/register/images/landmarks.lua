@@ -51,6 +51,7 @@ function landmarks.stage(opts)
       errors.raise("register: the stage landmarks needs the options fixed_landmarks and moving_landmarks")
     end
     local fixed, moving, weights = job.landmarks.fixed, job.landmarks.moving, job.landmarks.weights
+    job.guiding_landmarks = job.landmarks
     job:set_matrix(fit_linear(kind, fixed, moving, weights))
     if kind == "deformable" then
       local targets = job.transform:inverse():apply(moving)

@@ -2,7 +2,9 @@
 local C = require("moonwarp.c")
 local args = require("moonwarp.args")
 local errors = require("moonwarp.errors")
+local ffi = require("ffi")
 local handle = require("moonwarp.handle")
+local mind = require("moonwarp.register.images.mind")
 local ops = require("moonwarp.ops")
 
 local metrics = {}
@@ -10,14 +12,18 @@ local metrics = {}
 ---A user's own metric gets both images and each voxel's weight as [S..., 1], and returns a loss of one element.
 ---@alias mw.Metric "auto"|"lncc"|"mi"|"mind"|"ssd"|fun(fixed: mw.Tensor, warped: mw.Tensor, weight: mw.Tensor): mw.Tensor
 
----@class mw.MetricKind
----@field features? fun(data: mw.Tensor): mw.Tensor what is compared in place of the values; both images must share a grid
----@field samples? number a linear stage compares at most this many points
----@field most_voxels? integer levels larger than this are left out
----@field loss fun(fixed: mw.Tensor, weight: mw.Tensor): fun(warped: mw.Tensor): mw.Tensor
+---The gradient [d, S..., 1] of a loss for a displacement, given the warped image as planes [c, S..., 1].
+---@alias mw.Force fun(warped: mw.Tensor): mw.Tensor
 
--- A window holds about a hundred voxels, so that chance correlations are small.
-local WINDOWS = { [2] = 9, [3] = 5 }
+---@class mw.MetricKind
+---@field planes? fun(data: mw.Tensor, mask?: mw.Tensor): mw.Tensor [c, S..., 1], compared in place of the values; both images must share a grid
+---@field features? fun(data: mw.Tensor): mw.Tensor the same as [S..., c]
+---@field samples? number a linear stage compares at most this many points
+---@field loss fun(fixed: mw.Tensor, weight: mw.Tensor): fun(warped: mw.Tensor): mw.Tensor
+---@field force fun(fixed: mw.Tensor, weight: mw.Tensor, voxel: number[]): mw.Force `voxel` is the shape of one: its sides over their mean
+
+-- A window reaches this many voxels each way. It holds about a hundred, so that chance correlations are small.
+local REACHES = { [2] = 4, [3] = 2 }
 
 -- A joint histogram has about this many samples for each cell.
 local SAMPLES_PER_CELL, LEAST_BINS, MOST_BINS = 12, 10, 48
@@ -25,21 +31,31 @@ local SAMPLES_PER_CELL, LEAST_BINS, MOST_BINS = 12, 10, 48
 -- A window whose variance is well below this, on values from 0 to 1, counts as empty.
 local VARIANCE_FLOOR = 1e-4
 
--- A place whose squared differences are well below this share of the image's mean counts as flat.
-local FLAT_SHARE = 0.01
+---@param c_function function
+---@param fixed mw.Tensor
+---@param weight mw.Tensor
+---@param voxel? number[]
+---@return fun(warped: mw.Tensor): mw.Tensor
+local function in_windows(c_function, fixed, weight, voxel)
+  local d, window = fixed.rank - 1, {}
+  for axis = 1, d do
+    window[axis] = 2 * math.floor(REACHES[d] / (voxel and voxel[axis] or 1) + 0.5) + 1
+  end
+  local means = handle.briefly(function()
+    local weighted = weight * fixed
+    return ops.box_filter(ops.stack({ weight, weighted, weighted * fixed }, 0), window)
+  end)
+  local sizes = ffi.new("int64_t[3]", window)
+  return function(warped)
+    return handle.call(c_function, fixed, means, warped, weight, sizes, VARIANCE_FLOOR)
+  end
+end
 
 ---@param fixed mw.Tensor
 ---@param weight mw.Tensor
 ---@return fun(warped: mw.Tensor): mw.Tensor # the weighted sum of the squared local correlations
 function metrics.local_correlation(fixed, weight)
-  local side = WINDOWS[fixed.rank - 1]
-  local window = { unpack({ side, side, side }, 1, fixed.rank - 1) }
-  local means = ops.scope(function()
-    return ops.box_filter(ops.stack({ fixed, fixed:square() }, 0), window)
-  end)
-  return function(warped)
-    return handle.call(C.mw_local_correlation, fixed, means, warped, weight, side, VARIANCE_FLOOR)
-  end
+  return in_windows(C.mw_local_correlation, fixed, weight)
 end
 
 ---@param shares mw.Tensor [B, k]
@@ -74,31 +90,6 @@ function metrics.mutual_information(fixed, warped, weight, bins)
   return fixed_entropy + entropy(joint:sum(1)) - entropy(joint:reshape({ rows, -1 })), fixed_entropy
 end
 
----MIND-SSC: for each pair of a voxel's neighbours on different axes, how alike their surroundings are. In 2-D those
----pairs lie along two directions only, so each neighbour is also paired with the voxel itself.
----@param data mw.Tensor [S..., 1]
----@return mw.Tensor # [S..., 12], or [S..., 8] in 2-D
-local function self_similarity(data)
-  local d, neighbours, distances = data.rank - 1, {}, {}
-  local padded = ops.pad(data, d == 2 and { 1, 1, 0 } or { 1, 1, 1, 0 }, { boundary = "replicate" })
-  for i = 0, 2 * d - 1 do
-    local shifted = padded
-    for axis = 0, d - 1 do
-      local first = axis ~= i % d and 1 or i < d and 0 or 2
-      shifted = shifted:slice(axis, first, first + data:size(axis))
-    end
-    neighbours[i] = shifted
-    distances[#distances + 1] = d == 2 and 2 * (shifted - data):square() or nil -- as if as far apart as the others
-    for j = 0, i - 1 do
-      distances[#distances + 1] = j % d ~= i % d and (shifted - neighbours[j]):square() or nil
-    end
-  end
-  local excess = ops.box_filter(ops.concatenate(distances, -1), { unpack({ 3, 3, 3 }, 1, distances[1].rank - 1) })
-  excess = excess - excess:min(-1, { keepdims = true })
-  local scale = excess:mean(-1, { keepdims = true })
-  return (-excess / (scale + FLAT_SHARE * scale:mean() + 1e-12)):exp()
-end
-
 ---@param fixed mw.Tensor
 ---@param weight mw.Tensor
 ---@return fun(warped: mw.Tensor): mw.Tensor
@@ -109,15 +100,51 @@ local function squared_differences(fixed, weight)
   end
 end
 
+---@param fixed mw.Tensor
+---@param weight mw.Tensor
+---@return mw.Force
+local function difference_force(fixed, weight)
+  return function(warped)
+    return handle.call(C.mw_difference_force, fixed, warped, weight)
+  end
+end
+
+---The gradient of `loss` for a displacement of `image` [S..., 1].
+---@param loss fun(image: mw.Tensor): mw.Tensor
+---@param image mw.Tensor
+---@return mw.Tensor
+local function displacement_gradient(loss, image)
+  local upstream = handle.briefly(function()
+    return select(2, ops.value_and_grad(loss)(image))[1]
+  end)
+  return handle.call(C.mw_displacement_gradient, image, upstream)
+end
+
+---@param fixed mw.Tensor
+---@param weight mw.Tensor
+---@return fun(warped: mw.Tensor): mw.Tensor
+local function lack_of_information(fixed, weight)
+  return function(warped)
+    return -metrics.mutual_information(fixed:reshape(-1), warped:reshape({ 1, -1 }), weight:reshape({ 1, -1 })):sum()
+  end
+end
+
 ---@type table<string, mw.MetricKind>
 local KINDS = {
-  ssd = { loss = squared_differences },
+  ssd = { loss = squared_differences, force = difference_force },
 
   mind = {
     loss = squared_differences,
-    most_voxels = 1.5e6,
+    force = difference_force,
+    planes = function(data, mask)
+      return handle.briefly(mind.describe, data, mask)
+    end,
     features = function(data)
-      return ops.scope(self_similarity, data)
+      return handle.briefly(function()
+        local planes, shape = mind.describe(data), { unpack(data.shape) }
+        shape[#shape] = #planes
+        return planes:reshape({ #planes, -1 }):transpose():contiguous():reshape(shape)
+      end)
     end,
   },
 
@@ -128,16 +155,21 @@ local KINDS = {
         return -correlation(warped) / total
       end
     end,
+    force = function(fixed, weight, voxel)
+      local force = in_windows(C.mw_correlation_force, fixed[0], weight, voxel)
+      return function(warped)
+        return force(warped[0])
+      end
+    end,
   },
 
   mi = {
-    most_voxels = 3e6,
     samples = 150000,
-    loss = function(fixed, weight)
+    loss = lack_of_information,
+    force = function(fixed, weight)
       return function(warped)
-        return -metrics
-          .mutual_information(fixed:reshape(-1), warped:reshape({ 1, -1 }), weight:reshape({ 1, -1 }))
-          :sum()
+        return displacement_gradient(lack_of_information(fixed[0], weight), warped[0])
+          - displacement_gradient(lack_of_information(warped[0], weight), fixed[0])
       end
     end,
   },
@@ -165,14 +197,20 @@ function metrics.check(fn, metric)
   if type(metric) ~= "function" then
     return args.choice(fn, "metric", metric, KINDS)
   end
+  local function loss_for(fixed, weight)
+    return function(warped)
+      local loss = call_unscoped(metric, fixed, warped, weight)
+      if not handle.is_tensor(loss) or loss:size() ~= 1 or (warped:is_tracked() and not loss:is_tracked()) then
+        errors.raise("%s: the metric must return a tensor of one element, computed from its second argument", fn)
+      end
+      return loss:sum()
+    end
+  end
   return {
-    loss = function(fixed, weight)
+    loss = loss_for,
+    force = function(fixed, weight)
       return function(warped)
-        local loss = call_unscoped(metric, fixed, warped, weight)
-        if not handle.is_tensor(loss) or loss:size() ~= 1 or (warped:is_tracked() and not loss:is_tracked()) then
-          errors.raise("%s: the metric must return a tensor of one element, computed from its second argument", fn)
-        end
-        return loss:sum()
+        return displacement_gradient(loss_for(fixed[0], weight), warped[0])
       end
     end,
   }

@@ -1,0 +1,80 @@
+-- A displacement on one level's grid, and its way to another level or into a transform.
+local field = require("moonwarp.transform.field")
+local job_module = require("moonwarp.register.images.job")
+local ops = require("moonwarp.ops")
+local volume = require("moonwarp.register.images.volume")
+
+local warps = {}
+
+---@class mw.Warp
+---@field displacement mw.Tensor [d, S..., 1], in the grid's voxels
+---@field grid mw.Volume
+
+---@param grid mw.Volume
+---@return mw.Tensor # float64 [d, d] on the CPU: a column for a voxel's step along each axis
+function warps.axes(grid)
+  return grid.to_world:slice(0, 0, -1):slice(1, 0, -1)
+end
+
+---The displacement at places of another level, in that level's voxels.
+---@param warp mw.Warp
+---@param to mw.Volume
+---@param indices? mw.Tensor float32 [n, d]; all voxels by default
+---@return mw.Tensor # [d, n, 1], or [d, S..., 1]
+function warps.sample(warp, to, indices)
+  local displacement = warp.displacement
+  local device, d = displacement.device, #displacement
+  local to_own = ops.solve(warp.grid.to_world, to.to_world)
+  local rows = to_own:slice(0, 0, d):astype("float32"):to(device)
+  local points = indices and ops.matmul(indices, rows:slice(1, 0, d):transpose()) + rows:select(1, d)
+    or job_module.displaced(job_module.no_displacement(to.size, device), to_own)
+  local scaled = (displacement:reshape({ d, -1 }) / rows:slice(1, 0, d):diagonal():unsqueeze(1)):reshape(
+    displacement.shape
+  )
+  return ops.resample(scaled, points:unsqueeze(0), { boundary = "replicate" })
+end
+
+---A field transform is the identity outside its grid. A margin over which the displacement fades keeps it invertible.
+---@param displacement mw.Tensor
+---@return mw.Tensor faded
+---@return integer[] margins
+local function with_margin(displacement)
+  local d, widths, margins = #displacement, { 0 }, {}
+  for axis = 1, d do
+    local outward = displacement[axis - 1]:gather({ 0, -1 }, axis - 1):abs():max():item()
+    margins[axis] = math.ceil(1.5 * outward) + 1
+    widths[axis + 1] = margins[axis]
+  end
+  widths[d + 2] = 0
+  local faded = ops.pad(displacement, widths, { boundary = "replicate" })
+  for axis = 1, d do
+    local size, shape = faded:size(axis), { unpack({ 1, 1, 1, 1 }, axis, d + 1) }
+    shape[1] = margins[axis]
+    local fade = (ops.arange(margins[axis], { device = faded.device }) / margins[axis]):reshape(shape)
+    local near, far = faded:slice(axis, 0, margins[axis]), faded:slice(axis, -1, size - 1 - margins[axis], -1)
+    for _, side in ipairs({ near, far }) do
+      side:assign(side * fade)
+    end
+  end
+  return faded, margins
+end
+
+---@param warp mw.Warp which is used up
+---@param space "ras"|"pixels"
+---@return mw.Field
+function warps.as_transform(warp, space)
+  local displacement, grid = warp.displacement, warp.grid
+  local faded, margins = ops.scope(with_margin, displacement)
+  displacement:free()
+  local d, shape = #faded, { unpack(faded.shape, 2) }
+  shape[d + 1] = d
+  local axes = warps.axes(grid)
+  local vectors = ops.matmul(faded:reshape({ d, -1 }):transpose(), axes:transpose():astype("float32"):to(faded.device))
+
+  local shifted = grid.to_world:clone()
+  local origin = shifted:select(1, d):slice(0, 0, d)
+  origin:assign(origin - ops.matmul(axes, margins))
+  return field.wrap(volume.as_image({ to_world = shifted } --[[@as any]], vectors:reshape(shape), space))
+end
+
+return warps
