@@ -214,7 +214,9 @@ describe("the verdict on an image registration", function()
 
   it("is that unrelated images have failed, however the warp makes them alike #unsanitized", function()
     local stages = { mw.image.stages.start(), mw.image.stages.deformable({ metric = "lncc", field_sigma = 0.5 }) }
+    local previous = mw.on_warning(function() end) -- such a warp is hard to invert
     local r = mw.register(draw(one, { 96, 96 }, 1), draw(other, { 96, 96 }, 1), { stages = stages })
+    mw.on_warning(previous)
     assert.equal("failed", r.report.status)
     assert.matches("no better than by chance", notes(r))
   end)

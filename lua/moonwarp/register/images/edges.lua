@@ -45,6 +45,7 @@ local SAMPLES, BINS = 16000, 20
 ---@field weight mw.Tensor [S..., 1]: how much each of those counts
 ---@field moving_normals mw.Tensor
 ---@field moving_weight mw.Tensor
+---@field evidence table<string, number> of the poses that were asked about
 ---@field planes mw.Tensor [k, S...]: the moving image's directions, less what their neighbours share
 ---@field details mw.Tensor the same as [S..., k]
 
@@ -123,6 +124,7 @@ end
 local function level_of(fixed, moving, side)
   local d = #fixed.size
   local level = { side = side, fixed = volume.regridded(fixed, side), moving = volume.regridded(moving, side) }
+  level.evidence = {}
   level.normals, level.weight = normals_of(level.fixed, side)
   level.moving_normals, level.moving_weight = normals_of(level.moving, side)
   local planes = directions(level.moving_normals:reshape({ -1, d }))
@@ -265,11 +267,14 @@ end
 ---@return number evidence
 ---@return integer level that says so
 function edges.evidence(levels, matrix, enough)
-  local most, clearest = 0, 1
+  local most, clearest, pose = 0, 1, table.concat(matrix:reshape(-1):totable(), " ")
   for i, level in ipairs(levels) do
-    local own = most < (enough or math.huge) and ops.scope(significance, level, matrix) or 0
-    if own > most then
-      most, clearest = own, i
+    level.evidence[pose] = level.evidence[pose] or ops.scope(significance, level, matrix)
+    if level.evidence[pose] > most then
+      most, clearest = level.evidence[pose], i
+    end
+    if most >= (enough or math.huge) then
+      break
     end
   end
   return most, clearest

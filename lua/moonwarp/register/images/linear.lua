@@ -1,5 +1,5 @@
--- The rigid, similarity and affine stages. A start that the edges vouch for is refined by the edges and by the values,
--- and the best of the three is kept. Any other is fitted by the values, on each level of a pyramid.
+-- The rigid, similarity and affine stages: L-BFGS on the values, on the levels of a pyramid. If that spoils a start
+-- that the edges vouch for, the edges refine the start instead.
 local args = require("moonwarp.args")
 local content = require("moonwarp.register.images.content")
 local edges = require("moonwarp.register.images.edges")
@@ -15,13 +15,13 @@ local volume = require("moonwarp.register.images.volume")
 local linear = {}
 
 -- Cells along a side of the first level. A coarse one reaches far, but shading can lead it off a good start.
-local COARSEST_CELLS, FINE_CELLS = { [2] = 32, [3] = 24 }, { [2] = 128, [3] = 48 }
+local COARSEST_CELLS, FINE_CELLS = { [2] = 32, [3] = 24 }, { [2] = 128, [3] = 24 }
 
 local EDGE_EFFORT = { samples = 10000, steps = 15 }
 
 -- The values' fit is kept if it has this share of the best merit. In a volume it sees far more voxels than the edges do,
 -- and a metric that the user chose is overruled only when it has clearly gone astray.
-local KEPT_AT = { [2] = 1, [3] = 0.8, chosen = 0.5 }
+local KEPT_AT = { [2] = 1, [3] = 2 / 3, chosen = 0.5 }
 
 ---@class mw.LinearStageOptions
 ---@field metric? mw.Metric the job's by default
@@ -123,27 +123,30 @@ end
 ---@param clearest integer the level on which the edges vouch for the start
 local function improve(job, kind, chosen, options, clearest)
   content.mask_padding(job)
-  local inside, whole = edges.levels(job, "inside"), edges.levels(job, "whole")
-  local last = math.min(clearest + 1, #inside, #whole)
-  local fits = { job:matrix() }
+  local inside, first = edges.levels(job, "inside"), job:matrix()
+  local last, kept_at = math.min(clearest + 1, #inside), KEPT_AT[chosen == "auto" and job.dimensions or "chosen"]
+  fit_values(job, kind, metrics.check("register", chosen), options, FINE_CELLS[job.dimensions])
+  if ops.scope(merit, inside[last], job:matrix()) >= kept_at * ops.scope(merit, inside[last], first) then
+    return
+  end
+
+  -- A start is fitted to the inside alone, so a fair comparison takes in the outlines too.
+  local whole, fits = edges.levels(job, "whole"), { first }
+  last = math.min(last, #whole)
   if chosen == "auto" then
     for i = math.min(clearest, last), last do
       fits[2] = ops.scope(edges.refine, whole[i], kind, fits[#fits]:unsqueeze(0), EDGE_EFFORT)[0]
     end
   end
-  job:set_matrix(fits[#fits])
-  fit_values(job, kind, metrics.check("register", chosen), options, FINE_CELLS[job.dimensions])
-
   local function merit_of(matrix)
-    local with_outlines = ops.scope(merit, whole[last], matrix)
-    return whole == inside and with_outlines or math.sqrt(with_outlines * ops.scope(merit, inside[last], matrix))
+    return math.sqrt(ops.scope(merit, whole[last], matrix) * ops.scope(merit, inside[last], matrix))
   end
-  local to_beat = merit_of(job:matrix()) / KEPT_AT[chosen == "auto" and job.dimensions or "chosen"]
-  for i = #fits, 1, -1 do
-    local own = merit_of(fits[i])
+  local to_beat = merit_of(job:matrix()) / kept_at
+  for i, matrix in ipairs(fits) do
+    local own = merit_of(matrix)
     if own > to_beat then
       to_beat, job.report.linear_metric = own, i == 2 and "edges" or "none"
-      job:set_matrix(fits[i])
+      job:set_matrix(matrix)
     end
   end
   if chosen ~= "auto" and job.report.linear_metric == "none" then
