@@ -196,8 +196,11 @@ function content.mask_padding(job)
   local aligned = hidden_shares(job:matrix())
   local unmoved = hidden_shares(ops.eye(job.dimensions + 1, { dtype = "float64" }))
   local stays = unmoved.covered > 0.9 and aligned.fixed + aligned.moving > 3 * (unmoved.fixed + unmoved.moving) + 0.01
+
+  -- A rigid map cannot draw an object onto what surrounds it in the other image, so there its outline only helps.
+  local may_stretch = job.options.transform ~= "rigid"
   for _, name in ipairs({ "fixed", "moving" }) do
-    if is_in_question(job[name]) and (stays or aligned[name] > MOST_HIDDEN) then
+    if is_in_question(job[name]) and (stays or may_stretch and aligned[name] > MOST_HIDDEN) then
       ops.scope(mask_blank, job[name], not stays)
       job:note("ok", "The blank round the %s image has no match in the other one, and was left out.", name)
     end

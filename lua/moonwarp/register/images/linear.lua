@@ -14,7 +14,7 @@ local volume = require("moonwarp.register.images.volume")
 
 local linear = {}
 
--- Cells along a side of the first level. A coarse one reaches far, but shading can lead it off a good start.
+-- Cells along a side of the first level. A coarse one reaches far, but in a picture shading can lead it off a good start.
 local COARSEST_CELLS, FINE_CELLS = { [2] = 32, [3] = 24 }, { [2] = 128, [3] = 24 }
 
 local EDGE_EFFORT = { samples = 10000, steps = 15 }
