@@ -355,7 +355,7 @@ describe("registering images", function()
     assert.is_true((mw.image.read(folder .. "/out/warped.nii.gz").data - fixed.data):abs():mean():item() < 0.02)
     assert.equal(3, mw.image.read(folder .. "/out/overview.png").data:size(-1))
     assert.equal(1, register("/noise.mha", "--transform", "rigid").status)
-    assert.matches("the results would replace the input", register("/out/warped.nii.gz").err)
+    assert.matches("the result would replace the input", register("/out/warped.nii.gz").err)
   end)
 
   it("fits pictures to landmarks from the command line, and carries pictures and their points", function()
