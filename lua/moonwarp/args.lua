@@ -203,6 +203,8 @@ function args.list(fn, name, value, length)
       hole = hole + 1
     end
     errors.raise("%s: %s must be a list without holes, but its entry %d is nil", fn, name, hole)
+  elseif type(value) == "table" and #value > 0 and keys > #value then
+    errors.raise("%s: %s must be a list, but it also has named entries; options go in a table of their own", fn, name)
   elseif type(value) ~= "table" or keys ~= #value or (length and keys ~= length) then
     args.refuse(fn, name, length and ("a list of %d"):format(length) or "a list", value)
   end

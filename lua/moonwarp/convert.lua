@@ -309,6 +309,25 @@ function convert.tensor(fn, name, value, dtype, device)
   return value
 end
 
+---Values to be written into `target`. Small integers grow under a Lua number, and must not wrap on their way back.
+---@param fn string
+---@param name string
+---@param value any
+---@param target mw.Tensor
+---@return mw.Tensor
+function convert.written(fn, name, value, target)
+  local tensor = convert.tensor(fn, name, value, target.dtype, target.device)
+  local from, to = dtypes.by_name[tensor.dtype], dtypes.by_name[target.dtype]
+  if from ~= to and from.limit and to.is_small_integer and tensor:size() > 0 then
+    local range = { values = { tensor:min():item(), tensor:max():item() } } --[[@as mw.Literal]]
+    local too_large = convert.first_overflow(range, to.name)
+    if too_large then
+      errors.raise("%s: %s holds %s, which does not fit %s; clip it first", fn, name, too_large, to.name)
+    end
+  end
+  return tensor
+end
+
 ---A tensor that goes into work without a gradient, which must not pass for a gradient of 0.
 ---@param fn string
 ---@param name string

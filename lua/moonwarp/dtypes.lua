@@ -11,6 +11,7 @@ local ffi = require("ffi")
 ---@field bytes integer
 ---@field least? number for integers
 ---@field limit? number for integers: the first whole number that is too large
+---@field is_small_integer? boolean of 8 or 16 bits, as pictures and scans are
 
 local dtypes = {
   ---@type table<string, mw.DtypeFacts>
@@ -26,7 +27,7 @@ for id = C.MW_BOOL, C.MW_COMPLEX128 do
   if facts.kind == "int" or facts.kind == "uint" then
     local values = 2 ^ (8 * facts.bytes)
     facts.least = facts.kind == "int" and -values / 2 or 0
-    facts.limit = facts.least + values
+    facts.limit, facts.is_small_integer = facts.least + values, facts.bytes <= 2
   end
   dtypes.by_name[name], dtypes.by_id[id] = facts, facts
 end

@@ -211,6 +211,11 @@ static mw_status ask_for(const walk *graph, const mw_tensor *input, int64_t numb
   const mw_node *history = (input->base ? input->base : input)->node;
   if (!place && history && history->op && history->op->renew_view)
     return mw_fail(MW_ERR_GRADIENT, "grad: input %" PRId64 " was changed in place, and not used since", number);
+  if (!place && input->base && find(graph, history) && mw_count(input) < mw_count(input->base))
+    return mw_fail(MW_ERR_GRADIENT,
+                   "grad: input %" PRId64 " is a part of a tensor, and the outputs were not computed from that very "
+                   "part; ask for the whole tensor, and index its gradient",
+                   number);
   return MW_OK;
 }
 

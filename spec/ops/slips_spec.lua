@@ -15,6 +15,34 @@ describe("small integers under a Lua number", function()
   end)
 end)
 
+describe("small integers that grew", function()
+  it("do not wrap when they are written back", function()
+    local x = mw.tensor({ 200, 100 }, { dtype = "uint8" })
+    assert.raises("holds 300, which does not fit uint8", x.assign, x, x + 100)
+    assert.raises("holds -50, which does not fit uint8", x.put, x, { 0, 1 }, x - 150)
+    x[x:lt(0)] = (x + 100)[x:lt(0)]
+    x[1] = x[1] + 155
+    assert.same({ 200, 255 }, x:totable())
+  end)
+end)
+
+describe("a gradient that would be a quiet 0", function()
+  it("is refused for a part that was taken afterwards", function()
+    local x = mw.tensor({ 2, 3 }):requires_grad()
+    local first = x[0]
+    assert.raises("index its gradient", mw.grad, (x * x):sum(), { x[0] })
+    assert.raises("index its gradient", mw.grad, x[0] * x[0], { x[0] })
+    assert.close(4, mw.grad(first * first, { first })[1])
+  end)
+
+  it("is refused for the normals that a mesh computes", function()
+    local corners = mw.eye(3):requires_grad()
+    local mesh = mw.mesh.new(mw.eye(3), { { 0, 1, 2 } }, { normals = mw.eye(3) }):with_vertices(corners)
+    assert.raises("without a gradient", mw.grad, mesh.normals:sum(), { corners })
+    assert.close(mw.ones({ 3, 3 }), mw.grad(mesh.vertices:sum(), { corners })[1])
+  end)
+end)
+
 describe("Lua's == on a tensor", function()
   it("is no mask", function()
     local x = mw.tensor({ 0, 1 })

@@ -81,7 +81,7 @@ local BESIDE_SMALL_INTEGERS = { add = "int64", sub = "int64", mul = "int64", pow
 ---@return mw.Dtype
 local function type_of_literal(name, literal, beside)
   local facts = dtypes.by_name[convert.weak_dtype(literal, beside)]
-  return facts.limit and facts.bytes <= 2 and BESIDE_SMALL_INTEGERS[name] or facts.name
+  return facts.is_small_integer and BESIDE_SMALL_INTEGERS[name] or facts.name
 end
 
 ---Turns the numbers and lists among `values` into tensors that do not widen the others.

@@ -66,7 +66,7 @@ end
 local function put(fn, op, self, indices, values, options)
   local target = convert.tensor(fn, "the tensor", self)
   indices = convert.ids(fn, "indices", indices, target.device)
-  values = convert.tensor(fn, "values", values, target.dtype, target.device)
+  values = convert.written(fn, "values", values, target)
   local axis, accumulate = args.integer(fn, "axis", options.axis), args.boolean(fn, "accumulate", options.accumulate)
   handle.run(op, target, indices, values, axis, accumulate)
   return target

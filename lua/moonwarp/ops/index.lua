@@ -47,7 +47,7 @@ end
 ---@return mw.Tensor self
 function Tensor:assign(value)
   local target = convert.tensor("assign", "the tensor", self)
-  handle.run(C.mw_assign, target, convert.tensor("assign", "value", value, target.dtype, target.device))
+  handle.run(C.mw_assign, target, convert.written("assign", "value", value, target))
   return target
 end
 
