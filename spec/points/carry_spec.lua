@@ -43,6 +43,12 @@ describe("a file that is carried", function()
       "NormalY\tNormalX\tx\ty\tz\n0\t2\t1\t2\t3\n",
       "NormalY\tNormalX\tx\ty\tz\n2\t0\t8\t1\t3\n",
     },
+    ["ParaView's normals"] = {
+      "csv",
+      "Normals:0,Normals:1,Normals:2,Points:0,Points:1,Points:2\n1,0,0,1,2,3\n",
+      "Normals:0,Normals:1,Normals:2,Points:0,Points:1,Points:2\n0,1,0,8,1,3\n",
+    },
+    ["OBJ's colours"] = { "obj", "v 1 2 3 0.5 0.123 1\n", "v 8 1 3 0.5 0.123 1\n" },
     ["colours"] = { "xyzrgb", "1 2 3 1 0 0\n", "8 1 3 1 0 0\n" },
     ["a scanner's counts"] = {
       "pts",
@@ -73,6 +79,53 @@ describe("a file that is carried", function()
     end)
   end
 
+  for names, case in pairs({
+    ["x_normal,y_normal,z_normal"] = { "1,0,0", "0,1,0" },
+    ["n1,n2,n3"] = { "1,0,0", "0,1,0" },
+    ["v_RS_R_x [m s^-1],v_RS_R_y [m s^-1],v_RS_R_z [m s^-1]"] = { "1,2,3", "-2,1,3" },
+    ["dir[0],dir[1],dir[2]"] = { "3,4,0", "-4,3,0" },
+    ["tip_x,tip_y,tip_z"] = { "4,5,6", "5,4,6" },
+    ["vx_body,vy_body,vz_body,std_vx,std_vy,std_vz,yaw_rate"] = { "1,2,3,4,5,6,7" },
+    ["q0,q1,q2,q3"] = { "0.5,1,2,3" }, -- a robot's joints
+    ["q1,q2,q3,q4,heading"] = { "1,2,3,4,north" },
+  }) do
+    it((case[2] and "carries " or "leaves ") .. names, function()
+      local header = "x,y,z," .. names .. "\n"
+      assert.equal(header .. "8,1,3," .. (case[2] or case[1]), carry("csv", header .. "1,2,3," .. case[1]))
+    end)
+  end
+
+  it("has all points of a row moved, each where it is there", function()
+    local header = "entry_x,entry_y,target_x,target_y\n"
+    assert.equal(header .. "8,1,5,4\n,,3,6\n", carry("csv", header .. "1,2,4,5\n,,6,7\n", nil, FLAT_TURN))
+    assert.raises('"x2" may hold a second point', carry, "csv", "x,y,x2,y2\n1,2,3,4\n", nil, FLAT_TURN)
+    assert.raises("more than once", carry, "csv", "source_x,source_y,target_x,target_y\n1,2,3,4\n", nil, FLAT_TURN)
+    assert.raises("differ in their unit", carry, "csv", "x (mm),y,tip_x (px),tip_y\n1,2,3,4\n", nil, FLAT_TURN)
+  end)
+
+  it("stretches velocities, but not directions", function()
+    local header = "x,y,vx,vy,dir_x,dir_y\n"
+    assert.equal(header .. "2,1,2,1,1,0", carry("csv", header .. "1,1,1,1,1,0", nil, { { 2, 0, 0 }, { 0, 1, 0 } }))
+  end)
+
+  it("brings the attributes of an LPS table into RAS in another format", function()
+    carry("csv", "l,p,s,vx,vy,vz,tip_x,tip_y,tip_z\n1,2,3,1,0,0,4,5,6\n", "ply")
+    local want = "x,y,z,vx,vy,vz,tip_x,tip_y,tip_z\n12,-1,3,0,-1,0,15,-4,6\n"
+    assert.equal(want, carry_path(bench.path("out.ply"), "out.csv", mw.eye(4)))
+  end)
+
+  it("keeps its colours between OBJ and PLY, and measurements that only look like them", function()
+    assert.matches("uchar blue\nend_header\n.*\255\51%z$", carry("obj", "v 1 2 3 1 0.2 0\n", "ply"))
+    assert.equal("v 9 8 3 1 0.2 0\n", carry_path(bench.path("out.ply"), "again.obj"))
+    carry("csv", "x,y,z,r,g,b\n1,2,3,1000.5,2,3\n", "ply")
+    assert.close({ 1000.5 }, mw.mesh.read(bench.path("out.ply")).properties.vertex.r)
+    assert.equal("", bench.warnings)
+  end)
+
+  it("keeps its ids as Slicer's labels", function()
+    assert.matches('1,-8,-1,3,0,0,0,1,1,1,0,"17",', carry("csv", "ID,x,y,z\n17,1,2,3\n", "fcsv"), 1, true)
+  end)
+
   it("keeps its columns in another format", function()
     local text = "sep=;\nid;the name;x;y;z\n007;a, b;1;2,5;3\n8;;;;\n"
     assert.equal("id\tthe name\tx\ty\tz\n007\ta, b\t7.5\t1\t3\n8\t\t\t\t\n", carry("csv", text, "tsv"))
@@ -97,7 +150,9 @@ describe("a file that is carried", function()
 
   it("has its quaternions turned, with their signs", function()
     local half = math.sqrt(0.5)
-    for _, names in ipairs({ "qw,qx,qy,qz", "rot_0,rot_1,rot_2,rot_3", "pose.q.w,pose.q.x,pose.q.y,pose.q.z" }) do
+    local spellings = "qw,qx,qy,qz rot_0,rot_1,rot_2,rot_3 pose.q.w,pose.q.x,pose.q.y,pose.q.z Q0,Qx,Qy,Qz w,qx,qy,qz "
+      .. "qr,qi,qj,qk q0,q1,q2,q3 w_quat,x_quat,y_quat,z_quat q_RS_w,q_RS_x,q_RS_y,q_RS_z"
+    for names in spellings:gmatch("%S+") do
       for _, ending in ipairs({ "csv", "ply" }) do
         carry("csv", "tx,ty,tz," .. names .. "\n0,0,0,1,0,0,0\n0,0,0,-1,0,0,0\n0,0,0,0.6,0.8,0,0\n", ending)
         local columns, got = mw.mesh.read(bench.path("out." .. ending)).properties.vertex, {}
@@ -113,7 +168,19 @@ describe("a file that is carried", function()
 
   it("is refused if its angles would stay behind", function()
     assert.raises('the column "yaw" would not turn', carry, "csv", "x,y,yaw\n1,2,3\n", "csv", FLAT_TURN)
+    for _, names in ipairs({ "a,b,c,ee_yaw", "a,euler_x,euler_y,euler_z", "q1,q2,q3,q4", "a,b,c,Heading (deg)" }) do
+      assert.raises("would not turn", carry, "csv", "x,y,z," .. names .. "\n1,2,3,0,0,0,1\n", "ply")
+    end
+    for _, half_turn_or_mirror in ipairs({ { { -1, 0, 0 }, { 0, -1, 0 } }, { { 1, 0, 0 }, { 0, -1, 0 } } }) do
+      assert.raises("would not turn", carry, "csv", "x,y,yaw\n1,2,3\n", "csv", half_turn_or_mirror)
+    end
     assert.equal("x,y,yaw\n6,2,3\n", carry("csv", "x,y,yaw\n1,2,3\n", "csv", { { 1, 0, 5 }, { 0, 1, 0 } }))
+  end)
+
+  it("is refused if its coordinates are in doubt", function()
+    assert.raises("differ in their unit", carry, "csv", "x (mm),y (mm),z (cm)\n1,2,3\n")
+    assert.raises("differ in their unit", carry, "csv", "x,y,z\nmm,mm,m\n1,2,3\n")
+    assert.raises("may hold ids or x", carry, "xyz", "1 1.5 2 3.5\n2 4 5 6\n3 0 5 6\n4 4 1 6\n")
   end)
 
   it("moves the box of a markup", function()

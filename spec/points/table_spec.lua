@@ -54,6 +54,7 @@ describe("a table of points", function()
     ["a point that is commented out"] = "#7,7,7\n" .. BARE:gsub("\n", "\n#7,7,7\n", 1),
     ["times before other names"] = "Time (s),a,b,c\n0,1.5,-2,30\n0.1,4,5.25,-6\n0.2,0.5,8,9\n",
     ["a surveyor's names"] = "frame,Northing,Easting,Height\n0,-2,1.5,30\n0,5.25,4,-6\n1,8,0.5,9\n",
+    ["errors beside a surveyor's names"] = "East,North,Up,err_x,err_y\n" .. BARE:gsub("\n", ",1,1\n"),
     ["an elevation"] = "x,y,Elevation (m)\n" .. BARE,
     ["rows and columns"] = "plane,row,col\n30,-2,1.5\n-6,5.25,4\n9,8,0.5\n",
     ["napari's axes"] = "index,axis-0,axis-1,axis-2\n0,30,-2,1.5\n1,-6,5.25,4\n2,9,8,0.5\n",

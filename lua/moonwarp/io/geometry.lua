@@ -21,7 +21,8 @@ local geometry = {}
 ---@field gaps { row: integer, line: integer }[] rows of nothing but separators, which are missing points or spacers
 ---@field spare integer how many more of those follow the last row
 ---@field holds_indices? boolean its numbers count voxels
----@field labels fun(self: mw.PointFile, or_ids?: boolean): string[]? one for each row
+---@field labels fun(self: mw.PointFile): string[]? one for each row
+---@field keys? fun(self: mw.PointFile): string[][] all that may tell its rows apart, the likeliest first
 ---@field parts fun(self: mw.PointFile): mw.Part[] all that another format may hold of it
 ---@field save_moved? fun(self: mw.PointFile, path: string, format: mw.PointFormat, map: mw.PointMap, image?: mw.Image): boolean
 
@@ -216,6 +217,9 @@ function geometry.write(path, format, list)
   end
   local adapt_colours = format == "pcd" and parts.pack_colours or parts.unpack_colours
   adapt_colours(list)
+  if format == "ply" and parts.find(list, "obj_header") then -- programs expect bytes in PLY, and OBJ has fractions
+    parts.with_byte_colours(list)
+  end
   local write = TABLES[format] and table_writer.write or ({ npy = write_array, markups = markups.write })[format]
   write = write or parts.write
   write(path, format, list)

@@ -59,7 +59,8 @@ function parts.use(list, name, element)
   return values
 end
 
----For a writer of Slicer's files: gives a function that gives each point's label and description in turn.
+---For a writer of Slicer's files: gives a function that gives each point's label and description in turn. Ids stand in
+---for missing labels.
 ---@param list mw.Part[]
 ---@return fun(): string, string
 function parts.use_texts(list)
@@ -68,9 +69,11 @@ function parts.use_texts(list)
     local bytes = parts.use(list, name)
     takers[i] = (bytes and files.to_text(bytes) or ""):gmatch("(%Z*)%z")
   end
+  local ids = not parts.find(list, "labels") and parts.use(list, "id", "vertex")
+  local numbers = ids and ids:reshape({ -1 }):astype("float64"):totable()
   return function()
     count = count + 1
-    return takers[1]() or ("F-" .. count), takers[2]() or ""
+    return takers[1]() or numbers and ("%.17g"):format(numbers[count]) or ("F-" .. count), takers[2]() or ""
   end
 end
 
@@ -132,13 +135,17 @@ end
 ---@param list mw.Part[] which is changed
 ---@return mw.Part[]
 function parts.with_byte_colours(list)
-  local colours, greatest = colour_parts(list) or {}, 0
+  local colours, greatest, are_whole = colour_parts(list) or {}, 0, true
   for _, part in ipairs(colours) do
     local values = part.values:astype("float64")
     if #values == 0 or not ops.all(values:ge(0) * values:lt(65536)):item() then
       return list
     end
     greatest = math.max(greatest, values:max():item())
+    are_whole = are_whole and (values % 1):eq(0):all():item()
+  end
+  if greatest > 255 and not are_whole then -- measurements, such as radiances
+    return list
   end
   for i, part in ipairs(colours) do
     local scale = greatest > 255 and 1 / 257 or greatest <= 1 and part.values.dtype:find("float") and 255 or 1

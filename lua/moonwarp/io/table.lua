@@ -1,6 +1,7 @@
 -- A table of points in a text file. It knows where its numbers stand, so it can be written again with those alone
 -- changed.
 local C = require("moonwarp.c")
+local attributes = require("moonwarp.attributes")
 local directions = require("moonwarp.directions")
 local errors = require("moonwarp.errors")
 local ffi = require("ffi")
@@ -182,37 +183,112 @@ local function open(path, format, opts)
   return self
 end
 
----@param or_ids? boolean
+---@param column? integer
 ---@return string[]?
-function Table:labels(or_ids)
-  local layout = self.layout
-  local is_named = layout.label and header.is_id(layout.names[layout.label] or "")
-  local column = or_ids and not is_named and layout.id or layout.label
+function Table:labels(column)
+  column = column or self.layout.label
   return column and table.move(texts_in(self, column), 1, #self.points, 1, {})
 end
 
----The columns that turn with the points, none of them a coordinate.
+---Names come before ids, which may only count the rows, and those before any other text.
+---@return string[][]
+function Table:keys()
+  local layout, list = self.layout, {}
+  local is_named = layout.label and header.is_id(layout.names[layout.label] or "")
+  for _, column in ipairs(layout.ids or {}) do
+    list[#list + 1] = column ~= layout.label and self:labels(column) or nil
+  end
+  if layout.label then
+    table.insert(list, is_named and 1 or #list + 1, self:labels())
+  end
+  return list
+end
+
+---The geometry in a row besides its point.
 ---@param self mw.Table
----@return mw.DirectionColumns[] groups, integer[] columns of them all
-local function direction_columns(self)
-  local names, columns = { unpack(self.layout.names) }, {}
+---@return mw.Attribute[] found, integer[] columns of them all, once each
+local function attributes_of(self)
+  local names, columns, is_listed = { unpack(self.layout.names) }, {}, {}
+  for column, facts in ipairs(self.layout.columns) do
+    names[column] = (facts.is_numeric or facts.texts == 0) and names[column] or ""
+  end
   for _, column in ipairs(self.layout.axes) do
     names[column] = ""
   end
-  local groups = directions.find(names)
-  for _, group in ipairs(groups) do
-    table.move(group, 1, #group, #columns + 1, columns)
+  local found = attributes.find(names)
+  for _, attribute in ipairs(found) do
+    for _, column in ipairs(attribute) do
+      columns[#columns + 1], is_listed[column] = not is_listed[column] and column or nil, true
+    end
   end
-  return groups, columns
+  return found, columns
+end
+
+---@param self mw.Table
+---@param others integer[]
+---@return table<integer, mw.Tensor> values views by column, of the points' rows
+---@return { numbers: mw.Tensor, columns: integer[] } whole
+local function read_columns(self, others)
+  local whole, values = scan(self, others), {}
+  for slot, column in ipairs(whole.columns) do
+    values[column] = whole.numbers:slice(0, 0, #self.points):select(1, slot - 1)
+  end
+  return values, whole
+end
+
+---@param values table<integer, mw.Tensor>
+---@param columns integer[]
+---@return mw.Tensor # [n, columns]
+local function stacked(values, columns)
+  local list = {}
+  for i, column in ipairs(columns) do
+    list[i] = values[column]
+  end
+  return ops.stack(list, 1)
+end
+
+---@param values table<integer, mw.Tensor> which are changed
+---@param columns integer[]
+---@param numbers mw.Tensor [n, columns]
+local function store(values, columns, numbers)
+  for i, column in ipairs(columns) do
+    values[column]:assign(numbers:select(1, i - 1))
+  end
+end
+
+---From the table's numbers through `map`, and on to the numbers of `frame`.
+---@param self mw.Table
+---@param map? mw.PointMap
+---@param frame? mw.TableFrame
+---@return mw.Motion
+local function motion_of(self, map, frame)
+  local back, same, jacobians = frame and ops.inverse(frame.matrix), ops.eye(#self.layout.axes, WIDE), nil
+  return {
+    apply = function(numbers)
+      local points = to_world(self.frame, numbers)
+      points = map and map:apply(points) or points
+      return frame and ops.matmul(points - frame.shift, assert(back):transpose()) or points
+    end,
+    jacobians = function()
+      if not jacobians then
+        local in_world = map and directions.jacobians(map, self.points)
+          or same:broadcast_to({ #self.points, #same, #same })
+        jacobians = ops.matmul(ops.matmul(back or same, in_world), self.frame and self.frame.matrix or same)
+      end
+      return jacobians
+    end,
+  }
 end
 
 ---The columns of numbers become the vertices' normals and properties.
 ---@return mw.Part[]
 function Table:parts()
-  local layout, count = self.layout, #self.points
-  local list, is_taken, others, lost = { parts.new("vertices", self.points) }, { [layout.label or 0] = true }, {}, {}
-  for _, column in ipairs(layout.axes) do
-    is_taken[column] = true
+  local layout, count, found, others = self.layout, #self.points, attributes_of(self)
+  local list, is_taken, lost = { parts.new("vertices", self.points) }, { [layout.label or 0] = true }, {}
+  for _, columns in ipairs({ layout.axes, others }) do
+    for _, column in ipairs(columns) do
+      is_taken[column] = true
+    end
   end
   for column, facts in ipairs(layout.kind ~= "fcsv" and layout.columns or {}) do
     local into = facts.is_numeric and facts.texts == 0 and others or facts.texts > 0 and lost
@@ -220,17 +296,16 @@ function Table:parts()
       into[#into + 1] = into == others and column or errors.describe(layout.names[column])
     end
   end
-  local numbers, values = #others > 0 and scan(self, others).numbers, {}
-  for i, column in ipairs(others) do
-    values[column] = assert(numbers):slice(0, 0, count):select(1, #layout.axes + i - 1)
-  end
-  for _, group in ipairs((direction_columns(self))) do
-    local x, y, z = values[group[1]], values[group[2]], values[group[3]]
-    if group.kind == "normal" and x and y and z and not parts.find(list, "normals") then
-      local normals = ops.stack({ x, y, z }, 1)
-      local frames = self.frame and self.frame.matrix:unsqueeze(0)
-      list[#list + 1] = parts.new("normals", frames and directions.turn_normals(normals, frames) or normals)
-      values[group[1]], values[group[2]], values[group[3]] = nil, nil, nil
+  table.sort(others)
+  local values = #others > 0 and read_columns(self, others) or {}
+  for _, attribute in ipairs(found) do
+    if self.frame then
+      store(values, attribute, attributes.carry(attribute, stacked(values, attribute), motion_of(self)))
+    end
+    local normals = attribute.kind == "normal" and #attribute == 3 and stacked(values, attribute)
+    if normals and attributes.is_borne_out(attribute, normals) and not parts.find(list, "normals") then
+      list[#list + 1] = parts.new("normals", normals)
+      values[attribute[1]], values[attribute[2]], values[attribute[3]] = nil, nil, nil
     end
   end
   local is_used = { [""] = true, x = true, y = true, z = true }
@@ -251,54 +326,51 @@ function Table:parts()
   return parts.with_byte_colours(list)
 end
 
--- A column of each way to give an orientation other than as a quaternion.
-local ANGLES = "yaw yawdeg yawrad heading headingdeg headingrad theta rz rotz r22"
-
----Angles have too many conventions to be guessed at, and must not stay behind either.
+---Geometry that cannot be carried must not stay behind either.
 ---@param self mw.Table
----@param jacobians fun(): mw.Tensor
-local function check_angles(self, jacobians)
-  local column = header.column(self.layout.names, ANGLES)
-  local derivatives = column and jacobians()
-  if derivatives and (derivatives * (1 - ops.eye(derivatives:size(1), WIDE))):abs():gt(1e-9):any():item() then
-    local problem = "%s: the column %s would not turn with the points, since angles have many conventions; give "
-      .. "orientations as qx, qy, qz, qw, or rename the column to keep it as it is"
-    errors.raise(problem, errors.printable(self.path), errors.describe(self.layout.names[column]))
+---@param found mw.Attribute[]
+---@param values table<integer, mw.Tensor>
+---@param motion mw.Motion
+local function check_attributes(self, found, values, motion)
+  local layout, problem = self.layout, nil
+  for _, attribute in ipairs(found) do
+    if attribute.kind == "point" and #attribute == #layout.axes then
+      layouts.unit_of(self.path, layout, { layout.axes[1], unpack(attribute) })
+    elseif attribute.kind == "numbered point" and #attribute == #layout.axes then
+      problem = "may hold a second point, or a partner in the other space; call it end_x to move it"
+    elseif attribute.kind == "angles" and attributes.is_borne_out(attribute, stacked(values, attribute)) then
+      local jacobians = motion.jacobians()
+      local scaling = jacobians[":, :1, :1"]:abs() * ops.eye(#layout.axes, WIDE)
+      problem = (jacobians - scaling):abs():gt(1e-9):any():item()
+        and "would not turn with the points, since angles have many conventions; give orientations as qx, qy, qz, qw"
+    end
+    if problem then
+      local path, name = errors.printable(self.path), errors.describe(layout.names[attribute[1]])
+      errors.raise("%s: the column %s %s, or rename the column to keep it as it is", path, name, problem)
+    end
   end
 end
 
----The table's numbers, with the points and directions carried through `map`.
+---The table's numbers, with the points and their attributes carried.
 ---@param self mw.Table
----@param map mw.PointMap
----@param frame? mw.TableFrame of the result
+---@param motion mw.Motion
 ---@return mw.Tensor numbers, integer[] columns
-local function carry(self, map, frame)
-  local groups, others = direction_columns(self)
-  local found, count, at = scan(self, others), #self.points, #self.layout.axes
-  local numbers, back, derivatives = found.numbers:slice(0, 0, count), frame and ops.inverse(frame.matrix), nil
-  local function jacobians()
-    derivatives = derivatives or directions.jacobians(map, self.points)
-    local from_file = self.frame and ops.matmul(derivatives, self.frame.matrix) or derivatives
-    return back and ops.matmul(back, from_file) or from_file
+local function carry(self, motion)
+  local axes, count, found, others = self.layout.axes, #self.points, attributes_of(self)
+  local values, whole = read_columns(self, others)
+  check_attributes(self, found, values, motion)
+  local stored = stacked(values, axes)
+  local is_unplaced = ops.isfinite(stored):all(1):gt(ops.isfinite(self.points):all(1)):unsqueeze(1)
+  store(values, axes, ops.where(is_unplaced, stored, motion.apply(ops.where(is_unplaced, 0 / 0, stored))))
+  for _, attribute in ipairs(found) do
+    store(values, attribute, attributes.carry(attribute, stacked(values, attribute), motion))
   end
-  check_angles(self, jacobians)
-
-  local moved = map:apply(self.points)
-  moved = frame and ops.matmul(moved - frame.shift, assert(back):transpose()) or moved
-  local stored = numbers:slice(1, 0, at)
-  local is_unplaced = ops.isfinite(stored):all(1):gt(ops.isfinite(self.points):all(1))
-  stored:assign(ops.where(is_unplaced:unsqueeze(1), stored, moved))
-  for _, group in ipairs(groups) do
-    local values = numbers:slice(1, at, at + #group)
-    values:assign(group.turn(values, jacobians()))
-    at = at + #group
-  end
-  for row = count, #found.numbers - 1 do
+  for row = count, #whole.numbers - 1 do
     if self.totals[row] then
-      found.numbers[row] = summary_of(self.totals[row], numbers)
+      whole.numbers[row] = summary_of(self.totals[row], whole.numbers:slice(0, 0, count))
     end
   end
-  return found.numbers, found.columns
+  return whole.numbers, whole.columns
 end
 
 ---@param path string
@@ -314,12 +386,11 @@ function Table:save_moved(path, format, map, image)
     writer.write(path, "elastix", { parts.new("vertices", map:apply(self.points)) })
     return true
   elseif not is_same and not separator then
-    check_angles(self, function()
-      return directions.jacobians(map, self.points)
-    end)
+    local found, others = attributes_of(self)
+    check_attributes(self, found, found[1] and read_columns(self, others) or {}, motion_of(self, map, self.frame))
     return false
   end
-  local numbers, columns = carry(self, map, frame_of(self, image))
+  local numbers, columns = carry(self, motion_of(self, map, frame_of(self, image)))
   local mark = "."
   for _, column in ipairs(layout.columns) do
     mark = not separator and column.mark == "," and "," or mark

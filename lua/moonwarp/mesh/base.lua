@@ -1,10 +1,12 @@
 -- The mesh type, and its way to and from the parts of a file.
 local args = require("moonwarp.args")
+local attributes = require("moonwarp.attributes")
 local convert = require("moonwarp.convert")
 local directions = require("moonwarp.directions")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
+local inputs = require("moonwarp.inputs")
 local io_parts = require("moonwarp.io.parts")
 local ops = require("moonwarp.ops")
 local strict = require("moonwarp.strict")
@@ -159,7 +161,8 @@ local function renew_normals(fn, mesh, fields)
   for _, field in ipairs(fields) do
     if mesh[field] then
       renewed = renewed or io_parts.with_new_normals(base.to_parts(fn, mesh))
-      mesh[field] = handle.keep(assert(io_parts.find(renewed, field)):to(mesh.vertices.device))
+      local normals = assert(io_parts.find(renewed, field)):to(mesh.vertices.device)
+      mesh[field] = handle.keep(inputs.without_gradient(normals, mesh.vertices))
     end
   end
 end
@@ -200,7 +203,7 @@ local function reverse_faces(fn, mesh)
   face.texcoord = reversed.properties.face.texcoord
 end
 
----Turns its normals, and the quaternions among its vertices' properties.
+---Turns its normals, and the attributes among its vertices' properties.
 ---@param mesh mw.Mesh which is changed
 ---@param map mw.PointMap
 ---@param vertices mw.Tensor where they were
@@ -210,7 +213,7 @@ local function turn_directions(mesh, map, vertices)
     local values = named[name]
     names[#names + 1] = handle.is_tensor(values) and values.rank == 1 and values.dtype:find("float") and name or nil
   end
-  local groups = directions.find(names)
+  local groups = attributes.find(names)
   if not (mesh.normals or mesh.corner_normals or groups[1]) then
     return
   end
@@ -220,20 +223,29 @@ local function turn_directions(mesh, map, vertices)
     local at_corners = ops.gather(jacobians, mesh.faces:reshape({ -1 }):to(device), 0)
     mesh.corner_normals = handle.keep(directions.turn_normals(mesh.corner_normals:to(device), at_corners))
   end
+  local motion = {
+    apply = function(points)
+      return (map:apply(points))
+    end,
+    jacobians = function()
+      return jacobians
+    end,
+  }
   for _, group in ipairs(groups) do
     local columns = {}
     for i, column in ipairs(group) do
       columns[i] = named[names[column]]:to(device)
     end
-    local turned = group.turn(ops.stack(columns, 1), jacobians)
+    local turned = attributes.carry(group, ops.stack(columns, 1), motion)
     for i, column in ipairs(group) do
       named[names[column]] = handle.keep(turned:select(1, i - 1):astype(columns[i].dtype))
     end
   end
 end
 
----The mesh carried through a transform, or any object with `:apply(points)`. Normals and quaternions are turned with
----the surface, and a mirrored solid still faces outwards. float32 becomes float64 if it is too coarse for the new place.
+---The mesh carried through a transform, or any object with `:apply(points)`. Normals, quaternions and velocities
+---turn with the surface, and a mirrored solid still faces outwards. float32 becomes float64 if it is too coarse for the
+---new place.
 ---
 ---    local mesh = mw.mesh.new({ { 0, 0, 0 }, { 1, 0, 0 }, { 0, 1, 0 } }, { { 0, 1, 2 } })
 ---    mesh:warp(mw.transform.linear({ { 0, -1, 0, 5 }, { 1, 0, 0, 0 }, { 0, 0, 1, 0 } }))

@@ -9,10 +9,21 @@ local landmarks = {}
 ---@field name string
 ---@field file mw.PointFile
 ---@field filled integer[] its rows that are not gaps, from 1
----@field labels string[] in lower case; "" for a row without one
+---@field keys string[][] each way to label its rows; "" for a row without a label
+
+---One of those ways.
+---@alias mw.LabelledRows { filled: integer[], labels: string[] }
 
 ---For each fixed row that has a partner, the moving row; both from 1.
 ---@alias mw.Partners table<integer, integer>
+
+---"Left_Eye" is "left eye". "07" is 7, and so is "7.0", as pandas writes ids that have a gap among them.
+---@param label string
+---@return string
+local function normalised(label)
+  label = label:lower():match("^%s*(.-)%s*$"):gsub("(%w)[%s_-]+%f[%w]", "%1 ")
+  return label:match("^0*(%d+)$") or label:match("^0*(%d+)%.0$") or label
+end
 
 ---@param path string
 ---@param opts mw.TableOptions
@@ -25,15 +36,18 @@ local function open(path, opts)
   for _, gap in ipairs(file.gaps) do
     is_gap[gap.row + 1] = true
   end
-  local side, labels = { name = errors.printable(path), file = file, filled = {}, labels = {} }, file:labels(true) or {}
+  local side =
+    { name = errors.printable(path), file = file, filled = {}, keys = file.keys and file:keys() or { file:labels() } }
   for row = 1, #file.points do
     side.filled[#side.filled + 1] = not is_gap[row] and row or nil
-    side.labels[row] = (labels[row] or ""):lower():match("^%s*(.-)%s*$")
+    for _, labels in ipairs(side.keys) do
+      labels[row] = normalised(labels[row] or "")
+    end
   end
   return side
 end
 
----@param side mw.LandmarkFile
+---@param side mw.LabelledRows
 ---@return table<string, integer>? # nil unless each row has a label of its own
 local function rows_by_label(side)
   local rows = {}
@@ -47,7 +61,7 @@ local function rows_by_label(side)
 end
 
 ---Serial numbers such as "F-3" may only count the clicks, so they are no evidence against the order of the rows.
----@param side mw.LandmarkFile
+---@param side mw.LabelledRows
 ---@return boolean
 local function is_numbered(side)
   local stem = side.labels[side.filled[1]]:match("^(.-)%d+$")
@@ -57,9 +71,10 @@ local function is_numbered(side)
   return stem ~= nil
 end
 
----@param fixed mw.LandmarkFile
----@param moving mw.LandmarkFile
----@return mw.Partners? # nil if the labels say nothing
+---@param fixed mw.LabelledRows
+---@param moving mw.LabelledRows
+---@return mw.Partners? # nil if the labels do not pair the rows
+---@return string? doubt why not, if they also speak against the rows' order
 local function pair_by_label(fixed, moving)
   local in_moving, known = rows_by_label(moving), {}
   for _, row in ipairs(moving.filled) do
@@ -74,14 +89,38 @@ local function pair_by_label(fixed, moving)
     end
   end
   local are_distinct, count = in_moving and rows_by_label(fixed), #fixed.filled
-  local problem = "%s and %s have some labels in other rows, but %s; give each pair one label of its own"
   if not are_distinct and is_out_of_order then
-    errors.raise(problem, fixed.name, moving.name, "labels repeat or are missing")
+    return nil, "labels repeat or are missing"
   elseif is_out_of_order and shared < count and count == #moving.filled and is_numbered(fixed) then
-    errors.raise(problem, fixed.name, moving.name, "they are serial numbers that only partly agree")
+    return nil, "they are serial numbers that only partly agree"
   end
   return are_distinct and shared > 0 and (is_out_of_order or count ~= #moving.filled or shared > count / 2) and partners
     or nil
+end
+
+---A column of kinds, such as "bone", says nothing, so the ids beside it are asked too. Ids that stand in the same rows
+---may only count them, and do not lift a doubt.
+---@param fixed mw.LandmarkFile
+---@param moving mw.LandmarkFile
+---@return mw.Partners?
+local function pair_by_keys(fixed, moving)
+  local doubt
+  for _, ours in ipairs(fixed.keys) do
+    for _, theirs in ipairs(moving.keys) do
+      local partners, problem = pair_by_label(
+        { filled = fixed.filled, labels = ours },
+        { filled = moving.filled, labels = theirs }
+      )
+      if partners and not (doubt and table.concat(ours, "\0") == table.concat(theirs, "\0")) then
+        return partners
+      end
+      doubt = doubt or problem
+    end
+  end
+  if doubt then
+    local problem = "%s and %s have some labels in other rows, but %s; give each pair one label of its own"
+    errors.raise(problem, fixed.name, moving.name, doubt)
+  end
 end
 
 ---A row of separators is a landmark whose cells were emptied, or only a spacer. The counts must tell which.
@@ -119,7 +158,7 @@ end
 ---@return mw.Tensor fixed, mw.Tensor moving, mw.Tensor rows, mw.PointFile file the rows are those of the fixed file
 function landmarks.read(paths, places)
   local fixed, moving = open(paths.fixed, places.fixed), open(paths.moving, places.moving)
-  local partners, from, to = pair_by_label(fixed, moving) or pair_by_row(fixed, moving), {}, {}
+  local partners, from, to = pair_by_keys(fixed, moving) or pair_by_row(fixed, moving), {}, {}
   local a, b = ops.isfinite(fixed.file.points):all(1):totable(), ops.isfinite(moving.file.points):all(1):totable()
   for row = 1, #a do
     if a[row] and b[partners[row]] then

@@ -89,7 +89,7 @@ function things.carry(input, output, registration, space, grid)
   local format, map = format_of(output), registration:transform(space):to("cpu")
   local from, to = registration._grids[space == "fixed" and "moving" or "fixed"], registration._grids[space]
   local any = from or to or grid
-  local file = things.open(input, { dimensions = map.dimensions, image = any })
+  local file = things.open(input, { dimensions = map.dimensions, image = any, carries_all = true })
   if from and to then
     things.check_inside(input, file.points, from, 0.5)
   elseif any and file.holds_indices and not (any.space == "pixels" and any.spacing[1] == 1) then

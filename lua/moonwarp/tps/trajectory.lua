@@ -2,7 +2,7 @@
 local errors = require("moonwarp.errors")
 local inputs = require("moonwarp.inputs")
 local ops = require("moonwarp.ops")
-local quaternions = require("moonwarp.transform.quaternions")
+local quaternions = require("moonwarp.quaternions")
 
 local trajectory = {}
 

@@ -11,11 +11,14 @@
 
 #include <inttypes.h>
 
+static const char *const channel_names[3] = {"red", "green", "blue"};
+
 typedef struct contents {
   mw_reader *reader;
   bool points_only;
   mw_column vertices, normals, corners, sizes;
   mw_column normal_ids; /* for each corner; -1 for none */
+  mw_column colours[3]; /* of the vertices that have one */
   mw_column header, statements, joined;
   int64_t highest_vertex, highest_normal;
   bool has_extras; /* something that only `statements` holds */
@@ -26,6 +29,8 @@ static void free_contents(contents *c) {
                           &c->normal_ids, &c->header,  &c->statements, &c->joined};
   for (int i = 0; i < MW_LENGTH(columns); i++)
     mw_column_free(columns[i]);
+  for (int channel = 0; channel < 3; channel++)
+    mw_column_free(&c->colours[channel]);
 }
 
 static mw_status keep(contents *c, const char *prefix, mw_span text) {
@@ -57,6 +62,19 @@ static mw_status read_triple(contents *c, mw_span line, mw_span *rest, mw_column
   for (int axis = 0; axis < 3; axis++)
     if (!mw_parse_number(mw_next_word(rest), &triple[axis]))
       return mw_fail_at(c->reader, c->reader->line, "%s does not hold three numbers", mw_quoted(line).text);
+  return MW_OK;
+}
+
+/* Three more numbers after a vertex are its colour. */
+static mw_status read_colour(contents *c, mw_span rest) {
+  double colour[3];
+  bool has_tail = rest.at < rest.end && !c->points_only, is_colour = has_tail;
+  for (int channel = 0; is_colour && channel < 3; channel++)
+    is_colour = mw_parse_number(mw_next_word(&rest), &colour[channel]);
+  is_colour = is_colour && mw_span_length(mw_next_word(&rest)) == 0;
+  c->has_extras |= has_tail && !is_colour;
+  for (int channel = 0; is_colour && channel < 3; channel++)
+    MW_TRY(mw_column_append(&c->colours[channel], &colour[channel], 1));
   return MW_OK;
 }
 
@@ -107,7 +125,7 @@ static mw_status take_statement(contents *c, mw_span line) {
   if (mw_span_is(keyword, "v")) {
     MW_TRY(read_triple(c, line, &rest, &c->vertices));
     MW_TRY(keep(c, "v", rest));
-    c->has_extras |= rest.at < rest.end;
+    MW_TRY(read_colour(c, rest));
   } else if (mw_span_is(keyword, "f")) {
     MW_TRY(read_face(c, line, rest));
   } else if (memchr(line.at, '\0', mw_span_length(line))) {
@@ -150,6 +168,7 @@ mw_status mw_obj_read(const char *path, const mw_geometry_opts *opts, mw_geometr
       .corners.dtype = MW_INT64,
       .sizes.dtype = MW_INT64,
       .normal_ids.dtype = MW_INT64,
+      .colours = {{.dtype = MW_FLOAT64}, {.dtype = MW_FLOAT64}, {.dtype = MW_FLOAT64}},
       .header.dtype = MW_UINT8,
       .statements.dtype = MW_UINT8,
       .joined.dtype = MW_UINT8,
@@ -167,13 +186,17 @@ mw_status mw_obj_read(const char *path, const mw_geometry_opts *opts, mw_geometr
   if (lacks_vertex || c.highest_normal >= c.normals.count / 3)
     return mw_fail(MW_ERR_FORMAT, "%s is cut short or damaged: a face uses %s %" PRId64 ", which it does not hold",
                    path, lacks_vertex ? "vertex" : "normal", (lacks_vertex ? c.highest_vertex : c.highest_normal) + 1);
+  int64_t coloured = c.colours[0].count;
+  bool all_coloured = coloured > 0 && coloured == c.vertices.count / 3;
   MW_TRY(mw_geometry_add_column(geometry, "", "vertices", &c.vertices, 3));
   MW_TRY(mw_geometry_add_column(geometry, "", "obj_header", &c.header, 0));
   if (opts->points_only)
     return MW_OK;
   if (c.sizes.count)
     MW_TRY(mw_geometry_add_lists(geometry, "", "faces", &c.corners, &c.sizes));
-  if (c.has_extras)
+  for (int channel = 0; all_coloured && channel < 3; channel++)
+    MW_TRY(mw_geometry_add_column(geometry, "vertex", channel_names[channel], &c.colours[channel], 0));
+  if (c.has_extras || (coloured > 0 && !all_coloured))
     MW_TRY(mw_geometry_add_column(geometry, "", "obj_statements", &c.statements, 0));
   return add_normals(&c, geometry);
 }
@@ -182,16 +205,28 @@ mw_status mw_obj_read(const char *path, const mw_geometry_opts *opts, mw_geometr
 typedef struct progress {
   mw_outfile *file;
   const mw_part *vertices, *faces, *normals;
+  const mw_part *colours[3];    /* all NULL, or none */
   const int64_t *normal_ids;    /* for each corner; NULL if normals go with the vertices */
   int64_t vertex, face, corner; /* the next to write */
 } progress;
 
-static void write_triple(mw_outfile *file, const char *keyword, const mw_part *part, int64_t row, mw_span tail) {
+static void write_triple(mw_outfile *file, const char *keyword, const mw_part *part, int64_t row) {
   mw_write_text(file, keyword);
   for (int axis = 0; axis < 3; axis++)
     mw_write_number(file, " ", mw_part_coordinate(part, row, axis));
-  mw_write_span(file, tail);
-  mw_write_text(file, "\n");
+}
+
+/* Colours run from 0 to 1. */
+static void write_vertex(progress *p, mw_span tail) {
+  write_triple(p->file, "v", p->vertices, p->vertex);
+  for (int channel = 0; p->colours[0] && channel < 3; channel++) {
+    mw_dtype dtype = p->colours[channel]->values->dtype;
+    double white = mw_is_real(dtype) ? 1 : dtype == MW_UINT16 ? UINT16_MAX : UINT8_MAX;
+    mw_write_number(p->file, " ", mw_part_value(p->colours[channel], p->vertex) / white);
+  }
+  mw_write_span(p->file, p->colours[0] ? mw_span_of("") : tail);
+  mw_write_text(p->file, "\n");
+  p->vertex++;
 }
 
 static bool is_zero(const mw_part *part, int64_t row) {
@@ -202,7 +237,8 @@ static bool is_zero(const mw_part *part, int64_t row) {
 static void write_normals(const progress *p) {
   for (int64_t row = 0, next = 0; p->normals && row < mw_part_rows(p->normals) && p->file->status == MW_OK; row++) {
     if (!p->normal_ids || p->normal_ids[row] == next) {
-      write_triple(p->file, "vn", p->normals, row, mw_span_of(""));
+      write_triple(p->file, "vn", p->normals, row);
+      mw_write_text(p->file, "\n");
       next++;
     }
   }
@@ -230,7 +266,7 @@ static void write_face(progress *p, mw_span textures) {
 static void write_statement(progress *p, mw_span line) {
   mw_span rest = line, keyword = mw_next_word(&rest);
   if (mw_span_is(keyword, "v")) {
-    write_triple(p->file, "v", p->vertices, p->vertex++, rest);
+    write_vertex(p, rest);
     if (p->vertex == mw_part_rows(p->vertices) && p->face == 0)
       write_normals(p);
   } else if (mw_span_is(keyword, "f")) {
@@ -253,6 +289,17 @@ static bool statements_fit(mw_span statements, int64_t vertices, int64_t faces) 
   return vertices == 0 && faces == 0;
 }
 
+static void use_colours(mw_geometry *geometry, const mw_part *colours[3]) {
+  bool has_all = true;
+  for (int channel = 0; channel < 3; channel++)
+    has_all &= (colours[channel] = mw_geometry_use_values(geometry, "vertex", channel_names[channel])) != NULL;
+  for (int channel = 0; !has_all && channel < 3; channel++) {
+    if (colours[channel])
+      geometry->parts[colours[channel] - geometry->parts].written = false;
+    colours[channel] = NULL;
+  }
+}
+
 mw_status mw_obj_write(const char *path, mw_geometry *geometry) {
   MW_OUTFILE(file);
   MW_SCRATCH int64_t *normal_ids = NULL;
@@ -268,6 +315,7 @@ mw_status mw_obj_write(const char *path, mw_geometry *geometry) {
   } else {
     p.normals = mw_geometry_use(geometry, "normals");
   }
+  use_colours(geometry, p.colours);
   int64_t vertex_count = mw_part_rows(p.vertices), face_count = p.faces ? mw_part_rows(p.faces) : 0;
   bool fits = statements_fit(mw_part_text(mw_geometry_find(geometry, "obj_statements")), vertex_count, face_count);
   mw_span statements = mw_part_text(fits ? mw_geometry_use(geometry, "obj_statements") : NULL);

@@ -1,5 +1,5 @@
 -- What the names in a table's header say.
-local directions = require("moonwarp.directions")
+local attributes = require("moonwarp.attributes")
 local each = require("moonwarp.each")
 local rows = require("moonwarp.io.table.rows")
 local set_of = require("moonwarp.tables").set_of
@@ -18,20 +18,12 @@ for words, size in each({
 end
 
 local IDS = set_of("id index idx no nr number name label")
+local KEYS = set_of("point pointid landmark landmarkid marker fiducial")
 local OTHER_THINGS = set_of([[t time times timestamp stamp timepoint date sec secs seconds ms frame frames step track
   trial particle intensity radius diameter area volume score weight confidence probability error class red green blue]])
 local POSITION = set_of("coord coords coordinate pos position loc")
 
----In lower case. Words end at punctuation, and where a capital follows a small letter, as in "PosX".
----@param name string
----@return string[]
-local function words_of(name)
-  local words = {}
-  for word in name:gsub("\194?\160", " "):gsub("(%l)(%u)", "%1 %2"):lower():gmatch("[%w\128-\255]+") do
-    words[#words + 1] = word
-  end
-  return words
-end
+local words_of = attributes.words_of
 
 ---@param text string
 ---@return boolean
@@ -60,6 +52,14 @@ end
 function header.is_id(name)
   local words = words_of(name)
   return #words == 0 or IDS[words[#words]] or #words == 1 and set_of("row point landmark unnamed")[words[1]] or false
+end
+
+---Whether a column may tell which landmark a row is. An index, as pandas and napari write one, only counts them.
+---@param name string
+---@return boolean
+function header.is_key(name)
+  local last = table.remove(words_of(name))
+  return last ~= nil and last ~= "index" and last ~= "idx" and IDS[last] or KEYS[header.plain(name)] or false
 end
 
 ---Whether a column is plainly no coordinate.
@@ -130,12 +130,15 @@ end
 local ELEVATION = "elevation elev altitude alt"
 local UP = ELEVATION .. " height up z h"
 
--- The names of x, y and z, in the order in which they are tried. The first `least` of them must be there.
+-- The names of x, y and z, in the order in which they are tried. The first `least` of them must be there. A name
+-- that only mentions x, as "error_x" does, comes after the plain names of other coordinates.
 local SPELLINGS = {
-  { "x", "y", "z", match = match_letter },
+  { "x", "y", "z", match = match_letter, quality = AS_POSITION },
+  { "points0", "points1", "points2" }, -- ParaView's
   { "l", "p", "s", least = 3, is_lps = true, is_slicer = true },
   { "r", "a", "s", least = 3, is_slicer = true },
   { "east easting eastings", "north northing northings", UP },
+  { "x", "y", "z", match = match_letter },
   { "lon long lng longitude", "lat latitude", UP },
   { "col cols column columns", "row rows", "plane slice z", is_index = true },
   { "c", "r", "plane slice z", is_index = true, unless = "a b" },
@@ -169,7 +172,7 @@ local function match_spelling(names, spelling)
     end
     axes.is_ambiguous = axes.is_ambiguous or is_tie
   end
-  return #axes >= (spelling.least or 2) and axes or nil, best
+  return #axes >= (spelling.least or 2) and best[1] >= (spelling.quality or 0) and axes or nil, best
 end
 
 ---napari and scikit-image number an array's axes, so x comes last.
@@ -189,6 +192,20 @@ local function match_array_axes(names, dimensions)
   end
 end
 
+---The first of several points in a row, as in `entry_x, ..., target_x, ...`, if no other column mentions x.
+---@param names string[]
+---@param found mw.Attribute[]
+---@return mw.TableAxes?
+local function first_point(names, found)
+  local first, others = nil, { unpack(names) }
+  for _, attribute in ipairs(found) do
+    if attribute.kind == "point" then
+      first, others[attribute[1]] = first or { unpack(attribute) }, ""
+    end
+  end
+  return not match_spelling(others, { "x", match = match_letter, least = 1 }) and first or nil
+end
+
 ---@param names string[]
 ---@param opts mw.TableOptions
 ---@return mw.TableAxes?
@@ -197,8 +214,9 @@ function header.find_axes(names, opts)
     return (match_spelling(names, { match = match_whole, least = #opts.columns, unpack(opts.columns) }))
   end
   names = { unpack(names) }
-  for _, group in ipairs(directions.find(names)) do
-    for _, column in ipairs(group) do
+  local found = attributes.find(names)
+  for _, attribute in ipairs(found) do
+    for _, column in ipairs(not attribute.kind:find("point") and attribute or {}) do
       names[column] = ""
     end
   end
@@ -211,7 +229,7 @@ function header.find_axes(names, opts)
       axes.doubtful = not axes[3] and header.column(names, "height h depth up slice plane level hoehe höhe") or nil
     end
     if axes then
-      return axes
+      return axes.is_ambiguous and opts.carries_all and first_point(names, found) or axes
     end
   end
   return match_array_axes(names, opts.dimensions)

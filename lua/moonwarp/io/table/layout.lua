@@ -13,6 +13,7 @@ layout.SAMPLE_ROWS = 200
 ---@field columns? (string|integer)[] the names of x, y and perhaps z, or their numbers from 0
 ---@field image? mw.Image the one that the points were picked in
 ---@field dimensions? integer what the points are to be used in, which settles some doubts
+---@field carries_all? boolean all points of a row are to move, so it does not matter which is read
 
 ---Columns count from 1.
 ---@class mw.TableLayout
@@ -23,9 +24,10 @@ layout.SAMPLE_ROWS = 200
 ---@field names string[] of the columns; "" where none is known
 ---@field columns mw.ColumnFacts[]
 ---@field header? mw.TableRow
+---@field units? mw.TableCells a row of them below the header
 ---@field width? integer a number beyond this many cells means that the row is shifted
 ---@field label? integer
----@field id? integer
+---@field ids? integer[] other columns that may tell the rows apart
 ---@field description? integer
 ---@field status? { column: integer, placed: number } a point is missing unless this cell is empty or holds `placed`
 ---@field promised? integer the number of points that the file announces
@@ -248,7 +250,7 @@ local function follow_header(sample, found)
   end
   local below = row_below(sample, top.line)
   if below and is_row_of_units(below.cells, header.column(names, LABELS)) then
-    found.first_line, found.unit = below.line + 1, below.cells[axes[1]] and header.unit_of(below.cells[axes[1]].text)
+    found.first_line, found.units = below.line + 1, below.cells
   end
   layout.survey(sample.filled, found)
 
@@ -356,13 +358,17 @@ local function choose_columns(sample, found, numeric, start)
   then
     local problem = "this row may be a title or name the columns; remove it, or name the coordinates x and y"
     rows.refuse(sample.path, assert(found.header), problem)
-  elseif found.kind == "xyz" and #axes >= 2 then
-    return { axes[1], axes[2], axes[3] }
   end
   local first = found.columns[axes[1]]
   local may_be_ids = #axes == #numeric and counts_rows(found.columns, axes[1])
-  if may_be_ids and (#axes == 4 or #axes == 3 and sample.opts.dimensions == 2) then
-    found.id = table.remove(axes, 1)
+  if found.kind == "xyz" and #axes >= 2 then
+    local are_others_real = #axes > 3 and found.columns[axes[2]].has_fractions and found.columns[axes[4]].has_fractions
+    if may_be_ids and are_others_real and first.marked == 0 and #first.values > 3 then
+      rows.refuse(sample.path, start, "the first column counts the rows, so it may hold ids or x; add a header")
+    end
+    return { axes[1], axes[2], axes[3] }
+  elseif may_be_ids and (#axes == 4 or #axes == 3 and sample.opts.dimensions == 2) then
+    found.ids[1] = table.remove(axes, 1)
   elseif may_be_ids and #axes == 3 and #first.values > 3 and found.columns[axes[2]].has_fractions then
     if sample.opts.dimensions ~= 3 then
       local problem = "the first column counts the rows, so it may hold ids or x; add the header id, x, y or x, y, z"
@@ -468,6 +474,26 @@ local function do_without_axis_names(sample, found)
   end
 end
 
+---The unit of the first of these columns, which the others must not contradict.
+---@param path string
+---@param found mw.TableLayout
+---@param columns integer[]
+---@return number|"index"|nil
+function layout.unit_of(path, found, columns)
+  local units = {}
+  for i, column in ipairs(columns) do
+    local name, below = found.names[column] or "", found.units and found.units[column]
+    name = name:gsub("^%W*px", "") -- there "px" is the x of a position
+    units[i] = below and header.unit_of(below.text) or header.unit_of(name)
+    if units[1] and units[i] and units[i] ~= units[1] then
+      local first, other = errors.describe(found.names[columns[1]]), errors.describe(found.names[column])
+      local problem = "the columns %s and %s differ in their unit; give all coordinates in one"
+      rows.refuse(path, assert(found.header), problem, first, other)
+    end
+  end
+  return units[1]
+end
+
 ---@param path string
 ---@param all mw.TableRow[]
 ---@param kind "table"|"xyz" in the latter, the coordinates are the first three numbers unless a header says otherwise
@@ -478,7 +504,7 @@ function layout.find(path, all, kind, opts)
   for _, row in ipairs(all) do
     separator = separator or rows.named_separator(row)
   end
-  local found = { kind = kind, separator = separator or find_separator(all), first_line = 1, names = {} } --[[@as any]]
+  local found = { kind = kind, separator = separator or find_separator(all), first_line = 1, names = {}, ids = {} } --[[@as any]]
   local sample = { path = path, all = all, filled = layout.split_rows(all, found.separator), opts = opts }
   local first_choice = opts.columns and opts.columns[1]
   if type(first_choice) ~= "number" then
@@ -496,13 +522,12 @@ function layout.find(path, all, kind, opts)
   local top = row_below(sample, found.header and found.header.line or 0) -- a scanner's rows begin with their count
   found.promised = kind == "xyz" and top and tonumber(top.content:match("^%s*(%d+)%s*$")) or nil
   found.label = header.column(found.names, LABELS)
-  found.id = found.id or header.column(found.names, "id pointid landmarkid no nr number point")
   for column, facts in ipairs(found.columns) do
     found.names[column] = found.names[column] or ""
     found.label = found.label or facts.texts > 0 and not facts.is_numeric and column or nil
+    found.ids[#found.ids + 1] = header.is_key(found.names[column]) and column or nil
   end
-  local after_name = found.names[found.axes[1]]:gsub("^%W*px", "") -- there "px" is the x of a position
-  found.unit = found.axes.is_index and "index" or found.unit or header.unit_of(after_name)
+  found.unit = found.axes.is_index and "index" or layout.unit_of(path, found, found.axes)
   return found
 end
 
