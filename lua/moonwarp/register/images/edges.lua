@@ -226,7 +226,9 @@ end
 function edges.best_shifts(level, maps)
   local d, size = maps:size(-1), {}
   local to_cells = poses.linear_part(ops.solve(level.moving.to_world, level.fixed.to_world))
-  local reach = (to_cells * level.fixed.size):norm(1):totable()
+
+  -- In the moving image's cells, which are tiny if that image is; it is then sought near the middle only.
+  local reach = (to_cells * level.fixed.size):norm(1):clip(0, 2 * math.max(unpack(level.fixed.size))):totable()
   for axis, own in ipairs(level.moving.size) do
     size[axis] = quick_size(math.max(own, reach[axis]) + math.min(own, reach[axis]) / 2)
   end

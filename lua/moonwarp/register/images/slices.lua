@@ -20,7 +20,7 @@ local AXIAL = 0.99
 
 local IN_PLANE = { 0, 1, 3 }
 
----@class mw.Plane
+---@class mw.SlicePlane
 ---@field grid mw.Image the slice
 ---@field axis integer of x, y and z, from 0, along which it has one voxel
 ---@field frame mw.Tensor float64 [4, 4], a rigid map from the plane's coordinates to the world
@@ -57,27 +57,28 @@ end
 ---The axes of `like` are turned into the slice's plane by the shortest way, so two near planes get near coordinates.
 ---@param source mw.Image
 ---@param like mw.Tensor [4, 4]
----@return mw.Plane
+---@return mw.SlicePlane
 local function plane_of(source, like)
   local axis, normal = normal_of(source)
   local axes = like:slice(0, 0, 3):slice(1, 0, 3)
   local old = axes:select(1, 2)
-  local new = (normal * old):sum():item() < 0 and -normal or normal
+  local new = ops.mul(assert(normal), (normal * old):sum():item() < 0 and -1 or 1)
   local skew = new:unsqueeze(1) * old - old:unsqueeze(1) * new
   local turn = ops.eye(3, DOUBLE) + skew + ops.matmul(skew, skew) / (1 + (old * new):sum())
   local frame = ops.eye(4, DOUBLE)
   frame[":3, :3"] = ops.matmul(turn, axes)
   frame[":3, 3"] = new * (new * source.affine[":3, 3"]):sum()
-  return { grid = source, axis = axis, frame = frame }
+  return { grid = source, axis = assert(axis), frame = frame }
 end
 
 ---@param source mw.Image on the plane's grid
----@param plane mw.Plane
+---@param plane mw.SlicePlane
 ---@return mw.Image
 local function laid_flat(source, plane)
   local order = ({ { 1, 2, 0, 3 }, { 0, 2, 1, 3 }, { 0, 1, 2, 3 } })[plane.axis + 1]
   local affine = ops.solve(plane.frame, source.affine):gather(order, 1)
-  affine[":, 2"], affine[2] = 0, { 0, 0, 1, 0 }
+  affine:select(1, 2):assign(0)
+  affine[2]:assign({ 0, 0, 1, 0 })
   local flat = image.assemble(source.data:select(2 - plane.axis, 0), { affine = affine, space = source.space }, source)
   flat.indices = source.indices and source.indices:select(2 - plane.axis, 0)
   return flat
@@ -85,8 +86,8 @@ end
 
 ---Options with their images, at any depth, laid flat. A key that begins with "moving" says which plane is meant.
 ---@param value any
----@param plane mw.Plane
----@param planes { fixed: mw.Plane, moving: mw.Plane }
+---@param plane mw.SlicePlane
+---@param planes { fixed: mw.SlicePlane, moving: mw.SlicePlane }
 ---@return any
 local function with_flat_images(value, plane, planes)
   if image.is_image(value) and value.data.rank == 4 then
@@ -104,7 +105,7 @@ local function with_flat_images(value, plane, planes)
 end
 
 ---@param opts? mw.RegistrationOptions
----@param planes { fixed: mw.Plane, moving: mw.Plane }
+---@param planes { fixed: mw.SlicePlane, moving: mw.SlicePlane }
 ---@return mw.RegistrationOptions?
 local function flat_options(opts, planes)
   if type(opts) ~= "table" then
@@ -158,6 +159,7 @@ function slices.run(fixed, moving, opts)
   local outcome = images.run(grid, laid_flat(moving, planes.moving), flat_options(opts, planes))
 
   local function in_world(flat)
+    ---@type mw.Transform[]
     local steps = { linear.wrap(ops.inverse(planes.fixed.frame):to(flat.device), fixed.space) }
     for i, step in ipairs(chain.steps(flat)) do
       steps[i + 1] = thickened(step, grid, fixed.spacing[planes.fixed.axis + 1])

@@ -15,7 +15,7 @@ local ROTATIONS = { [2] = 36, [3] = 700 }
 
 ---A round tries all shifts for a lattice of linear maps. A step of the lattice moves the rim of the image by STEP_CELLS,
 ---so the finer levels look closer.
----@class mw.Round
+---@class mw.SearchRound
 ---@field level integer
 ---@field turns integer|false steps to each side, about each axis; false goes all the way round
 ---@field scales integer steps to each side
@@ -23,7 +23,7 @@ local ROTATIONS = { [2] = 36, [3] = 700 }
 ---@field about_best? boolean the lattice lies about the best pose so far, and not the header's
 ---@field is_slow? boolean it is left out once a pose is clearly beyond chance
 
----@type table<integer, mw.Round[]>
+---@type table<integer, mw.SearchRound[]>
 local ROUNDS = {
   [2] = {
     { level = 1, turns = 2, scales = 2 },
@@ -60,7 +60,7 @@ local MIRROR_GAIN = 1.2
 -- The mirror images of a pose this near to the header's stand for those of the header's too.
 local NEAR_DEGREES = 10
 
----@class mw.Candidate
+---@class mw.StartPose
 ---@field matrix mw.Tensor float64 [d + 1, d + 1] on the CPU
 ---@field source string where it came from
 ---@field score number
@@ -70,7 +70,7 @@ local NEAR_DEGREES = 10
 ---@param matrices mw.Tensor [B, d + 1, d + 1]
 ---@param scores mw.Tensor [B]
 ---@param sources string[] the last serves the rest
----@return mw.Candidate[]
+---@return mw.StartPose[]
 local function candidates(matrices, scores, sources)
   local list = {}
   for i, score in ipairs(scores:totable()) do
@@ -80,11 +80,11 @@ local function candidates(matrices, scores, sources)
 end
 
 ---The best `count` poses that differ, best first. Of two that nearly tie, the earlier one wins.
----@param list mw.Candidate[] which is used up
+---@param list mw.StartPose[] which is used up
 ---@param grid mw.Volume
 ---@param count integer
 ---@param same number see SAME_POSE
----@return mw.Candidate[]
+---@return mw.StartPose[]
 local function best_of(list, grid, count, same)
   local d, centre, radius = #grid.size, volume.extent(grid)
   local probes = poses.matrix(ops.eye(d, DOUBLE) * (radius / math.sqrt(d)), 0 * centre, centre)
@@ -104,8 +104,8 @@ local function best_of(list, grid, count, same)
   return kept
 end
 
----@param ranked mw.Candidate[]
----@return mw.Candidate
+---@param ranked mw.StartPose[]
+---@return mw.StartPose
 local function winner_of(ranked)
   ranked[1].next_best = ranked[2] and ranked[2].score or 0
   return ranked[1]
@@ -115,8 +115,8 @@ end
 ---@param levels mw.EdgeLevel[]
 ---@param first integer
 ---@param kind "rigid"|"similarity"|"affine"
----@param list mw.Candidate[]
----@return mw.Candidate
+---@param list mw.StartPose[]
+---@return mw.StartPose
 local function contest(levels, first, kind, list)
   for i = first, #levels do
     local matrices, sources, earlier = {}, {}, {}
@@ -130,7 +130,7 @@ local function contest(levels, first, kind, list)
 end
 
 ---@param level mw.EdgeLevel
----@param round mw.Round
+---@param round mw.SearchRound
 ---@param kind "rigid"|"similarity"|"affine"
 ---@return mw.Tensor # [B, d, d]
 local function lattice(level, round, kind)
@@ -154,10 +154,10 @@ end
 ---@param level mw.EdgeLevel
 ---@param maps mw.Tensor [B, d, d]
 ---@param count integer
----@return mw.Candidate[]
+---@return mw.StartPose[]
 local function shifted(level, maps, count)
   local matrices, scores = ops.scope(edges.best_shifts, level, maps)
-  local best = (-scores):argsort():slice(0, 0, 4 * count)
+  local best = ops.neg(scores):argsort():slice(0, 0, 4 * count)
   local list = candidates(matrices:gather(best), scores:gather(best), { "shift search" })
   return best_of(list, level.fixed, count, SAME_POSE / 2)
 end
@@ -166,7 +166,7 @@ end
 ---@param levels mw.EdgeLevel[]
 ---@param kind "rigid"|"similarity"|"affine"
 ---@param matrix mw.Tensor
----@return mw.Candidate
+---@return mw.StartPose
 local function mirrored(levels, kind, matrix)
   local d = #matrix - 1
   local identity = ops.eye(d, DOUBLE)
@@ -179,15 +179,16 @@ end
 
 ---@param job mw.ImageJob
 ---@param kind "rigid"|"similarity"|"affine"
----@param by_values mw.Candidate[]
----@return mw.Candidate # with its evidence
+---@param by_values mw.StartPose[]
+---@return mw.StartPose # with its evidence
 local function widening_search(job, kind, by_values)
-  local d, levels, best = job.dimensions, edges.levels(job, "inside"), nil
+  local d, levels = job.dimensions, edges.levels(job, "inside")
+  local best ---@type mw.StartPose?
   for i, round in ipairs(ROUNDS[d]) do
     if not best or best.evidence < (round.is_slow and edges.CLEAR * edges.CHANCE_OF_SEARCH[d] or edges.CONVINCING) then
       local first = math.min(round.level, #levels)
       local maps = lattice(levels[first], round, kind)
-      maps = round.about_best and ops.matmul(poses.linear_part(best.matrix), maps) or maps
+      maps = best and round.about_best and ops.matmul(poses.linear_part(best.matrix), maps) or maps
       local list = best and {} or { unpack(by_values) }
       for _, candidate in ipairs(shifted(levels[first], maps, SHIFTED)) do
         list[#list + 1] = candidate
@@ -198,12 +199,12 @@ local function widening_search(job, kind, by_values)
       job:advance(i / #ROUNDS[d])
     end
   end
-  return best
+  return assert(best)
 end
 
 ---@param job mw.ImageJob
 ---@param kind "rigid"|"similarity"|"affine"
----@param best mw.Candidate
+---@param best mw.StartPose
 local function try_mirror(job, kind, best)
   local levels = edges.levels(job, "inside")
   local mirror = mirrored(levels, kind, best.matrix)
