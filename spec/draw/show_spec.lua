@@ -51,7 +51,7 @@ describe("show", function()
   for kind, case in pairs({
     ["a colour picture"] = { { mw.rand({ 6, 8, 3 }) } },
     ["a volume with labels"] = { { mw.rand({ 6, 7, 8 }) }, { labels = mw.randint(0, 3, { 6, 7, 8 }) }, "z = 3" },
-    ["an overlay with points"] = { { picture, picture, flat }, nil, "grey where they agree" },
+    ["an overlay with points"] = { { picture, picture, flat }, nil, "grey where they are equally bright" },
     ["clouds and paths"] = { { { rope = cloud } }, { paths = { left = cloud }, view = { "3d", "xz" } }, "left" },
     ["a mesh"] = { { mw.mesh.new(cloud, { { 0, 1, 2, 3 } }) }, { view = { azimuth = 10 } } },
     ["a grid"] = { { mw.transform.chain({ mw.transform.linear(mw.eye(3)), bend }) } },

@@ -24,20 +24,20 @@ local LABEL_SEARCH_SIDE = 300
 ---@field bodies mw.Body[]
 ---@field transform? mw.Transform
 
----Shaders for two images, in colours that add to grey where they agree.
+---Shaders for two images, in colours that add to grey where they are equally bright.
 ---@param drawing mw.Figure
 ---@param pair mw.Image[]
 ---@param names string[]
 ---@param window? number[]
 ---@return mw.Shader first, mw.Shader second
-function images.overlaid(drawing, pair, names, window)
+local function overlaid(drawing, pair, names, window)
   local shaders = {}
   for i, tint in ipairs({ palette.FIRST_IMAGE, palette.SECOND_IMAGE }) do
     shaders[i] = shades.grey(pair[i], drawing, { window = window, tint = tint })
     local pen = { colour = tint, mark = "", width = 0 }
     table.insert(drawing.legend, { label = names[i], shape = "picture", pen = pen, is_overlay = true })
   end
-  table.insert(drawing.notes, "grey where they agree")
+  table.insert(drawing.notes, "grey where they are equally bright")
   return shaders[1], shaders[2]
 end
 
@@ -98,7 +98,7 @@ end
 ---@return mw.Figure
 function images.overlay(pair, names, look)
   local drawing = { legend = {}, notes = {} }
-  local shader = shades.sum(images.overlaid(drawing, pair, names, look.window))
+  local shader = shades.sum(overlaid(drawing, pair, names, look.window))
   drawing.rows = { panels_of(shader, drawing, slices.planes(pair[1], look.at), look, not look.labels) }
   scene.explain(drawing, look.bodies)
   return drawing

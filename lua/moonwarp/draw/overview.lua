@@ -1,10 +1,12 @@
 -- Figures of results: before and after a registration, and a match against a library.
 local chain = require("moonwarp.transform.chain")
+local comparisons = require("moonwarp.draw.comparisons")
 local grids = require("moonwarp.draw.grids")
 local images = require("moonwarp.draw.images")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
 local matches = require("moonwarp.tps.match")
+local palette = require("moonwarp.draw.palette")
 local scene = require("moonwarp.draw.scene")
 local trajectory = require("moonwarp.tps.trajectory")
 local shades = require("moonwarp.draw.shades")
@@ -32,7 +34,36 @@ local function distortion(outcome, centre)
   return chain.new({ there, outcome.to_fixed })
 end
 
----The two images before and after, and a grid that shows the distortion.
+---@param drawing mw.Figure
+---@param label string
+---@param colour number[]
+local function add_key(drawing, label, colour)
+  table.insert(drawing.legend, { label = label, shape = "picture", pen = { colour = colour, mark = "", width = 0 } })
+end
+
+---The Jacobian of a registration's warp, without its linear part, over `below`.
+---@param outcome mw.Outcome
+---@param fixed mw.Image
+---@param below mw.Shader
+---@param drawing mw.Figure
+---@return mw.Shader
+local function jacobian_shader(outcome, fixed, below, drawing)
+  add_key(drawing, ("moving is %g times as large"):format(comparisons.FULL_CHANGE), palette.LARGER)
+  add_key(drawing, ("%g times"):format(1 / comparisons.FULL_CHANGE), palette.SMALLER)
+  if outcome.report.folding > 0 then
+    add_key(drawing, "folded", palette.FOLDED)
+  end
+  local usual = ops
+    .det(
+      (
+        linear.parts(outcome.linear --[[@as mw.LinearTransform]])
+      )
+    )
+    :item()
+  return shades.over(comparisons.sizes(outcome.to_moving, usual, fixed), 1, below)
+end
+
+---The moving image's edges on the fixed image before and after, a checkerboard of the two, and the distortion.
 ---@param registration mw.Registration on the CPU
 ---@param fixed mw.Image prepared
 ---@param moving mw.Image
@@ -41,24 +72,38 @@ end
 function overview.of_images(registration, fixed, moving, opts)
   local outcome, report = registration._outcome, registration.report
   local drawing = { title = heading(report), rows = {}, legend = {}, notes = {} }
-  local still, unmoved = images.overlaid(drawing, { fixed, moving }, { "fixed", "moving" }, opts.window)
+  local function as_it_is(source)
+    return shades.is_colour(source) and shades.colour(source, drawing, opts.window)
+      or (shades.grey(source, drawing, { window = opts.window }))
+  end
+  local still, unmoved = as_it_is(fixed), as_it_is(moving)
   local function moved(points, interpolation)
     return unmoved(outcome.to_moving:apply(points), interpolation)
   end
-  local function grey(points, interpolation)
-    return moved(points, interpolation):gather({ 1, 1, 1, 3 }, 2)
+  local function edges_of(shader)
+    return shades.over(comparisons.edges(shader, math.min(unpack(moving.spacing))), 1, still)
   end
-  local planes = slices.planes(fixed, opts.at)
+  local dimmed = shades.over(function(points, interpolation)
+    return still(points, interpolation):gather({ 1, 1, 1, 3 }, 2)
+  end, images.DIMMED)
+  add_key(drawing, "edges of moving", palette.EDGES)
+
+  local planes, is_warp = slices.planes(fixed, opts.at), report.transform == "deformable"
   local stages = {
-    { "Before", shades.sum(still, unmoved) },
-    { "After", shades.sum(still, moved) },
-    { "Grid", shades.over(grey, images.DIMMED), distortion(outcome, planes[1].through) },
+    { "Before", edges_of(unmoved) },
+    { "After", edges_of(moved) },
+    { "Checkerboard", comparisons.checkerboard(still, moved) },
+    {
+      is_warp and "Jacobian" or "Grid",
+      is_warp and jacobian_shader(outcome, fixed, dimmed, drawing) or dimmed,
+      distortion(outcome, planes[1].through),
+    },
   }
   for i, stage in ipairs(stages) do
-    local row = #planes > 1 and i or 1
+    local row = #planes > 1 and i or math.ceil(i / 2)
     drawing.rows[row] = drawing.rows[row] or {}
     for _, plane in ipairs(planes) do
-      local panel = slices.panel(plane, stage[2], not stage[3])
+      local panel = slices.panel(plane, stage[2])
       panel.title, panel.frame = panel.title and ("%s: %s"):format(stage[1], panel.title) or stage[1], nil
       if stage[3] then
         grids.add(panel, stage[3], plane)

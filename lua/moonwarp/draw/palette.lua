@@ -19,7 +19,10 @@ palette.FAINT, palette.FRAME, palette.GREY, palette.DIM = rgb(0xe4e7ec), rgb(0xb
 -- For what lies on an image.
 palette.LIGHT, palette.GRID, palette.NAN = rgb(0xf2f4f7), rgb(0xffd24d), rgb(0xd92d20)
 
--- They add to grey where two images agree.
+palette.EDGES, palette.LARGER, palette.SMALLER = rgb(0x00e676), rgb(0xff5a36), rgb(0x2f8cff)
+palette.FOLDED = rgb(0xff00ff)
+
+-- They add to grey where two images are equally bright.
 palette.FIRST_IMAGE, palette.SECOND_IMAGE = rgb(0xff00ff), rgb(0x00ff00)
 
 -- Of middle brightness, to show on a light page and on a dark terminal.
