@@ -21,9 +21,10 @@ table.insert(METRICS, "none")
 ---@class mw.RequestOption
 ---@field name string with "_" where the flag has "-"
 ---@field help string
----@field takes "file"|"nothing"|string[] the last is a list of choices
+---@field takes "file"|"nothing"|"number"|"numbers"|string[] the last is a list of choices
 ---@field default? string
 ---@field only_for? "images"|"clouds"
+---@field shapes_warp? boolean whether it goes only with the deformable transform
 
 ---@type mw.RequestOption[]
 request.OPTIONS = {
@@ -56,10 +57,40 @@ request.OPTIONS = {
   },
   { name = "fixed_mask", takes = "file", help = "only its non-zero voxels count." },
   { name = "moving_mask", takes = "file", help = "likewise for the moving image." },
+  { name = "second_fixed", takes = "file", only_for = "images", help = "another contrast of the fixed subject." },
+  { name = "second_moving", takes = "file", only_for = "images", help = "the image to compare that with." },
+  { name = "third_fixed", takes = "file", only_for = "images", help = "a third pair, likewise." },
+  { name = "third_moving", takes = "file", only_for = "images", help = "its other half." },
+  { name = "channel_weights", takes = "numbers", help = "one for each channel of each pair, such as 2:1." },
+  { name = "fixed_labels", takes = "file", help = "a label map whose regions should meet those of --moving-labels." },
+  { name = "moving_labels", takes = "file", help = "the same labels in the moving space." },
+  { name = "label_weight", takes = "number", help = "how much those count; at 1, as much as the images." },
+  {
+    name = "stiffness",
+    takes = "number",
+    shapes_warp = true,
+    help = "0.5 is supple and 4 very stiff. By default it is chosen for the pair.",
+  },
+  {
+    name = "fixed_axis",
+    takes = register_options.AXES,
+    shapes_warp = true,
+    help = "warp only along this axis of the fixed image's voxels, as for an EPI scan.",
+  },
+  { name = "moving_axis", takes = register_options.AXES, shapes_warp = true, help = "or of the moving image's." },
+  { name = "symmetric", takes = "nothing", help = "swapping them gives the inverse. It takes twice as long." },
   { name = "jacobian", takes = "nothing", only_for = "images", help = "write the Jacobian's determinant too." },
-  { name = "method", takes = register_options.METHODS, help = "the deformable method." },
+  { name = "method", takes = register_options.METHODS, shapes_warp = true, help = "the deformable method." },
   { name = "fixed_weights", takes = "file", help = "an .npy file with a weight for each row of the fixed file." },
   { name = "moving_weights", takes = "file", help = "likewise for the moving file." },
+}
+
+-- Options that mean nothing without each other, and those that weigh them.
+local TOGETHER = {
+  { "fixed_landmarks", "moving_landmarks", weight = "landmark_weights", of = "landmarks" },
+  { "fixed_labels", "moving_labels", weight = "label_weight", of = "labels" },
+  { "second_fixed", "second_moving" },
+  { "third_fixed", "third_moving" },
 }
 
 ---The overview's file, by what the report says that the registration is of.
@@ -87,6 +118,8 @@ function request.declare(parser)
       parser:flag(flag_of(option.name), help)
     elseif option.takes == "file" then
       parser:option(flag_of(option.name), help):argname("FILE")
+    elseif type(option.takes) == "string" then
+      parser:option(flag_of(option.name), help):argname(option.takes:upper())
     else
       parser:option(flag_of(option.name), help, option.default):choices(option.takes)
     end
@@ -98,6 +131,24 @@ end
 function request.subject(path)
   return things.kind(path) == "image" and "images" or "clouds"
 end
+
+---The numbers in a flag or a cell. A comma is a decimal mark, unless it is all that parts several numbers.
+---@param text string
+---@param takes "number"|"numbers"
+---@return number[]? # nil unless there are as many as wanted, all finite and none negative
+local function numbers_in(text, takes)
+  local numbers, parts = {}, takes == "numbers" and not text:find("%d[%s:;]+[%d.]") and "[^%s:;,]+" or "[^%s:;]+"
+  for word in text:gmatch(parts) do
+    local number = tonumber((word:gsub(",", ".")))
+    if not (number and number >= 0 and number < math.huge) then
+      return nil
+    end
+    numbers[#numbers + 1] = number
+  end
+  return (#numbers == 1 or takes == "numbers" and #numbers > 1) and numbers or nil
+end
+
+local WANTED = { number = "a number of at least 0", numbers = "numbers of at least 0, such as 2:1" }
 
 ---What can be seen to be wrong without reading the files.
 ---@param flags table
@@ -114,17 +165,21 @@ function request.problems(flags, spell)
     return { problem:format(errors.printable(cloud), errors.printable(other)) }
   end
   for _, option in ipairs(request.OPTIONS) do
-    if flags[option.name] and (option.only_for or subject) ~= subject then
-      problems[#problems + 1] = ("%s is for %s only"):format(spell(option.name), option.only_for)
+    local value, name, takes = flags[option.name], spell(option.name), option.takes
+    if value and (option.only_for or subject) ~= subject then
+      problems[#problems + 1] = ("%s is for %s only"):format(name, option.only_for)
+    elseif value and option.shapes_warp and flags.transform ~= "deformable" then
+      problems[#problems + 1] = ("%s goes only with the deformable transform"):format(name)
+    elseif value and WANTED[takes] and not numbers_in(value, takes) then
+      problems[#problems + 1] = ("%s cannot be %s; write %s"):format(name, errors.describe(value), WANTED[takes])
     end
   end
-  if flags.method and flags.transform ~= "deformable" then
-    problems[#problems + 1] = ("%s goes only with the deformable transform"):format(spell("method"))
-  end
-  if (flags.fixed_landmarks == nil) ~= (flags.moving_landmarks == nil) then
-    problems[#problems + 1] = ("%s and %s go together"):format(spell("fixed_landmarks"), spell("moving_landmarks"))
-  elseif flags.landmark_weights and not flags.fixed_landmarks then
-    problems[#problems + 1] = ("%s needs landmarks"):format(spell("landmark_weights"))
+  for _, names in ipairs(TOGETHER) do
+    if (flags[names[1]] == nil) ~= (flags[names[2]] == nil) then
+      problems[#problems + 1] = ("%s and %s go together"):format(spell(names[1]), spell(names[2]))
+    elseif flags[names.weight] and not flags[names[1]] then
+      problems[#problems + 1] = ("%s needs %s"):format(spell(names.weight), names.of)
+    end
   end
   return problems
 end
@@ -154,15 +209,33 @@ end
 ---@return table # the options of mw.register
 local function read_options(flags, places)
   local device = flags.device
+  local function image_of(name)
+    return flags[name] and mw.image.read(flags[name]):to(device)
+  end
   local options = { transform = flags.transform, metric = flags.metric, method = flags.method }
+  options.fixed_axis, options.moving_axis, options.symmetric =
+    flags.fixed_axis, flags.moving_axis, flags.symmetric or nil
+  for _, option in ipairs(request.OPTIONS) do
+    local numbers = WANTED[option.takes] and flags[option.name] and numbers_in(flags[option.name], option.takes)
+    if numbers then
+      options[option.name] = option.takes == "number" and numbers[1] or numbers
+    end
+  end
+  for _, rank in ipairs({ "second", "third" }) do
+    if flags[rank .. "_fixed"] then
+      options.image_pairs = options.image_pairs or {}
+      table.insert(options.image_pairs, { fixed = image_of(rank .. "_fixed"), moving = image_of(rank .. "_moving") })
+    end
+  end
   if flags.initial and files.is_folder(flags.initial) then
     options.initial = mw.read_registration(flags.initial, { device = device }):transform("moving")
   elseif flags.initial then
     local sides = { fixed = places.fixed.image, moving = places.moving.image }
     options.initial = mw.transform.read(flags.initial, sides):to(device)
   end
-  options.fixed_mask = flags.fixed_mask and mw.image.read(flags.fixed_mask):to(device)
-  options.moving_mask = flags.moving_mask and mw.image.read(flags.moving_mask):to(device)
+  for _, name in ipairs({ "fixed_mask", "moving_mask", "fixed_labels", "moving_labels" }) do
+    options[name] = image_of(name)
+  end
   if flags.fixed_landmarks and flags.moving_landmarks then
     local fixed, moving, rows, file =
       landmarks.read({ fixed = flags.fixed_landmarks, moving = flags.moving_landmarks }, places)

@@ -239,6 +239,8 @@ local function read_option(option, cell, table_path)
     return nil
   elseif takes == "file" then
     return resolve(table_path, cell)
+  elseif takes == "number" or takes == "numbers" then
+    return cell -- which `request.problems` checks
   elseif takes == "nothing" and (YES[word] or NO[word]) then
     return YES[word] or false
   end
@@ -262,13 +264,12 @@ local function read_flags(batch, row)
     if cells[name] then
       flags[name], problems[#problems + 1] = read_option(option, cells[name], batch.path)
     end
-    if flags[name] == nil and (option.only_for or subject) == subject then
+    local applies = (option.only_for or subject) == subject
+      and (flags.transform == "deformable" or not option.shapes_warp)
+    if flags[name] == nil and applies then
       flags[name] = defaults[name]
     end
     flags[name] = flags[name] or nil
-  end
-  if not cells.method and flags.transform ~= "deformable" then
-    flags.method = nil
   end
 
   flags.device = cells.device and not MISSING[cells.device:lower()] and cells.device:lower() or nil

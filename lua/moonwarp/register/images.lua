@@ -1,4 +1,5 @@
 -- The registration of two images: a list of stages, each of which improves the transform of one job.
+local args = require("moonwarp.args")
 local assess = require("moonwarp.register.images.assess")
 local deformable = require("moonwarp.register.images.deformable")
 local errors = require("moonwarp.errors")
@@ -11,6 +12,7 @@ local progress = require("moonwarp.progress")
 local register_options = require("moonwarp.register.options")
 local report = require("moonwarp.register.report")
 local start = require("moonwarp.register.images.start")
+local symmetry = require("moonwarp.register.images.symmetry")
 local volume = require("moonwarp.register.images.volume")
 
 local images = {}
@@ -46,22 +48,73 @@ images.ROUGH = { most_voxels = 250000 }
 ---@return mw.Stage[]
 local function default_stages(options)
   local kind = options.transform
+
+  -- Before a warp along one axis, nothing may stretch the others.
+  local before_warp = (options.fixed_axis or options.moving_axis) and "rigid" or "affine"
   if job_module.takes_landmarks(options) then
     if options.initial then
       errors.raise("register: give either initial or landmarks, since each says where to start")
     end
-    return { stages.landmarks({ transform = kind }), options.metric ~= "none" and stages[kind]() or nil }
+    local fitted = before_warp == "rigid" and "rigid" or kind
+    return { stages.landmarks({ transform = fitted }), options.metric ~= "none" and stages[kind]() or nil }
   end
   local list = ({
     rigid = { stages.rigid() },
     similarity = { stages.similarity() },
     affine = { stages.affine() },
-    deformable = { stages.affine(images.ROUGH), stages.deformable() },
+    deformable = { stages[before_warp](images.ROUGH), stages.deformable() },
   })[kind]
   if options.initial == nil then
-    table.insert(list, 1, stages.start({ transform = kind == "deformable" and "affine" or kind }))
+    table.insert(list, 1, stages.start({ transform = kind == "deformable" and before_warp or kind }))
   end
   return list
+end
+
+---@param options mw.RegistrationOptions
+local function check_guidance(options)
+  args.boolean("register", "symmetric", options.symmetric or false)
+  args.number("register", "stiffness", options.stiffness or 0, 0)
+  for _, name in ipairs({ "stiffness", "fixed_axis", "moving_axis" }) do
+    if
+      options[name] ~= nil
+      and not options.stages
+      and (options.transform ~= "deformable" or options.metric == "none")
+    then
+      errors.raise("register: %s goes only with a deformable transform that compares the images", name)
+    end
+  end
+end
+
+---Runs the stages in one direction.
+---@param fixed mw.Image
+---@param moving mw.Image
+---@param options mw.RegistrationOptions
+---@param first number the share of the work that is over before them
+---@param share number theirs
+---@return mw.ImageJob
+local function run_stages(fixed, moving, options, first, share)
+  local list, total = pipeline.check("images", options.stages or default_stages(options)), 0
+  local fits_landmarks = false
+  for _, stage in ipairs(list) do
+    total, fits_landmarks = total + pipeline.share(stage), fits_landmarks or stage.name == "landmarks"
+  end
+  local job = job_module.new(fixed, moving, options, report.new("images", options, list))
+  job._done = first
+  if job.landmarks and not fits_landmarks then
+    job:note("ok", "The landmarks only measure the result, since stages.landmarks() is not among the stages.")
+  end
+
+  local is_unguided = not (options.stages or options.initial or job.landmarks) and #job.other_pairs == 0
+  if is_unguided and volume.are_same(job.fixed, job.moving) then
+    job:note("ok", "The images are the same, so the transform is the identity.")
+    list = {}
+  end
+  for _, stage in ipairs(list) do
+    if not job:run(stage, share * pipeline.share(stage) / total) then
+      break
+    end
+  end
+  return job
 end
 
 ---@param fixed mw.Image
@@ -70,26 +123,13 @@ end
 ---@return mw.Outcome
 function images.run(fixed, moving, opts)
   local began, options = ops.clock(), register_options.read("images", opts)
-  local list, total = pipeline.check("images", options.stages or default_stages(options)), 0
-  local fits_landmarks = false
-  for _, stage in ipairs(list) do
-    total, fits_landmarks = total + pipeline.share(stage), fits_landmarks or stage.name == "landmarks"
-  end
-  local job = job_module.new(fixed, moving, options, report.new("images", options, list))
-  if job.landmarks and not fits_landmarks then
-    job:note("ok", "The landmarks only measure the result, since stages.landmarks() is not among the stages.")
-  end
-
-  -- The deformable stage takes steps of a set length, so it would wander off even from a perfect match.
-  local is_unguided = not (options.stages or options.initial or job.landmarks)
-  if is_unguided and volume.are_same(job.fixed, job.moving) then
-    job:note("ok", "The images are the same, so the transform is the identity.")
-    list = {}
-  end
-  for _, stage in ipairs(list) do
-    if not job:run(stage, STAGES_SHARE * pipeline.share(stage) / total) then
-      break
-    end
+  check_guidance(options)
+  register_options.axis(options, fixed.dimensions)
+  local share = options.symmetric and STAGES_SHARE / 2 or STAGES_SHARE
+  local job = run_stages(fixed, moving, options, 0, share)
+  if options.symmetric then
+    local swapped = symmetry.swapped(options, options.initial and job._first)
+    symmetry.join(job, run_stages(moving, fixed, swapped, share, share))
   end
   progress.update("checking", STAGES_SHARE)
   local outcome = assess.finish(job)

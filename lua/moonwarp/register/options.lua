@@ -18,7 +18,7 @@ local options = {}
 ---@field metric? mw.Metric|"none" for images; "auto" by default, and "none" uses the landmarks alone
 ---@field fixed_mask? mw.Image for images, which are compared only where it is not 0; of any type, on any grid
 ---@field moving_mask? mw.Image
----@field image_pairs? mw.Image[][] for images: further pairs `{ fixed, moving }` of the same two subjects, on any grids
+---@field image_pairs? { fixed: mw.Image, moving: mw.Image }[] for images: further images of the same two subjects, on any grids
 ---@field channel_weights? number[] for images: one for each channel of the two images and then of `image_pairs`; equal by default
 ---@field fixed_labels? mw.Image for images: a label map whose regions should meet those of `moving_labels`
 ---@field moving_labels? mw.Image

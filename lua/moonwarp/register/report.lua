@@ -33,6 +33,7 @@ local report = {}
 ---@field similarity? { before: mw.Similarity, after: mw.Similarity } of images
 ---@field deformable_metric? string of images: what the deformable stage used, or "none" if it found no warp worth having
 ---@field stiffness? number of images: that of the warp
+---@field asymmetry? number of images, with `symmetric`: the median distance by which the two directions differed before they were joined
 ---@field round_trip_error? number of images: the greatest distance after going to the moving space and back
 ---@field missing_voxels? table<string, integer> of images: the NaN and infinite voxels of `fixed` and `moving`
 ---@field memory_estimate? number of images, in bytes

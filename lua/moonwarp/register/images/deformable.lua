@@ -36,14 +36,13 @@ local GRADIENT_SIGMAS = { [2] = 3.5, [3] = 1.73 }
 local STIFFNESSES = { 4, 2, 1, 0.5 }
 local STIFFEST = STIFFNESSES[1]
 
--- On a level with at most this share of the image's voxels, every kind of warp is tried. On others, the best two so far.
+-- On a level with at most this share of the image's voxels, every kind of warp is tried. On others, the best two of
+-- the level before, or the stiffest two if none won there.
 local CHEAP = 1 / 12
 
 -- In standard errors: by how much a warp must beat the holder, and a stiffer one that has done so. The stiffest can do
--- little harm, so it needs less.
+-- little harm, so it needs less, if it gains more than it could from noise.
 local SURE, CLEAR, LIKELY = 3, 2, 1
-
--- The finest level is its own witness, so a fit there must also gain more than the stiffest can from noise.
 local BEYOND_NOISE = 0.02
 
 ---A kind of warp, and how it did on one level. With no fields, it is no warp.
@@ -127,9 +126,9 @@ end
 ---Fits several kinds of warp on one level, each from the holder's.
 ---@param level integer
 ---@param holder mw.Candidate
----@param ranking mw.Candidate[] of the level before, best first
+---@param ranking mw.Candidate[] of the level before, best first; empty if none won there
 ---@return mw.Candidate winner which may be the holder
----@return mw.Candidate[] ranking
+---@return mw.Candidate[] ranking empty in that case
 function Descent:contest(level, holder, ranking)
   local job, finest = self.job, #self.sides
   local fit, hear =
@@ -141,14 +140,15 @@ function Descent:contest(level, holder, ranking)
     candidate.scores = hear(candidate.warp)
     candidate.score, tried[#tried + 1] = candidate.scores:sum():item(), candidate
     local gain, standard_error = witness.gain(candidate.scores, winner.scores)
-    local bar = winner ~= holder and CLEAR or self.stiffness and -SURE or stiffness == STIFFEST and LIKELY or SURE
-    winner = gain > bar * standard_error and (level < finest or gain > BEYOND_NOISE) and candidate or winner
+    local is_harmless = stiffness == STIFFEST and gain > BEYOND_NOISE
+    local bar = winner ~= holder and CLEAR or self.stiffness and -SURE or is_harmless and LIKELY or SURE
+    winner = gain > bar * standard_error and (level < finest or is_harmless) and candidate or winner
   end
 
   local usual = self:usual_metric()
-  if level == finest then
+  if level == finest then -- which is its own witness, so that only a harmless warp can be trusted
     try(usual, STIFFEST)
-  elseif #ranking == 0 or volume.count(job.fixed, self.sides[level]) <= CHEAP * job.fixed.data:size() then
+  elseif level == 1 or volume.count(job.fixed, self.sides[level]) <= CHEAP * job.fixed.data:size() then
     for _, stiffness in ipairs(self.stiffness and { self.stiffness } or STIFFNESSES) do
       try(usual, stiffness)
     end
@@ -158,6 +158,9 @@ function Descent:contest(level, holder, ranking)
     end
   else
     local best = { ranking[1], ranking[2] }
+    for i = 1, #best > 0 and 0 or self.stiffness and 1 or 2 do
+      best[i] = { metric = usual, stiffness = self.stiffness or STIFFNESSES[i] }
+    end
     table.sort(best, function(first, second)
       return first.stiffness > second.stiffness
     end)
@@ -166,20 +169,18 @@ function Descent:contest(level, holder, ranking)
     end
   end
   table.sort(tried, scores_higher)
-  return winner, tried
+  return winner, winner ~= holder and tried or {}
 end
 
 ---Coarse to fine. The finest level goes on with what has just won, or with the user's stiffness, without a contest.
 ---@return mw.Candidate
 function Descent:run()
-  local holder, ranking, has_won = {}, {}, false
+  local holder, ranking = {}, {}
   for level = 1, #self.sides do
-    if self:iterations(level) > 0 and level == #self.sides and (has_won or self.stiffness) then
+    if self:iterations(level) > 0 and level == #self.sides and (#ranking > 0 or self.stiffness) then
       holder = self:fitter(level, holder.warp)(holder.metric or self:usual_metric(), self.stiffness or holder.stiffness)
     elseif self:iterations(level) > 0 then
-      local winner
-      winner, ranking = ops.scope(self.contest, self, level, holder, ranking)
-      holder, has_won = winner, winner ~= holder
+      holder, ranking = ops.scope(self.contest, self, level, holder, ranking)
     end
   end
   return holder

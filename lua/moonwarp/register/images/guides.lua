@@ -92,11 +92,11 @@ local function weighted_channels(given, options)
   local list = {}
   pair_channels(given.fixed, given.moving, list, false)
   for i, pair in ipairs(args.list("register", "image_pairs", options.image_pairs or {})) do
+    local sources = args.options("register", pair, { fixed = args.NONE, moving = args.NONE })
     local moved = {}
-    for j, side in ipairs(SIDES) do
-      local source = args.list("register", "each of image_pairs", pair, 2)[j]
-      local name = ("image_pairs[%d][%d]"):format(i, j)
-      moved[side] = on_grid(name, source, given[side], { interpolation = "linear", outside = 0 / 0 })
+    for _, side in ipairs(SIDES) do
+      local name = ("image_pairs[%d].%s"):format(i, side)
+      moved[side] = on_grid(name, sources[side], given[side], { interpolation = "linear", outside = 0 / 0 })
     end
     pair_channels(moved.fixed, moved.moving, list, true)
   end
@@ -229,6 +229,15 @@ function guides.read(given, options)
     add_labels(given, options, lead, others)
   end
   return { lead = lead, others = others, missing = missing }
+end
+
+---Whether the user has put more into the cost than the two images as they are.
+---@param job mw.ImageJob
+---@return boolean
+function guides.are_given(job)
+  local options = job.options
+  local has_pairs = #(options.image_pairs or {}) > 0
+  return has_pairs or (job.guiding_landmarks or options.channel_weights or options.fixed_labels) ~= nil
 end
 
 ---One level of a pair.

@@ -3,6 +3,7 @@
 local args = require("moonwarp.args")
 local content = require("moonwarp.register.images.content")
 local edges = require("moonwarp.register.images.edges")
+local guides = require("moonwarp.register.images.guides")
 local job_module = require("moonwarp.register.images.job")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
@@ -23,6 +24,9 @@ local EDGE_EFFORT = { samples = 10000, steps = 15 }
 -- and a metric that the user chose is overruled only when it has clearly gone astray.
 local KEPT_AT = { [2] = 1, [3] = 2 / 3, chosen = 0.5 }
 
+-- At a weight of 1, each voxel by which the landmarks are missed costs this share of the images' loss.
+local LANDMARK_COST = 0.05
+
 ---@class mw.LinearStageOptions
 ---@field metric? mw.Metric the job's by default
 ---@field most_voxels? number finer levels are left out; 2 million, by which a dozen parameters have long settled
@@ -42,13 +46,72 @@ local function scattered(size, most)
   return (corners + poses.spread(corners:size() / d, d):astype("float32"):reshape(corners.shape)) * (lengths / cells)
 end
 
+---The loss of one pair, as a function of the points in its moving image that go with `indices` in its fixed one.
+---@param level mw.PairLevel
+---@param metric mw.MetricKind
+---@param indices mw.Tensor
+---@return fun(points: mw.Tensor): mw.Tensor
+local function pair_loss(level, metric, indices)
+  metric = level.of_labels and metrics.check("register", "ssd") or metric
+  local features = metric.features or ops.tensor
+  local function sampled(data)
+    return ops.resample(data:unsqueeze(0), indices:unsqueeze(0))[0]
+  end
+
+  -- The overlap is held still within a level, which keeps the loss smooth.
+  local overlap = job_module.overlap(level, job_module.no_displacement(level.fixed.size, indices.device))
+  local loss = metric.loss(sampled(features(level.fixed.data)), sampled(overlap))
+  local moving = features(level.moving.data):unsqueeze(0)
+  return function(points)
+    return loss(ops.resample(moving, points, { boundary = "replicate" })[0]):to("cpu")
+  end
+end
+
+---The weighted loss of the images, and that of the labels as a share of their variance.
+---@param levels mw.PairLevel[]
+---@param metric mw.MetricKind
+---@param indices mw.Tensor
+---@return fun(points: mw.Tensor): mw.Tensor, mw.Tensor|number
+local function summed_losses(levels, metric, indices)
+  local losses, variance = {}, 1e-12
+  for i, level in ipairs(levels) do
+    local data = level.fixed.data
+    losses[i] = pair_loss(level, metric, indices)
+    variance = variance + (level.of_labels and (data - data:mean()):square():mean():item() or 0)
+  end
+  return function(points)
+    local of_images, of_labels = 0, 0
+    for i, level in ipairs(levels) do
+      local loss = level.weight * losses[i](points)
+      of_images, of_labels = of_images + (level.of_labels and 0 or loss), of_labels + (level.of_labels and loss or 0)
+    end
+    return of_images, of_labels / variance
+  end
+end
+
+---The landmarks' cost after a correction: about their mean distance in voxels, so that one misplaced pair does little.
+---@param job mw.ImageJob
+---@param voxel number
+---@return fun(correction: mw.Tensor): mw.Tensor|number
+local function landmark_cost(job, voxel)
+  local marks = job.guiding_landmarks
+  local targets = marks and job.transform:inverse():apply(marks.moving):to("cpu")
+  return function(correction)
+    if not marks then
+      return 0
+    end
+    local misses = (transform_linear.wrap(correction):apply(marks.fixed:to("cpu")) - targets) / voxel
+    return LANDMARK_COST * ((misses:square():sum(1) + 1):sqrt() * marks.weights:to("cpu")):mean()
+  end
+end
+
 ---@param job mw.ImageJob
 ---@param kind "rigid"|"similarity"|"affine"
 ---@param metric mw.MetricKind
----@param level mw.Level
+---@param levels mw.PairLevel[]
 ---@param steps integer
-local function fit_level(job, kind, metric, level, steps)
-  local d, fixed = job.dimensions, level.fixed
+local function fit_level(job, kind, metric, levels, steps)
+  local d, level, fixed = job.dimensions, levels[1], levels[1].fixed
   local centre, radius = volume.extent(fixed)
   local to_moving = ops.matmul(level.matrix, ops.inverse(fixed.to_world)):slice(0, 0, d)
 
@@ -66,17 +129,13 @@ local function fit_level(job, kind, metric, level, steps)
     return ops.matmul(homogeneous, matrix:transpose():astype("float32"):to(job.device)):reshape(shape)
   end
 
-  -- The overlap is held still within a level, which keeps the loss smooth.
-  local parameters = ops.zeros({ d, d + 1 }, { dtype = "float64" })
-  local features = metric.features or ops.tensor
-  local function sampled(data)
-    return ops.resample(data:unsqueeze(0), indices:unsqueeze(0))[0]
-  end
-  local overlap = job_module.overlap(level, job_module.no_displacement(fixed.size, job.device))
-  local loss = metric.loss(sampled(features(fixed.data)), sampled(overlap))
-  local moving = features(level.moving.data):unsqueeze(0)
+  -- Labels and landmarks cost shares of the images' first loss, which makes their weights mean the same with any metric.
+  local parameters, unit = ops.zeros({ d, d + 1 }, { dtype = "float64" }), nil
+  local losses, of_landmarks = summed_losses(levels, metric, indices), landmark_cost(job, volume.voxel(fixed))
   optim.lbfgs(parameters):minimize(function(current)
-    return loss(ops.resample(moving, points_of(current), { boundary = "replicate" })[0]):to("cpu")
+    local of_images, of_labels = losses(points_of(current))
+    unit = unit or math.abs(of_images:item()) + 1e-6
+    return of_images + unit * (of_labels + of_landmarks(correction(current)))
   end, { iterations = steps, tolerance = 1e-4 })
   job:correct(transform_linear.wrap(correction(parameters):to(job.device), job.space))
 end
@@ -95,7 +154,7 @@ local function fit_values(job, kind, metric, options, coarsest)
       -- The overlap changes most on the first level, so that one is fitted twice.
       for _ = 1, i == 1 and 2 or 1 do
         local steps = math.ceil(options.iterations * math.max(0.5 ^ (i - 1), is_first and 0.3 or 0.15))
-        ops.scope(fit_level, job, kind, metric, job:level(side, metric.features ~= nil), steps)
+        ops.scope(fit_level, job, kind, metric, guides.levels(job, side, metric.features ~= nil), steps)
       end
       is_first = false
       job:advance(2 ^ (i - #sides))
@@ -171,7 +230,11 @@ function linear.stage_for(kind)
       if job.transform.kind == "linear" then
         evidence, clearest = edges.evidence(edges.levels(job, "inside"), job:matrix(), edges.CONVINCING)
       end
-      if evidence >= (job.chance or edges.CHANCE) then
+      local is_good = evidence >= (job.chance or edges.CHANCE)
+      if is_good and guides.are_given(job) then -- which one channel of the images must not overrule
+        content.mask_padding(job)
+        fit_values(job, kind, metric, options, FINE_CELLS[job.dimensions])
+      elseif is_good then
         improve(job, kind, chosen, options, clearest)
       else
         fit_values(job, kind, metric, options, COARSEST_CELLS[job.dimensions])

@@ -1,5 +1,6 @@
 -- Volumes of one slice, in any plane. They are registered as 2-D images in the coordinates of their planes, and the
 -- result is put back into their 3-D world.
+local args = require("moonwarp.args")
 local base = require("moonwarp.transform.base")
 local chain = require("moonwarp.transform.chain")
 local each = require("moonwarp.each")
@@ -10,6 +11,7 @@ local images = require("moonwarp.register.images")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local register_options = require("moonwarp.register.options")
 
 local slices = {}
 
@@ -113,6 +115,12 @@ local function flat_options(opts, planes)
   end
   local flat, device = with_flat_images(opts, planes.fixed, planes), planes.fixed.grid.data.device
   for side, plane in each(planes) do
+    local axes = { unpack(register_options.AXES) }
+    table.remove(axes, plane.axis + 1)
+    local axis = opts[side .. "_axis"]
+    flat[side .. "_axis"] = axis
+      and args.choice("register", side .. "_axis", axis, { [axes[1]] = "x", [axes[2]] = "y" })
+
     local name = side .. "_landmarks"
     if opts[name] ~= nil then
       local marks = inputs.cloud("register", name, opts[name], device, 3)

@@ -20,6 +20,9 @@ local FAINT = 0.1
 -- Edges that agree by fewer standard errors than this are taken to agree by that many, so that a share of it means something.
 local LEAST_AGREEMENT = 3
 
+-- Likewise, this share of the variance is added to what lies off the line.
+local LEAST_MISFIT = 0.02
+
 ---A warp's score at each of some places, [n]. Their sum grows by 0.01 if the edges agree 1% better than without a warp, or
 ---if the values lie 1% nearer to their line.
 ---@alias mw.Witness fun(warp?: mw.Warp): mw.Tensor
@@ -34,7 +37,8 @@ end
 
 ---@param data mw.Tensor [S..., 1]
 ---@param points mw.Tensor [n, d]
----@param arms mw.Tensor [d, d]: a row for the reach of each difference
+---@param arms mw.Tensor [d, d]: a row for the reach of each difference, which is a whole fixed voxel. With any other, the
+---slopes of noise would lean towards an axis, and lean the same way in two images on one grid
 ---@return mw.Tensor # [d, n]
 local function slopes_at(data, points, arms)
   local d, count = #arms, #points
@@ -76,7 +80,7 @@ local function of_pair(level)
   local d, device, side = #fixed.size, fixed.data.device, volume.voxel(fixed)
   local rows = level.matrix:slice(0, 0, d):astype("float32"):to(device)
   local turn, shift = rows:slice(1, 0, d):transpose(), rows:select(1, d)
-  local arms = ops.eye(d, { dtype = "float32", device = device }) * (side / 2) / fixed.spacing
+  local arms = ops.eye(d, { dtype = "float32", device = device })
   local moving_details, moving_counts = details_of(moving, side), moving.mask or ops.ones_like(moving.data)
 
   local count = math.min(PLACES, fixed.data:size())
@@ -105,7 +109,7 @@ local function of_pair(level)
 
   local agreed = agreement(unwarped)
   local per_agreement = level.weight / math.max(agreed:sum():item(), LEAST_AGREEMENT * agreed:norm():item(), 1e-20)
-  local per_misfit = level.weight / (2 * misfit(unwarped):sum():item() + 1e-6)
+  local per_misfit = level.weight / (2 * (misfit(unwarped):sum():item() + LEAST_MISFIT))
   return function(warp)
     local way = warp and warps.sample(warp, fixed, places):reshape({ d, -1 }):transpose()
     local points = way and unwarped + ops.matmul(way, turn) or unwarped

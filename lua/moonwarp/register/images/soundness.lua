@@ -1,0 +1,102 @@
+-- Whether a warp folds and can be undone, as its files hold it: one field sampled on each image's grid.
+local handle = require("moonwarp.handle")
+local linear = require("moonwarp.transform.linear")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.images.poses")
+local volume = require("moonwarp.register.images.volume")
+local warps = require("moonwarp.register.images.warps")
+
+local soundness = {}
+
+local SAMPLES = 10000
+local MOST_FOLDING, MOST_LOST = 0.001, 0.05
+
+---Central differences along one axis, which are one-sided at its ends.
+---@param values mw.Tensor
+---@param axis integer
+---@return mw.Tensor
+local function slopes_along(values, axis)
+  local slopes = ops.zeros_like(values)
+  slopes:slice(axis, 1, -1):assign((values:slice(axis, 2) - values:slice(axis, 0, -2)) / 2)
+  slopes:select(axis, 0):assign(values:select(axis, 1) - values:select(axis, 0))
+  slopes:select(axis, -1):assign(values:select(axis, -1) - values:select(axis, -2))
+  return slopes
+end
+
+---@param saved mw.Field on `grid`
+---@param grid mw.Volume
+---@return mw.Tensor # [S...], the determinant of its Jacobian
+local function determinants_of(saved, grid)
+  local d, vectors = #grid.size, saved.displacements.data
+  local to_voxels = ops.inverse(warps.axes(grid)):astype("float32"):to(vectors.device)
+  local planes = ops.matmul(to_voxels, vectors:reshape({ -1, d }):transpose()):reshape({ d, unpack(grid.size) })
+  local function entry(row, column)
+    local slopes = slopes_along(planes[row], column)
+    return row == column and slopes + 1 or slopes
+  end
+  local function minor(first, second)
+    return entry(0, first) * entry(1, second) - entry(0, second) * entry(1, first)
+  end
+  local sum = d == 2 and minor(0, 1) or 0
+  for column = 0, d == 3 and 2 or -1 do
+    sum = handle.briefly(function()
+      return sum + entry(2, column) * handle.briefly(minor, (column + 1) % 3, (column + 2) % 3)
+    end)
+  end
+  return sum --[[@as mw.Tensor]]
+end
+
+---What a field of `transform` on `grid` would make of some points, from only the voxels round them.
+---@param transform mw.Transform
+---@param grid mw.Volume
+---@param points mw.Tensor float64 [n, d]
+---@return mw.Tensor
+local function as_if_sampled(transform, grid, points)
+  local d, to_world = #grid.size, linear.wrap(grid.to_world:to(points.device))
+  local last = ops.tensor(grid.size, { dtype = "float64", device = points.device }) - 1
+  local indices = ops.minimum(to_world:inverse():apply(points):clip(0, math.huge), last)
+  local corners = ops.grid({ unpack({ 2, 2, 2 }, 1, d) }, { dtype = "float64", device = points.device })
+  local around = ops.minimum(indices:floor(), last - 1) + corners:reshape({ -1, 1, d })
+  local shares, voxels = (1 - (around - indices):abs()):prod(2):unsqueeze(2), to_world:apply(around)
+  return points + ((transform:apply(voxels) - voxels) * shares):sum(0)
+end
+
+---How far points of the fixed image end from where they began, after both fields. Only those go that count and that
+---arrive within the moving image, since no file says anything beyond it.
+---@param job mw.ImageJob
+---@param saved mw.Field
+---@param to_fixed mw.Transform
+---@return mw.Tensor # [n]
+local function round_trips(job, saved, to_fixed)
+  local fixed = job.fixed
+  local points = linear.wrap(fixed.to_world):apply(poses.spread(SAMPLES, job.dimensions) * (ops.tensor(fixed.size) - 1))
+  local there = saved:apply(points:to(job.device))
+  local goes = (volume.sample(fixed, fixed.mask, points) * volume.sample(job.moving, nil, there:to("cpu"))):gt(0.5)
+  local misses = (as_if_sampled(to_fixed, job.moving, there) - points:to(job.device)):norm(1)
+  return ops.where(goes, misses, 0)
+end
+
+---Puts the figures of a deformable result into the job's report, with any doubts.
+---@param job mw.ImageJob
+---@param outcome mw.Outcome
+---@param handedness number the sign of the linear part's determinant
+function soundness.report(job, outcome, handedness)
+  local report, fixed = job.report, job.fixed
+  local saved = outcome.to_moving:to_field(volume.as_image(fixed, fixed.data, job.space))
+  local determinants = handle.briefly(determinants_of, saved, fixed)
+  determinants = fixed.mask and determinants[fixed.mask:select(-1, 0):gt(0)] or determinants
+  report.jacobian = { least = determinants:min():item(), greatest = determinants:max():item() }
+  report.folding = (determinants * handedness):le(0):sum():item() / determinants:size()
+  if report.folding > MOST_FOLDING then
+    job:note("doubtful", "The warp folds at %.2g%% of the voxels. Try a greater stiffness.", 100 * report.folding)
+  end
+
+  local misses = round_trips(job, saved, outcome.to_fixed)
+  local lost = misses:gt(math.max(volume.voxel(fixed), volume.voxel(job.moving))):sum():item() / SAMPLES
+  report.round_trip_error = misses:max():item()
+  if lost > MOST_LOST then
+    job:note("doubtful", "The inverse fails to bring %.0f%% of the points back to within a voxel.", 100 * lost)
+  end
+end
+
+return soundness

@@ -1,0 +1,113 @@
+-- A result that does not depend on which image is called fixed. With F found one way and B the other, it is their geometric
+-- mean, F (B F)^(-1/2). Swapping F and B turns that into its inverse.
+local chain = require("moonwarp.transform.chain")
+local each = require("moonwarp.each")
+local handle = require("moonwarp.handle")
+local job_module = require("moonwarp.register.images.job")
+local linear = require("moonwarp.transform.linear")
+local ops = require("moonwarp.ops")
+local poses = require("moonwarp.register.images.poses")
+local volume = require("moonwarp.register.images.volume")
+local warps = require("moonwarp.register.images.warps")
+
+local symmetry = {}
+
+local SAMPLES, MATRIX_ROUNDS, FIELD_ROUNDS = 2000, 12, 8
+
+-- Directions that are further apart than this share of the image's radius have found different poses, which have no mean.
+local SAME_POSE = 0.15
+
+local OTHER = { fixed = "moving", moving = "fixed" }
+
+---The options for the images the other way round.
+---@param options mw.RegistrationOptions
+---@param initial? mw.Transform that of the first way, checked
+---@return mw.RegistrationOptions
+function symmetry.swapped(options, initial)
+  local swapped = {}
+  for name, value in each(options) do
+    swapped[name:gsub("^%l+", OTHER)] = value
+  end
+  swapped.initial, swapped.image_pairs = initial and initial:inverse(), {}
+  for i, pair in ipairs(options.image_pairs or {}) do
+    swapped.image_pairs[i] = { fixed = pair.moving, moving = pair.fixed }
+  end
+  return swapped
+end
+
+---@param transform mw.Transform
+---@return mw.Tensor # the matrix of its linear steps, on the CPU
+local function linear_part(transform)
+  local matrix = ops.eye(transform.dimensions + 1, { dtype = "float64" })
+  for _, step in ipairs(chain.steps(transform)) do
+    matrix = step.kind == "linear" and ops.matmul(step.matrix:to("cpu"), matrix) or matrix
+  end
+  return matrix
+end
+
+---By the iteration of Denman and Beavers.
+---@param forward mw.Tensor
+---@param backward mw.Tensor
+---@return mw.Tensor
+local function mean_matrix(forward, backward)
+  local root, inverse_root = ops.matmul(backward, forward), ops.eye(#forward, { dtype = "float64" })
+  for _ = 1, MATRIX_ROUNDS do
+    root, inverse_root = (root + ops.inverse(inverse_root)) / 2, (inverse_root + ops.inverse(root)) / 2
+  end
+  return ops.matmul(forward, inverse_root)
+end
+
+---@param job mw.ImageJob
+---@param transform mw.Transform within the fixed space
+---@return mw.Tensor # its displacement [d, S..., 1] on the fixed grid
+local function displacement_of(job, transform)
+  local grid, d = job.fixed, job.dimensions
+  local vectors = transform:to_field(volume.as_image(grid, grid.data, job.space)).displacements.data
+  local to_voxels = ops.inverse(warps.axes(grid)):astype("float32"):to(job.device)
+  return ops.matmul(to_voxels, vectors:reshape({ -1, d }):transpose()):reshape({ d, unpack(grid.data.shape) })
+end
+
+---@param first mw.Tensor
+---@param second mw.Tensor
+---@return mw.Tensor # the displacement of one after the other
+local function composed(first, second)
+  local points = job_module.displaced(first, ops.eye(#first + 1, { dtype = "float64" })):unsqueeze(0)
+  return first + ops.resample(second, points, { boundary = "replicate" })
+end
+
+---@param job mw.ImageJob
+---@param backward mw.Transform
+---@param mean_linear mw.Transform
+---@return mw.Field # what the mean does before its linear part
+local function mean_field(job, backward, mean_linear)
+  local there_and_back = displacement_of(job, chain.new({ job.transform, backward }))
+  local half = there_and_back / -2
+  for _ = 1, FIELD_ROUNDS do
+    half = handle.briefly(function()
+      return half - composed(composed(half, there_and_back), half) / 2
+    end)
+  end
+  local forward = displacement_of(job, chain.new({ job.transform, mean_linear:inverse() }))
+  return warps.as_transform({ displacement = composed(half, forward), grid = job.fixed }, job.space)
+end
+
+---Replaces the job's transform by its mean with that of `other`, which had the images the other way round.
+---@param job mw.ImageJob
+---@param other mw.ImageJob
+function symmetry.join(job, other)
+  local fixed, d = job.fixed, job.dimensions
+  local points =
+    linear.wrap(fixed.to_world):apply(poses.spread(SAMPLES, d) * (ops.tensor(fixed.size) - 1)):to(job.device)
+  local apart = (other.transform:apply(job.transform:apply(points)) - points):norm(1):median():item()
+  job.report.asymmetry = apart
+  if apart > SAME_POSE * select(2, volume.extent(fixed)) then
+    job:note("doubtful", "Swapping the images gives another pose, so the result is not symmetric. Give a start.")
+    return
+  end
+  local matrix = mean_matrix(linear_part(job.transform), linear_part(other.transform))
+  local mean = linear.wrap(matrix:to(job.device), job.space)
+  local is_linear = job.transform.kind == "linear" and other.transform.kind == "linear"
+  job.transform = is_linear and mean or chain.new({ ops.scope(mean_field, job, other.transform, mean), mean })
+end
+
+return symmetry
