@@ -18,7 +18,7 @@ comparisons.FULL_CHANGE = 2
 ---@param blur number in pixels
 ---@return mw.Tensor # [y, x, 2], of its brightness down and across
 local function slopes_of(bitmap, blur)
-  local brightness = ops.gaussian_filter(bitmap:slice(2, 0, 3):sum(2, { keepdims = true }), blur, { truncate = 3 })
+  local brightness = ops.gaussian_filter(ops.matmul(bitmap, { { 1 }, { 1 }, { 1 }, { 0 } }), blur, { truncate = 3 })
   local padded = ops.pad(brightness, { 1, 1, 0 }, { boundary = "replicate" })
   return ops.concatenate({ padded["2:, 1:-1"] - padded[":-2, 1:-1"], padded["1:-1, 2:"] - padded["1:-1, :-2"] }, 2)
 end
@@ -62,16 +62,21 @@ end
 ---@return mw.Shader
 function comparisons.sizes(transform, usual, grid)
   return function(points)
-    local rows = points:reshape({ -1, points:size(2) })
+    local some = points["::2, ::2"] -- it changes slowly
+    local rows = some:reshape({ -1, points:size(2) })
     local indices = grid:to_index(rows)
     local inside = indices:ge(-0.5):logical_and((indices + 0.5):lt(grid.size)):all(1)
     local ratios = ops.ones(#rows)
     ratios[inside] = (ops.det(transform:jacobian(rows[inside])) / usual):astype("float32")
-    ratios = ratios:reshape({ points:size(0), -1, 1 })
+    ratios = ratios:reshape({ #some, -1, 1 })
     local change = (ratios:clip(1e-9, 1e9):log() / math.log(comparisons.FULL_CHANGE)):clip(-1, 1)
     local colours = raster.tinted(change:clip(0, 1), palette.LARGER)
       + raster.tinted((-change):clip(0, 1), palette.SMALLER)
-    return ops.where(ratios:gt(0), colours, raster.opaque(ops.tensor(palette.FOLDED)))
+    colours = ops.where(ratios:gt(0), colours, raster.opaque(ops.tensor(palette.FOLDED)))
+    for axis = 0, 1 do
+      colours = colours:gather(ops.arange(points:size(axis), { dtype = "int64" }):floor_div(2), axis)
+    end
+    return colours
   end
 end
 

@@ -2,6 +2,7 @@
 local chain = require("moonwarp.transform.chain")
 local comparisons = require("moonwarp.draw.comparisons")
 local grids = require("moonwarp.draw.grids")
+local handle = require("moonwarp.handle")
 local images = require("moonwarp.draw.images")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
@@ -32,6 +33,19 @@ local function distortion(outcome, centre)
     there = linear.new(ops.concatenate({ ops.eye(#centre), shift:unsqueeze(1) }, 1))
   end
   return chain.new({ there, outcome.to_fixed })
+end
+
+---Several panels show each plane, so its bitmap is kept.
+---@param shader mw.Shader
+---@return mw.Shader
+local function remembered(shader)
+  local bitmaps = {}
+  return function(points, interpolation)
+    local ends = ops.concatenate({ points[{ 0, 0 }], points[{ -1, -1 }] }, 0):totable()
+    local key = ("%s %d %s"):format(interpolation, #points, table.concat(ends, " "))
+    bitmaps[key] = bitmaps[key] or handle.keep(shader(points, interpolation))
+    return bitmaps[key]
+  end
 end
 
 ---@param drawing mw.Figure
@@ -76,10 +90,10 @@ function overview.of_images(registration, fixed, moving, opts)
     return shades.is_colour(source) and shades.colour(source, drawing, opts.window)
       or (shades.grey(source, drawing, { window = opts.window }))
   end
-  local still, unmoved = as_it_is(fixed), as_it_is(moving)
-  local function moved(points, interpolation)
+  local still, unmoved = remembered(as_it_is(fixed)), as_it_is(moving)
+  local moved = remembered(function(points, interpolation)
     return unmoved(outcome.to_moving:apply(points), interpolation)
-  end
+  end)
   local function edges_of(shader)
     return shades.over(comparisons.edges(shader, math.min(unpack(moving.spacing))), 1, still)
   end

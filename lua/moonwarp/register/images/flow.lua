@@ -122,13 +122,15 @@ local function smooth(planes, sigmas)
   return smoothed
 end
 
----The longest way that a force asks for. A smooth one changes little between voxels, so every other row will do.
+---The longest way that a force asks for. A smooth one changes little between voxels, so every other row will do, and every
+---other slice unless they are thick.
 ---@param self mw.Flow
 ---@param force mw.Tensor
 ---@return mw.Tensor
 local function longest(self, force)
-  local some = force:slice(-3, nil, nil, 2):slice(-2, nil, nil, 2):reshape({ #force, -1 })
-  return ops.matmul(self.to_world, some):square():sum(0):max():sqrt() + 1e-30
+  local some, spacing = force:slice(-3, nil, nil, 2), self.grid.spacing
+  some = #force == 3 and spacing[1] < 2 * spacing[3] and some:slice(1, nil, nil, 2) or some
+  return ops.matmul(self.to_world, some:reshape({ #force, -1 })):square():sum(0):max():sqrt() + 1e-30
 end
 
 ---@param self mw.Flow

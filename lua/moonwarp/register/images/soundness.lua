@@ -8,7 +8,7 @@ local warps = require("moonwarp.register.images.warps")
 
 local soundness = {}
 
-local SAMPLES = 10000
+local SAMPLES = 5000
 local MOST_FOLDING, MOST_LOST = 0.001, 0.05
 
 ---Central differences along one axis, which are one-sided at its ends.
