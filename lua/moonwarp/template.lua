@@ -3,6 +3,7 @@ local args = require("moonwarp.args")
 local chain = require("moonwarp.transform.chain")
 local cluster = require("moonwarp.cluster")
 local cohort_module = require("moonwarp.template.cohort")
+local contrast = require("moonwarp.template.contrast")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local images = require("moonwarp.register.images")
@@ -24,9 +25,6 @@ local DOUBLE = { dtype = "float64" }
 
 -- How long a deformable pass over the cohort takes, beside a linear one.
 local DEFORMABLE_SHARE = 4
-
--- Images of one contrast correlate positively, and unrelated ones hardly at all.
-local OPPOSED_CORRELATION = -0.1
 
 ---@class mw.TemplateOptions
 ---@field transform? mw.TransformModel "deformable" by default
@@ -124,25 +122,29 @@ local function shape_on(grid, channels)
   return sizes
 end
 
----Whether what is bright in one of two normalised images tends to be dark in the other, where both show foreground.
----@param a mw.Tensor
----@param b mw.Tensor
+---@param scan mw.Image
+---@param subject mw.TemplateSubject
+---@param registration mw.Registration of the scan to `reference`
+---@param reference mw.Image
+---@param seed mw.TemplateSubject the subject that `reference` is
 ---@return boolean
-local function are_opposed(a, b)
-  local is_shared = ops.where(b:gt(0.5), a, 0):gt(0.5)
-  a, b = a[is_shared], b[is_shared]
-  a, b = a - a:mean(), b - b:mean()
-  return (a * b):sum():item() < OPPOSED_CORRELATION * (a:norm() * b:norm()):item()
+local function opposes_seed(scan, subject, registration, reference, seed)
+  local shades = (reference.data:astype("float32") - seed.low) / seed.contrast
+  local function is_opposed_under(found)
+    return found.report.status ~= "failed"
+      and contrast.are_opposed(shades, normalised(scan, subject, found._outcome.linear, reference))
+  end
+  -- Under a rough or rigid map, the bright layers of a larger subject may only lie on the dark ones.
+  return is_opposed_under(registration)
+    and is_opposed_under(register.register(reference, scan, { transform = "affine" }))
 end
 
----Registration copes with two contrasts, but their mean would be like neither.
 ---@param seed mw.TemplateSubject
 ---@param findings { is_opposed?: boolean }[]
 function Job:refuse_other_contrasts(seed, findings)
   local cohort, labels = self.cohort, {}
   for place, found in ipairs(findings) do
-    labels[#labels + 1] = found.is_opposed and not self.failed[place] and cohort:label(cohort.subjects[place].index)
-      or nil
+    labels[#labels + 1] = found.is_opposed and cohort:label(cohort.subjects[place].index) or nil
   end
   if #labels > 0 then
     local problem = "template: what is bright in %s is dark in %s; build a template for each contrast"
@@ -158,11 +160,10 @@ end
 function Job:align(reference, stage, seed)
   local cohort, options =
     self.cohort, { transform = "affine", metric = self.options.metric, stages = { stages.start(), stage } }
-  local shades = seed and (reference.data:astype("float32") - seed.low) / seed.contrast
   local findings = self:pass("aligning", 1, function(scan, subject)
     local registration = register.register(reference, scan, options)
     local found = registration._outcome.linear --[[@as mw.LinearTransform]]
-    local is_opposed = shades and are_opposed(shades, normalised(scan, subject, found, reference))
+    local is_opposed = seed and opposes_seed(scan, subject, registration, reference, seed)
     return { status = registration.report.status, matrix = found.matrix:totable(), is_opposed = is_opposed }
   end)
   self:note_failures(findings)
