@@ -187,6 +187,22 @@ name,fixed,moving,=heading
     assert.equal("r3 r6 r7", study:batch("", uneven).ran)
   end)
 
+  it("leaves no rows out in silence if the tasks of an array have tables of their own", function()
+    study:list(3)
+    study:shell("cp jobs.csv part09.csv && cp jobs.csv part10.csv")
+    local function task(id, words)
+      local array = "SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_MIN=9 SLURM_ARRAY_TASK_COUNT=2 SLURM_ARRAY_TASK_ID=%d"
+      return study:shell(array:format(id) .. " moonwarp batch " .. words)
+    end
+    assert.matches("^3 rows: 3 ok", task(9, "part09.csv -o a").out)
+    assert.matches("^3 rows: 3 ok", task(10, "part10.csv -o b").out)
+
+    local alone = task(10, "jobs.csv -o c")
+    assert.same({ 1, "--all-rows" }, { alone.status, alone.err:match("%-%-all%-rows") })
+    assert.matches("^3 rows: 3 ok; 2 ran now", task(10, "jobs.csv -o c --all-rows").out)
+    assert.same({ 0, 0 }, { task(9, "jobs.csv -o d").status, task(10, "jobs.csv -o d").status })
+  end)
+
   it("runs each row once when several runs share a folder", function()
     study:list(12)
     local done = study:shell("for i in 1 2 3; do moonwarp batch jobs.csv -o out & done; wait")

@@ -36,7 +36,8 @@ describe("a table of jobs", function()
     ["a title, empty rows and comments"] = "The fixed and moving scans,,\n,,\n" .. PLAIN .. "\n,,,,\n# done, at last\n",
     ["blanks and quotes"] = 'name fixed moving transform jacobian\n"Zoë 1"  f.nii m.nii affine 1',
     ["its header in a comment"] = "# " .. PLAIN,
-    ["its header twice"] = PLAIN .. PLAIN:match("^.-\n"),
+    ["its header twice"] = PLAIN .. "\239\187\191" .. PLAIN:match("^.-\n"):upper(),
+    ["units, a rule, a total and a fence"] = PLAIN:gsub("\n", "\n,,,kind,y/n\n---,---\n", 1) .. "Total,,,1\n```\n",
     ["the habits of R"] = '"","name","fixed","moving","transform","jacobian","fixed.mask"\n'
       .. '"1","Zoë 1","f.nii","m.nii","affine",TRUE,NA\n',
     ["loose spelling"] = " Moving , NAME ,Fixed,--jacobian,Transform\n m.nii\194\160, Zoë 1 ,f.nii,X,Affine,,\n",
@@ -57,6 +58,17 @@ describe("a table of jobs", function()
     assert.raises("add it, or give --fixed", checked, "name,moving\na,f.npy\n")
     assert.raises("two columns for fixed", checked, "fixed,Fixed,moving\na,b,c\n")
     assert.raises('"tranform" is unknown; call it "transform"', checked, "fixed,moving,tranform\na,b,c\n")
+  end)
+
+  it("tells a second header from a row, and keeps a subject that has no files", function()
+    local first = "name,fixed,moving\na,f.npy,m1.npy\n"
+    for _, header in ipairs({ "name,moving,fixed", "fixed,name,moving", "name,fixed,moving,transform" }) do
+      assert.raises("line 3: this header is not that of line 1", checked, first .. header .. "\nb,m1.npy,f.npy\n")
+    end
+    study:shell("mkdir -p moving")
+    local rows = checked(first .. "slices,f.nii,moving\nabsent,,\n")
+    assert.same({ study:path("moving"), "fixed is empty" }, { rows[2].flags.moving, rows[3].problems[1] })
+    assert.raises("the column 2 names files", checked, "fixed,,moving\nf.nii,mask.nii,m.nii\n")
   end)
 
   it("says which columns it only copies, and passes over comments", function()
@@ -81,6 +93,7 @@ describe("a table of jobs", function()
       ["transformation\nbspline"] = 'call it "transform"',
       ["type\nAffine"] = 'call it "transform"',
       ["cost\nmi"] = 'call it "metric"',
+      ["init\nearlier/01"] = 'call it "initial"',
       ["roi\nbrain.nii.gz"] = "names files, but is no option",
       ["start\nA.mat"] = "names files, but is no option",
     }) do

@@ -66,21 +66,29 @@ local function trimmed(cell)
   return cell
 end
 
----"Fixed mask" and "--fixed-mask" are both fixed_mask.
+---"Fixed mask" and "--fixed-mask" are both fixed_mask. Tables that were joined may each bring a byte order mark.
 ---@param heading string
 ---@return string
 local function column_of(heading)
-  return (trimmed(heading):lower():gsub("^%-+", ""):gsub("[%s%-.]+", "_"))
+  return (trimmed(heading):gsub("^\239\187\191", ""):lower():gsub("^%-+", ""):gsub("[%s%-.]+", "_"))
 end
 
 ---@param path string
----@param heading string of a column that is no option
----@param cells string[] its cells that are filled
-local function refuse_stray(path, heading, cells)
-  local problem = strays.problem(column_of(heading), cells, COLUMNS)
-  if problem then
-    local remedy = 'or begin its heading with "note" to have it only copied into the summary'
-    errors.raise("%s: the column %s %s, %s", errors.printable(path), errors.describe(heading), problem, remedy)
+---@param header mw.TextRow
+---@param texts mw.TextRow[]
+local function refuse_strays(path, header, texts)
+  for place, heading in ipairs(header) do
+    local column, cells = column_of(heading), {}
+    for _, text in ipairs(texts) do
+      local cell = trimmed(text[place])
+      cells[#cells + 1] = cell ~= "" and not MISSING[cell:lower()] and cell or nil
+    end
+    local problem = not COLUMNS[column] and strays.problem(column, cells, COLUMNS)
+    if problem then
+      local remedy = 'or begin its heading with "note" to have it only copied into the summary'
+      local shown = column == "" and place or errors.describe(heading)
+      errors.raise("%s: the column %s %s, %s", errors.printable(path), shown, problem, remedy)
+    end
   end
 end
 
@@ -171,47 +179,6 @@ local function read_row(text, width, places, extra_places)
   return row
 end
 
----Reads the table and names its rows. What is wrong with the table as a whole is an error.
----@param path string
----@param defaults table the command's flags
----@return mw.BatchTable, string[] remarks
-function jobs.read(path, defaults)
-  local texts = table_rows.read_texts(path, { "name", "fixed", "moving" })
-  local header = table.remove(texts, 1)
-  local places, extra_places = read_header(path, header, defaults)
-  local rows, extras = {}, {}
-  for _, text in ipairs(texts) do
-    if text.is_comment then
-      if text[places.moving] and text[1]:find("^#[^%s#]") then
-        local problem = "%s, line %d: %s may be a row or a comment; put it in quotes to run it, or a space after the #"
-        errors.raise(problem, errors.printable(path), text.line, errors.describe(text[1]))
-      end
-    elseif text[places.moving] ~= header[places.moving] then -- tables that were joined repeat their header
-      rows[#rows + 1] = read_row(text, #header, places, extra_places)
-    end
-  end
-  if #rows == 0 then
-    errors.raise("%s has no rows below its header", errors.printable(path))
-  end
-  name_rows(rows, places.name ~= nil)
-
-  local remarks = {}
-  for i, place in ipairs(extra_places) do
-    local cells = {}
-    for _, row in ipairs(rows) do
-      local cell = trimmed(row.extras[i])
-      cells[#cells + 1] = cell ~= "" and not MISSING[cell:lower()] and cell or nil
-    end
-    refuse_stray(path, header[place], cells)
-    extras[i] = header[place]
-  end
-  if #extras > 0 then
-    remarks[1] = "these columns are not options, and only go into the summary: "
-      .. errors.printable(table.concat(extras, ", "))
-  end
-  return { path = path, rows = rows, extras = extras, defaults = defaults }, remarks
-end
-
 ---@param table_path string
 ---@param cell string
 ---@return string
@@ -223,6 +190,75 @@ local function resolve(table_path, cell)
     return files.exists(from_windows) and from_windows or path
   end
   return path
+end
+
+---Tables that were joined repeat their header. Another header would give the rows below it another meaning.
+---@param path string
+---@param text mw.TextRow
+---@param header mw.TextRow
+---@return boolean
+local function repeats_header(path, text, header)
+  local is_same, is_header, names_file = true, false, false
+  for place = 1, math.max(#text, #header) do
+    local column = column_of(text[place] or "")
+    is_same, is_header = is_same and column == column_of(header[place] or ""), is_header or column == "moving"
+  end
+  for _, cell in ipairs(is_header and not is_same and text or {}) do
+    names_file = names_file or cell ~= "" and files.exists(resolve(path, cell))
+  end
+  if is_header and not is_same and not names_file then
+    table_rows.refuse(path, text, "this header is not that of line %d; give all rows the same columns", header.line)
+  end
+  return is_same
+end
+
+---Rules, fences, units and totals are no rows. One that may name a subject is, and fails if its files are left out.
+---@param text mw.TextRow
+---@param places table<string, integer>
+---@return boolean
+local function is_decoration(text, places)
+  local function is_filled(column)
+    return trimmed(text[places[column]]) ~= ""
+  end
+  local name = places.name and trimmed(text[places.name]):lower()
+  local is_about_all = (name == "" or name == "total") and not is_filled("fixed") and not is_filled("moving")
+  return is_about_all or not table.concat(text):find("[%w\128-\255]")
+end
+
+---Reads the table and names its rows. What is wrong with the table as a whole is an error.
+---@param path string
+---@param defaults table the command's flags
+---@return mw.BatchTable, string[] remarks
+function jobs.read(path, defaults)
+  local texts = table_rows.read_texts(path, { "name", "fixed", "moving" })
+  local header = table.remove(texts, 1)
+  local places, extra_places = read_header(path, header, defaults)
+  local rows, row_texts, extras = {}, {}, {}
+  for _, text in ipairs(texts) do
+    if text.is_comment then
+      if text[places.moving] and text[1]:find("^#[^%s#]") then
+        local problem = "%s, line %d: %s may be a row or a comment; put it in quotes to run it, or a space after the #"
+        errors.raise(problem, errors.printable(path), text.line, errors.describe(text[1]))
+      end
+    elseif not is_decoration(text, places) and not repeats_header(path, text, header) then
+      rows[#rows + 1], row_texts[#rows + 1] = read_row(text, #header, places, extra_places), text
+    end
+  end
+  if #rows == 0 then
+    errors.raise("%s has no rows below its header", errors.printable(path))
+  end
+  name_rows(rows, places.name ~= nil)
+  refuse_strays(path, header, row_texts)
+
+  local remarks = {}
+  for i, place in ipairs(extra_places) do
+    extras[i] = header[place]
+  end
+  if #extras > 0 then
+    remarks[1] = "these columns are not options, and only go into the summary: "
+      .. errors.printable(table.concat(extras, ", "))
+  end
+  return { path = path, rows = rows, extras = extras, defaults = defaults }, remarks
 end
 
 ---@param option mw.RequestOption

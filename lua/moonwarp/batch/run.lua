@@ -52,7 +52,7 @@ local Run = {}
 
 ---@param batch mw.BatchTable
 ---@param store mw.BatchStore
----@param task { index: integer, count: integer }
+---@param task mw.ArrayTask
 ---@param on_row function
 ---@return mw.BatchRun
 function run.new(batch, store, task, on_row)
@@ -294,6 +294,16 @@ function Run:work()
   for rank = 2, #all do
     self.ran = self.ran + all[rank].ran
   end
+end
+
+---@return boolean # whether a row of the whole table has neither a result nor an error
+function Run:has_pending_rows()
+  for index, row in ipairs(self.batch.rows) do
+    if not (self.outcomes[index] or self:look_up(row)) then
+      return true
+    end
+  end
+  return false
 end
 
 ---Writes the summary and the page of the whole table, with the rows of other tasks as they stand on the disk. One process

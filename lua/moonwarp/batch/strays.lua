@@ -67,7 +67,8 @@ function strays.problem(column, cells, known)
   local meant = {}
   for name in each(known) do
     local is_near = math.abs(#column - #name) < 4 and errors.edit_distance(column, name) <= #name / 4
-    meant[name] = is_near or nil
+    local is_short_for = #column >= 4 and name:sub(1, #column) == column
+    meant[name] = (is_near or is_short_for) or nil
   end
   for _, option in ipairs(next(meant) and {} or request.OPTIONS) do
     meant[option.name] = resembles(column, cells, option) or nil

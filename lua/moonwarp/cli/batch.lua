@@ -16,6 +16,7 @@ local function declare(parser)
   parser:argument("jobs", "A table with the columns name, fixed and moving, and any of the options below.")
   parser:option("-o --output", "The folder for the results."):count(1):argname("DIR")
   parser:option("--fixed", "The fixed image or cloud of the rows that name none."):argname("FILE")
+  parser:flag("--all-rows", "In a Slurm job array, take the whole table, not a share of it.")
   request.declare(parser)
 end
 
@@ -52,7 +53,7 @@ local function list_problems(run)
 end
 
 ---@param run mw.BatchRun
----@param task { index: integer, count: integer }
+---@param task mw.ArrayTask
 ---@return string tally, boolean is_success
 local function tally(run, task)
   local counts, parts = { ok = 0, doubtful = 0, failed = 0, pending = 0 }, {}
@@ -69,7 +70,7 @@ local function tally(run, task)
 end
 
 ---@param flags table
----@return mw.BatchTable, { index: integer, count: integer }
+---@return mw.BatchTable, mw.ArrayTask
 local function prepare(flags)
   convert.device("batch", flags.device)
   for _, name in ipairs(request.INPUTS) do
@@ -81,12 +82,14 @@ local function prepare(flags)
   if cluster.rank == 0 then
     overview.check(flags.output, flags.jobs)
   end
-  local index, count, remark = slurm.task()
-  remarks[#remarks + 1] = remark
+  local task = slurm.ALL_ROWS
+  if not flags.all_rows then
+    task, remarks[#remarks + 1] = slurm.task(flags.jobs)
+  end
   for _, text in ipairs(cluster.rank == 0 and remarks or {}) do
     errors.warn("%s", text)
   end
-  return batch, { index = index, count = count }
+  return batch, task
 end
 
 ---@param flags table
@@ -105,6 +108,7 @@ local function run_batch(flags)
       errors.warn("%s", complaint(row, outcome))
     end
   end)
+  local check_other_shares = task.count > 1 and slurm.enrol(task, flags.jobs, run.store.private_path)
   run:survey()
   if cluster.rank == 0 then
     list_problems(run)
@@ -128,6 +132,9 @@ local function run_batch(flags)
       jobs.SUMMARY
     )
   )
+  if check_other_shares and run:has_pending_rows() then
+    check_other_shares()
+  end
   return is_success and 0 or 1
 end
 

@@ -79,7 +79,7 @@ function rows.named_separator(row)
 end
 
 ---@param path string
----@param row mw.TableRow
+---@param row { line: integer }
 ---@param format string
 ---@param ... any
 function rows.refuse(path, row, format, ...)
