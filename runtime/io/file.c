@@ -129,6 +129,8 @@ mw_status mw_output_open(const char *path, mw_output *output) {
   }
   if (exists && access(path, W_OK) != 0)
     return fail_to("write", path);
+  if (exists && !(old.st_mode & 0222)) /* access lets root pass */
+    return mw_fail(MW_ERR_IO, "cannot write %s: %s", path, strerror(EACCES));
   if (!exists || !realpath(path, output->target))
     snprintf(output->target, sizeof output->target, "%s", path);
   MW_TRY(open_temporary(output));

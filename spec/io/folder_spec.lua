@@ -116,6 +116,27 @@ describe("a result's folder #unsanitized", function()
     assert.equal(before, seen())
   end)
 
+  it("lets apply replace only the file that it is told to, if that is writable and no part of a result", function()
+    register("f.nii m.nii -o out")
+    local function apply(output)
+      return study:shell("moonwarp apply out/affine.mat m.nii --grid f.nii --to fixed -o " .. output)
+    end
+    assert.same({ 0, 0 }, { apply("out/a.mhd").status, apply("out/a.mhd").status })
+    study:shell("cd out && echo mine | tee b.img c.hdr >d.nii && chmod a-w d.nii && ln -s field.nii.gz e.nii.gz")
+    local before = seen()
+    for name, refusal in pairs({
+      ["a.nhdr"] = "would also replace out/a.raw",
+      ["b.hdr"] = "would also replace out/b.img",
+      ["c.img"] = "would also replace out/c.hdr",
+      ["d.nii"] = "Permission denied",
+      ["e.nii.gz"] = "is a part of the result",
+      ["field.nii.gz"] = "is a part of the result",
+    }) do
+      assert.matches(refusal, apply("out/" .. name).err)
+    end
+    assert.equal(before, seen())
+  end)
+
   it("lets apply write over no file of an input", function()
     register("f.nii m.nii -o out")
     local scan = mw.image.read(study:path("m.nii"))

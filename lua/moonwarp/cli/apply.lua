@@ -187,6 +187,7 @@ local function run(flags)
     inputs[#inputs + 1] = path
   end
   sources.spare(sources.of(inputs), flags.output, "name")
+  sources.spare_neighbours(flags.output)
   if not files.exists(from) then
     errors.raise("there is no folder or file %s", errors.printable(from))
   end

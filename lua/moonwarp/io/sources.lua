@@ -82,4 +82,24 @@ function sources.spare(owners, path, what)
   end
 end
 
+---Refuses a file that the user names for output, if more would be lost than what it holds: a file of a result, or what lies
+---under the name that a header's voxels would take.
+---@param path string
+function sources.spare_neighbours(path)
+  local real = files.real_path(path)
+  for _, name in ipairs(real and listing.files(real:match("^(.*)/")) or {}) do
+    if name == real:match("[^/]*$") then
+      errors.raise("%s is a part of the result in its folder; choose another name", errors.printable(path))
+    end
+  end
+  local own = sources.of({ real and path })
+  for _, written in ipairs(image_files(path, true)) do
+    local facts = system.stat(written)
+    if facts and facts.kind == "file" and not own[facts.identity] then
+      local problem = "writing %s would also replace %s, which does not belong to it; choose another name"
+      errors.raise(problem, errors.printable(path), errors.printable(written))
+    end
+  end
+end
+
 return sources

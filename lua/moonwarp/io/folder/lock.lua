@@ -54,13 +54,14 @@ function lock.take(path, tries)
   lock.check_name(path)
   local holding = { made = missing_folders(path) }
   held[path] = holding
-  for try = 1, tries or TRIES do
+  tries = tries or TRIES
+  for try = 1, tries do
     system.sleep(try > 1 and SECONDS_BETWEEN_TRIES or 0)
     local locks, problem = errors.try(try_to_lock, path)
     holding.locks = locks
     if locks then
       return switch.settle(path)
-    elseif problem and not problem:find("No such file") then -- else the last holder has just removed it, being empty
+    elseif problem and (try == tries or not problem:find("No such file")) then -- its last holder may just have removed it
       error(problem, 0)
     end
   end
