@@ -46,6 +46,14 @@ mw_status mw_cloud_cliques(const mw_tensor *matches, double tolerance, mw_tensor
 mw_status mw_cloud_pair(const mw_tree *tree, const mw_tensor *weights, const mw_tensor *surfels, const mw_tensor *poses,
                         const mw_tensor *softness, double radius, mw_tensor **out);
 
+/** A step of ICP. With e = (d + 1)^2, a row of `states` [b, 3 e + 2] and of the result is a pose, the change that its
+ * last step asked for, the change that it made (both 0 at first), the mean error of its pairs, and the mean squared
+ * distance that the points moved. `sums` [b, d d + d + 2, e] are those of `mw_cloud_pair`'s terms times the products of
+ * (point, 1) with itself, and `moments` [d + 1, d + 1] is the mean of those products. A step is a mix of `motions`
+ * [k, d + 1, d + 1], with k up to 12. */
+mw_status mw_cloud_step(const mw_tensor *states, const mw_tensor *sums, const mw_tensor *motions,
+                        const mw_tensor *moments, mw_tensor **out);
+
 /** For each of `queries` [b, d, n], the sum over `sources` [b, d, m] of weights [b, 1, m] times
  * exp(-|r|^2 / 2 variances[b]), where r leads from query to source. With `moments` the result [b, d + 2, n] also has
  * the sums of that times r and times |r|^2; else it is [b, 1, n]. Points and weights broadcast along b. The work is in

@@ -140,3 +140,26 @@ mw_status mw_cloud_pair(const mw_tree *tree, const mw_tensor *weights, const mw_
   plan.softness = dense_softness->data;
   return launch(&plan, surfels, MW_SHAPE(batch, n, d * d + d + 2), out);
 }
+
+mw_status mw_cloud_step(const mw_tensor *states, const mw_tensor *sums, const mw_tensor *motions,
+                        const mw_tensor *moments, mw_tensor **out) {
+  MW_REQUIRE(out);
+  const char *op = "cloud_step";
+  MW_TRY(mw_check_inputs(op, MW_TENSORS(states, sums, motions, moments)));
+  int64_t d = mw_count(moments) == 9 ? 2 : 3, entries = (d + 1) * (d + 1), batch = mw_count(states) / (3 * entries + 2);
+  mw_cloud_plan plan = {.task = MW_CLOUD_STEP, .dimension = (int)d};
+  plan.k = mw_min(mw_count(motions) / entries, MW_MOST_MOTIONS);
+  MW_TRY(check_shape(op, "moments", moments, MW_SHAPE(d + 1, d + 1)));
+  MW_TRY(check_shape(op, "states", states, MW_SHAPE(batch, 3 * entries + 2)));
+  MW_TRY(check_shape(op, "sums", sums, MW_SHAPE(batch, d * d + d + 2, entries)));
+  MW_TRY(check_shape(op, "motions", motions, MW_SHAPE(plan.k, d + 1, d + 1)));
+
+  MW_OWNED mw_tensor *dense_sums = NULL, *dense_motions = NULL, *dense_moments = NULL;
+  MW_TRY(mw_dense(sums, MW_FLOAT64, &dense_sums));
+  MW_TRY(mw_dense(motions, MW_FLOAT64, &dense_motions));
+  MW_TRY(mw_dense(moments, MW_FLOAT64, &dense_moments));
+  plan.sums = dense_sums->data;
+  plan.motions = dense_motions->data;
+  plan.moments = dense_moments->data;
+  return launch(&plan, states, &states->shape, out);
+}

@@ -6,10 +6,11 @@
 #include "ops/cloud_clique.h"
 #include "ops/cloud_feature.h"
 #include "ops/cloud_plane.h"
+#include "ops/cloud_step.h"
 #include "ops/tree.h"
 
 #define MW_CLOUD_TASKS(X)                                                                                              \
-  X(MW_CLOUD_NEAREST) X(MW_CLOUD_PLANES) X(MW_CLOUD_FEATURES) X(MW_CLOUD_AGREEMENT) X(MW_CLOUD_CLIQUES) X(MW_CLOUD_PAIR)
+  X(MW_CLOUD_NEAREST) X(MW_CLOUD_PLANES) X(MW_CLOUD_FEATURES) X(MW_CLOUD_AGREEMENT) X(MW_CLOUD_CLIQUES) X(MW_CLOUD_PAIR) X(MW_CLOUD_STEP)
 
 #define MW_CLOUD_ENUMERATOR(task) task,
 typedef enum mw_cloud_task { MW_CLOUD_TASKS(MW_CLOUD_ENUMERATOR) } mw_cloud_task;
@@ -22,8 +23,9 @@ typedef struct mw_cloud_plan {
   int64_t input_rows, k;
   double radius;
   mw_tree_view tree;
-  const double *input; /* the queries, keys or surfels */
+  const double *input; /* the queries, keys, surfels or states */
   const double *normals, *weights, *poses, *softness;
+  const double *sums, *motions, *moments;
   const float *matches;
   double *out;
   int64_t *rows;
@@ -93,6 +95,12 @@ MW_SHARED void mw_cloud_pair_row(const mw_cloud_plan *plan, int64_t d, int64_t i
   terms[d * d + d + 1] = weight;
 }
 
+MW_SHARED void mw_cloud_step_row(const mw_cloud_plan *plan, int64_t d, int64_t item) {
+  const int64_t entries = (d + 1) * (d + 1), state = item * (3 * entries + 2);
+  mw_step_pose(plan->sums + item * (d * d + d + 2) * entries, plan->motions, plan->k, plan->moments,
+               plan->input + state, d, plan->out + state);
+}
+
 MW_SHARED void mw_cloud_write(const mw_cloud_plan *plan, mw_cloud_task task, int64_t item) {
   if (task == MW_CLOUD_NEAREST)
     mw_cloud_nearest_row(plan, item);
@@ -105,6 +113,10 @@ MW_SHARED void mw_cloud_write(const mw_cloud_plan *plan, mw_cloud_task task, int
     mw_list_agreement(plan->matches, plan->items, item, (float)plan->radius, plan->graph + item * plan->k);
   else if (task == MW_CLOUD_CLIQUES)
     plan->out[item] = mw_grow_clique(plan->graph, plan->k, item, plan->rows + item * MW_CLIQUE_SIZE);
+  else if (task == MW_CLOUD_STEP && plan->dimension == 2)
+    mw_cloud_step_row(plan, 2, item);
+  else if (task == MW_CLOUD_STEP)
+    mw_cloud_step_row(plan, 3, item);
   else if (plan->dimension == 2)
     mw_cloud_pair_row(plan, 2, item);
   else

@@ -86,6 +86,7 @@ good.by_function = {
   mw_displaced_points = { displacement = "planes", matrix = "ones(2, 3)" },
   mw_displacement_gradient = { warped = "picture", upstream = "picture" },
   mw_displacement_compose = { displacement = "planes", step = "planes", matrix = "ones(2, 2)" },
+  mw_cloud_step = { states = "ones(1, 29)", sums = "ones(1, 8, 9)", motions = "ones(1, 3, 3)" },
   mw_cloud_cliques = { matches = "ones(12, 3)" },
   mw_points_pool = { weights = "ones(3)" },
   mw_cloud_pair = { weights = "ones(3)", surfels = "ones(2, 8)", poses = "ones(1, 4, 4)", softness = "ones(1)" },

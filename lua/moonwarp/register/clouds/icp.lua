@@ -13,11 +13,6 @@ local matmul, transposed = ops.matmul, poses.transposed
 -- The least cost of sliding along a surface, where leaving it costs 1.
 local LEAST_SLACK = 1e-3
 
-local KEEP = { keepdims = true }
-
--- Bounds of the factor on a step.
-local LEAST_STRIDE, MOST_STRIDE = 0.3, 3
-
 -- For a level that names none.
 local TOLERANCE = 0.03
 
@@ -28,6 +23,7 @@ local LEAST_GRIP = 0.01
 ---@class mw.Surfels
 ---@field rows mw.Tensor [n, 2 d + 2]: point, normal, slack and weight
 ---@field products mw.Tensor [n, (d + 1)^2]: the outer product of (point, 1) with itself
+---@field moments mw.Tensor [d + 1, d + 1]: their mean
 
 ---@param points mw.Tensor [n, d]
 ---@return mw.Tensor # [n, d + 1]
@@ -51,9 +47,11 @@ function icp.surfels(moving, count)
     local normals, spreads = levels.planes(even, rows)
     local noise = 1e-6 * spreads:slice(1, -1) + 1e-30
     local slack = ops.square((spreads:slice(1, 0, 1) + noise) / (spreads:slice(1, 1, 2) + noise)):maximum(LEAST_SLACK)
+    local products = outer_products(homogeneous(sample.points))
     return {
       rows = ops.concatenate({ sample.points, normals, slack, sample.weights:unsqueeze(1) }, 1),
-      products = outer_products(homogeneous(sample.points)),
+      products = products,
+      moments = products:mean(0):reshape({ normals:size(1) + 1, -1 }),
     }
   end)
 end
@@ -70,41 +68,17 @@ function icp.is_slippery(surfels)
   return ops.eigh(matmul(across, across:transpose()) + matmul(margins, flat:transpose()))[0]:item() < -1e-9
 end
 
----The landmarks' part of the sums in `step`.
+---The landmarks' part of the sums of a step. They add nothing to the error of the pairs.
 ---@param landmarks mw.Landmarks
 ---@param matrices mw.Tensor [b, d + 1, d + 1]
 ---@param total number what the whole cloud weighs
----@return mw.Tensor curvature [d, d, (d + 1)^2]
----@return mw.Tensor slope [b, d, d + 1]
+---@return mw.Tensor # [b, d d + d + 2, (d + 1)^2]
 local function landmark_sums(landmarks, matrices, total)
-  local points, d = homogeneous(landmarks.moving), landmarks.moving:size(1)
-  local weighted = points * (total * landmarks.shares):unsqueeze(1)
+  local points, b, l, d = homogeneous(landmarks.moving), #matrices, unpack(landmarks.moving.shape)
   local ways = landmarks.fixed:transpose() - matmul(matrices:slice(1, 0, d), points:transpose())
-  return ops.eye(d, poses.like(points)):unsqueeze(2) * matmul(weighted:transpose(), points):reshape(-1),
-    matmul(ways, weighted)
-end
-
----One Gauss-Newton step. The sums are those of an affine map, and are then narrowed to the allowed motions.
----@param sums mw.Tensor [b, d d + d + 2, (d + 1)^2]
----@param matrices mw.Tensor [b, d + 1, d + 1]
----@param allowed mw.Tensor [k, d + 1, d + 1]
----@param landmarks? mw.Landmarks
----@param total number
----@return mw.Tensor # the motion [b, d + 1, d + 1]
-local function step(sums, matrices, allowed, landmarks, total)
-  local b, k, d = #matrices, #allowed, matrices:size(1) - 1
-  local curvature, slope = sums:slice(1, 0, d * d), sums:slice(1, d * d, -2):slice(2, -d - 1)
-  if landmarks then
-    local more_curvature, more_slope = landmark_sums(landmarks, matrices, total)
-    curvature, slope = curvature + more_curvature:reshape({ d * d, -1 }), slope + more_slope
-  end
-  curvature = curvature:reshape({ b, d, d, d + 1, d + 1 }):transpose({ 0, 1, 3, 2, 4 }):reshape({ b, d * (d + 1), -1 })
-
-  local changes = matmul(allowed:slice(1, 0, d), matrices:unsqueeze(1)):reshape({ b, k, -1 })
-  local damping = 1e-8 * total * ops.eye(k, poses.like(sums))
-  local normal = matmul(matmul(changes, curvature), transposed(changes)) + damping
-  local amounts = ops.solve(normal, matmul(changes, slope:reshape({ b, -1, 1 })))
-  return matmul(transposed(amounts), allowed:reshape({ k, -1 })):reshape({ b, d + 1, d + 1 })
+  local metrics = ops.eye(d, poses.like(points)):reshape({ -1, 1 }):broadcast_to({ b, d * d, l })
+  local terms = ops.pad(ops.concatenate({ metrics, ways }, 1), { { 0, 0 }, { 0, 2 }, { 0, 0 } })
+  return matmul(terms * (total * landmarks.shares), outer_products(points))
 end
 
 ---@class mw.IcpLevel
@@ -123,41 +97,36 @@ end
 ---@return mw.Tensor matrices
 ---@return boolean has_converged
 function icp.improve(fixed, surfels, matrices, level)
-  local d, b, like = fixed.points:size(1), #matrices, poses.like(matrices)
-  local allowed, identity = poses.motions(level.kind, d, matrices), ops.eye(d + 1, like)
-  local moments = surfels.products:mean(0):reshape({ d + 1, d + 1 })
-  local softness, tolerance = ops.full(b, level.radius ^ 2 / 4, like), level.tolerance or TOLERANCE
+  local b, side, like = #matrices, matrices:size(1), poses.like(matrices)
+  local allowed, moments = poses.motions(level.kind, side - 1, matrices), surfels.moments
   local least_softness = ((level.softest or 1e-3) * level.radius) ^ 2
-  local function dot(one, other) -- of two changes of the matrices, by how they move the points
-    return (matmul(one, moments) * other):sum({ 1, 2 }, KEEP)
-  end
-
-  local last_wish, last_change
-  for _ = 1, level.steps do
-    local terms = icp.pair(fixed, surfels, matrices, softness, level.radius)
+  local margins = ops.tensor({ -(level.tolerance or TOLERANCE) ^ 2, 1 }, like) -- on the error, and on the squared move
+  local function step(now)
+    local terms = icp.pair(fixed, surfels, now.matrices, now.softness, level.radius)
     local sums = matmul(transposed(terms), surfels.products)
-    local variances = sums:slice(1, -2, -1):slice(2, -1) / (sums:slice(1, -1):slice(2, -1) + 1e-30)
-    local motion = step(sums, matrices, allowed, level.landmarks, #surfels.rows)
-    local wish = matmul(motion, matrices)
-    softness = 4 * variances + least_softness
+    sums = level.landmarks and sums + landmark_sums(level.landmarks, now.matrices, #surfels.rows) or sums
+    local states = handle.call(C.mw_cloud_step, now.states, sums, allowed, moments)
+    return {
+      states = states,
+      matrices = states:slice(1, 0, side * side):reshape({ b, side, side }),
+      softness = 4 * states:select(1, -2) + least_softness,
+      has_converged = matmul(states:slice(1, -2), margins):max():item() <= (1e-9 * level.radius) ^ 2,
+    }
+  end
 
-    -- Partners hold a point back, so steps fall short by much the same factor, which the last two show. It is below 1
-    -- where points that swap partners keep a pose going to and fro.
-    if last_wish then
-      local drop = last_wish - wish
-      motion = motion * (dot(last_change, drop) / (dot(drop, drop) + 1e-300)):abs():clip(LEAST_STRIDE, MOST_STRIDE)
-    end
-    motion = motion / (4 * ops.norm(motion:slice(2, 0, d), { 1, 2 }, KEEP)):maximum(2)
-
-    -- Cayley's map turns half a small turn into an exact rotation.
-    local before = matrices
-    matrices = ops.solve(identity - motion, matmul(identity + motion, matrices))
-    last_wish, last_change = wish, matrices - before
-    if dot(last_change, last_change):le(tolerance ^ 2 * variances + (1e-9 * level.radius) ^ 2):all():item() then
-      return matrices, true
+  local now = {
+    states = ops.pad(matrices:reshape({ b, -1 }), { { 0, 0 }, { 0, 2 * side * side + 2 } }),
+    matrices = matrices,
+    softness = ops.full(b, level.radius ^ 2 / 4, like),
+    has_converged = false,
+  }
+  for _ = 1, level.steps do
+    now = handle.briefly(step, now)
+    if now.has_converged then
+      break
     end
   end
-  return matrices, false
+  return now.matrices, now.has_converged
 end
 
 ---The terms of binding/cloud.h, weighted by the partners too.
