@@ -19,7 +19,7 @@ typedef struct level {
 } level;
 
 static mw_box box_of(const mw_tree_record *records, int64_t count) {
-  mw_box box = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
+  mw_box box = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}, 0, 0};
   for (int64_t i = 0; i < count; i++) {
     for (int axis = 0; axis < 3; axis++) {
       double at = records[i].at[axis];
@@ -69,10 +69,14 @@ static void split_nodes(const void *context, mw_chunk chunk) {
     int64_t first = mw_tree_first(l->count, l->depth, place);
     int64_t count = mw_tree_first(l->count, l->depth, place + 1) - first;
     mw_box box = box_of(l->records + first, count);
-    l->boxes[((int64_t)1 << l->depth) + place] = box;
     int longest = 0;
     for (int axis = 1; axis < 3; axis++)
       longest = box.high[axis] - box.low[axis] > box.high[longest] - box.low[longest] ? axis : longest;
+    box.axis = longest;
+    int64_t node = ((int64_t)1 << l->depth) + place;
+    l->boxes[node] = box;
+    if (node > 1 && node % 2 == 1)
+      l->boxes[node / 2].split = box.low[l->boxes[node / 2].axis];
     if (!l->is_last)
       select_lowest(l->records + first, count, longest, mw_tree_first(l->count, l->depth + 1, 2 * place + 1) - first);
   }
@@ -103,7 +107,7 @@ mw_status mw_tree_build(const mw_tensor *points, mw_tensor **out) {
   int depth = mw_tree_depth(count);
   MW_OWNED mw_tensor *records = NULL, *boxes = NULL, *moved_records = NULL;
   MW_TRY(mw_empty(MW_SHAPE(count, 4), MW_FLOAT64, MW_CPU, &records));
-  MW_TRY(mw_full(MW_SHAPE((int64_t)2 << depth, 6), 0, MW_FLOAT64, MW_CPU, &boxes));
+  MW_TRY(mw_full(MW_SHAPE((int64_t)2 << depth, sizeof(mw_box) / sizeof(double)), 0, MW_FLOAT64, MW_CPU, &boxes));
   MW_TRY(fill_records(points, records->data));
 
   for (level l = {.count = count, .records = records->data, .boxes = boxes->data}; l.depth <= depth; l.depth++) {

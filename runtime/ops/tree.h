@@ -16,8 +16,10 @@ typedef struct mw_tree_record {
   double at[3], row;
 } mw_tree_record;
 
+/* A node's bounds. Along `axis`, its first child ends at or below `split`, and its second starts there. */
 typedef struct mw_box {
-  double low[3], high[3];
+  double low[3], high[3], split;
+  int64_t axis;
 } mw_box;
 
 typedef struct mw_tree_view {
@@ -78,18 +80,15 @@ MW_SHARED int64_t mw_tree_search(const mw_tree_view *tree, const double *query, 
   waiting_gap[0] = 0;
   for (int top = 1; top > 0;) {
     int64_t node = waiting[--top];
-    double gap = waiting_gap[top];
-    while (node < leaves && gap < bound) {
-      double left = mw_squared_gap_to_box(query, &tree->boxes[2 * node]);
-      double right = mw_squared_gap_to_box(query, &tree->boxes[2 * node + 1]);
-      node = 2 * node + (right < left);
-      gap = right < left ? right : left;
-      waiting[top] = node ^ 1;
-      waiting_gap[top] = right > left ? right : left;
-      top += waiting_gap[top] < bound;
-    }
-    if (!(gap < bound))
+    if (!(waiting_gap[top] < bound) || !(mw_squared_gap_to_box(query, &tree->boxes[node]) < bound))
       continue;
+    while (node < leaves) { /* the wall between two children is a cheaper bound than their boxes, which come later */
+      double beyond = query[tree->boxes[node].axis] - tree->boxes[node].split;
+      node = 2 * node + (beyond >= 0);
+      waiting[top] = node ^ 1;
+      waiting_gap[top] = beyond * beyond;
+      top += beyond * beyond < bound;
+    }
 
     int64_t first = mw_tree_first(tree->count, tree->depth, node - leaves);
     int64_t end = mw_tree_first(tree->count, tree->depth, node - leaves + 1);

@@ -24,6 +24,19 @@ function cloud.new(points, weights, voxel)
   return { points = points, weights = weights / weights:mean(), voxel = voxel or 0, _kept = {} }
 end
 
+---The cloud of `points` about their centre, with a radius of 1.
+---@param points mw.Tensor
+---@param weights mw.Tensor
+---@return mw.Cloud
+---@return mw.Tensor centre
+---@return number radius
+function cloud.normalised(points, weights)
+  local centre, radius = cloud.extent(points, weights)
+  local c = cloud.new((points - centre) / radius, weights)
+  c._kept.radius = 1
+  return c, centre, radius
+end
+
 ---What `make` gives, worked out once for each cloud. An index holds its cloud between calls, so no scope may free it.
 ---@generic T
 ---@param c mw.Cloud
@@ -102,7 +115,8 @@ end
 ---@param scale number
 ---@return mw.Cloud
 function cloud.scaled(c, scale)
-  return scale == 1 and c or cloud.new(c.points * scale, c.weights, c.voxel * scale)
+  return scale == 1 and c
+    or { points = c.points * scale, weights = c.weights, voxel = c.voxel * scale, _kept = { radius = cloud.radius(c) * scale } }
 end
 
 ---The mean of each occupied cell, with the cell's weight. The host does this for every device.

@@ -13,6 +13,12 @@ local refine = {}
 -- The first level looks this share of the smaller cloud's radius far, and each other this many times less.
 local FIRST_REACH, NARROWING = 0.5, 3
 
+-- The last level looks this many spacings far. Any further, and points beyond the other cloud's edge would drag.
+local LAST_REACH = 2.5
+
+-- How many points it uses. Beside a search, more of them cost little.
+local POINTS, POINTS_AFTER_SEARCH = 2000, 5000
+
 -- A level that is not the last uses these many points, and stops at this many times the tolerance.
 local ROUGH_POINTS, ROUGH_TOLERANCE = 300, 5
 
@@ -29,7 +35,7 @@ local MOSTLY = 0.5
 ---@field radius? number how far a point may at first be from its place, in the clouds' units. By default half the smaller cloud's radius, or after `search` what that has left
 ---@field iterations? integer the most steps of each level; 100 by default
 ---@field tolerance? number a level has converged when a step moves the points by this share of the residual; 0.02 by default
----@field points? integer how many moving points the last level uses; 2000 by default
+---@field points? integer how many moving points the last level uses; 2000 by default, or 5000 after `search`
 
 ---Looking far can drag a good pose of surfaces that overlap in part away. So it is also improved from nearby.
 ---@param facing mw.Facing
@@ -55,7 +61,7 @@ end
 function refine.run(job, options)
   local facing = facings.of(job)
   local fixed, moving, kind = facing.fixed, facing.moving, facing.kind
-  local matrices, last = facing.pose:unsqueeze(0), 3 * cloud.spacing(fixed)
+  local matrices, last = facing.pose:unsqueeze(0), LAST_REACH * cloud.spacing(fixed)
   local found = job._found and rawequal(job._found.pose, job.pose) and job._found.within
   local size = math.min(cloud.radius(fixed), cloud.radius(moving) * poses.scales((poses.split(matrices))):item())
   local first = options.radius and options.radius / job.unit
@@ -82,7 +88,7 @@ function refine.run(job, options)
   level.radius, level.tolerance = options.radius and math.min(first, last) or last, options.tolerance
   level.softest = nil
   local has_converged
-  matrices, has_converged = icp.improve(fixed, icp.surfels(moving, options.points), matrices, level)
+  matrices, has_converged = icp.improve(fixed, icp.surfels(moving, options.points or found and POINTS_AFTER_SEARCH or POINTS), matrices, level)
   if not has_converged then
     reports.note(job.report, "doubtful", "ICP had not converged after %d iterations.", options.iterations)
   end

@@ -84,14 +84,14 @@ local function new(given, options)
   local points, weights, rows, own = counted(given, options)
   local carried = options.carrier and inputs.finite(FN, "moving, carried by initial,", options.carrier:apply(points))
     or points
-  local centre, radius = cloud.extent(carried, weights)
+  local normalised, centre, radius = cloud.normalised(carried, weights)
   if radius == 0 then
     errors.raise("%s: all points of %s are in one place", FN, options.name)
   elseif radius * 0 ~= 0 then
     errors.raise("%s: the coordinates of %s are too large to square", FN, options.name)
   end
   return {
-    cloud = cloud.new((carried - centre) / radius, weights),
+    cloud = normalised,
     centre = centre,
     radius = radius,
     points = points,

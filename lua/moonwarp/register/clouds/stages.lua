@@ -57,12 +57,12 @@ end
 ---@return mw.Stage
 function stages.icp(opts)
   local fn = "stages.icp"
-  local given = args.options(fn, opts, { radius = args.NONE, iterations = 100, tolerance = 0.02, points = 2000 })
+  local given = args.options(fn, opts, { radius = args.NONE, iterations = 100, tolerance = 0.02, points = args.NONE })
   local options = {
     radius = given.radius ~= nil and args.positive(fn, "radius", given.radius) or nil,
     iterations = args.rounds(fn, "iterations", given.iterations),
     tolerance = args.positive(fn, "tolerance", given.tolerance),
-    points = args.integer(fn, "points", given.points, 10),
+    points = given.points ~= nil and args.integer(fn, "points", given.points, 10) or nil,
   }
   return pipeline.new("clouds", "icp", 1, function(job)
     refine.run(job, options)
