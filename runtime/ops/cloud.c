@@ -18,7 +18,8 @@ static mw_status view_tree(const char *op, const mw_tree *tree, const mw_tensor 
   int64_t count = mw_count(records) / 4;
   *view = (mw_tree_view){.count = count, .depth = mw_tree_depth(count), .records = records->data, .boxes = boxes->data};
   if (records->dtype != MW_FLOAT64 || boxes->dtype != MW_FLOAT64 || !mw_is_contiguous(records) ||
-      !mw_is_contiguous(boxes) || count > INT32_MAX || mw_count(boxes) != (int64_t)(2 * sizeof(mw_box) / sizeof(double)) << view->depth)
+      !mw_is_contiguous(boxes) || count > INT32_MAX ||
+      mw_count(boxes) != (int64_t)(2 * sizeof(mw_box) / sizeof(double)) << view->depth)
     return mw_fail(MW_ERR_ARGUMENT, "%s: the tree is not one that mw_tree_build made", op);
   return MW_OK;
 }

@@ -10,7 +10,8 @@
 #include "ops/tree.h"
 
 #define MW_CLOUD_TASKS(X)                                                                                              \
-  X(MW_CLOUD_NEAREST) X(MW_CLOUD_PLANES) X(MW_CLOUD_FEATURES) X(MW_CLOUD_AGREEMENT) X(MW_CLOUD_CLIQUES) X(MW_CLOUD_PAIR) X(MW_CLOUD_STEP)
+  X(MW_CLOUD_NEAREST)                                                                                                  \
+  X(MW_CLOUD_PLANES) X(MW_CLOUD_FEATURES) X(MW_CLOUD_AGREEMENT) X(MW_CLOUD_CLIQUES) X(MW_CLOUD_PAIR) X(MW_CLOUD_STEP)
 
 #define MW_CLOUD_ENUMERATOR(task) task,
 typedef enum mw_cloud_task { MW_CLOUD_TASKS(MW_CLOUD_ENUMERATOR) } mw_cloud_task;

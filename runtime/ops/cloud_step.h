@@ -79,7 +79,8 @@ MW_SHARED double mw_stride(const double *wish, const double *last_wish, const do
   double drop[MW_MOST_ENTRIES];
   for (int64_t i = 0; i < side * side; i++)
     drop[i] = last_wish[i] - wish[i];
-  double stride = fabs(mw_dot_of_changes(last_change, drop, moments, side)) / mw_dot_of_changes(drop, drop, moments, side);
+  double stride =
+      fabs(mw_dot_of_changes(last_change, drop, moments, side)) / mw_dot_of_changes(drop, drop, moments, side);
   return stride > 0 ? fmin(fmax(stride, least), most) : 1;
 }
 

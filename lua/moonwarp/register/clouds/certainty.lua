@@ -20,9 +20,9 @@ local FEW_POINTS = 12
 -- Shares of the smaller surface that lie on the other.
 local FAILED_BELOW, DOUBTFUL_BELOW = 0.02, 0.1
 
--- Unrelated surfaces have more conflict than this, however they are laid. So have the two sides of a thin object,
--- which is why more passes if the pose is far better than any other that the search came to.
-local MOST_CONFLICT, MOST_CONFLICT_IF_UNRIVALLED, UNRIVALLED = 0.16, 0.4, 5
+-- Little conflict is forgiven, and more for each thing that chance seldom gives: area and detail in common, and a
+-- pose that is many times as good as any other that the search came to. Two sides of a thin object need that.
+local FORGIVEN, FORGIVEN_FOR_AREA, UNRIVALLED = 0.04, 0.35, 5
 
 ---Merits within this factor are even.
 certainty.EVEN = 1.3
@@ -36,12 +36,14 @@ local OTHER_UNITS = 2.4
 local UNITS = "One cloud is %.4g times the size of the other. Are their units the same?"
 
 ---What is wrong with how two surfaces lie together, if anything.
----@param area number
----@param conflict number
+---@param found mw.Contact|mw.Trials whose first pose is meant
 ---@param lead number the pose's merit over that of the best other one; 0 if no other was tried
 ---@return string?
-function certainty.objection(area, conflict, lead)
-  if conflict > (lead > UNRIVALLED and MOST_CONFLICT_IF_UNRIVALLED or MOST_CONFLICT) then
+function certainty.objection(found, lead)
+  local area, detail = found.area[0]:item(), found.detail[0]:item()
+  if
+    found.conflict[0]:item() > (FORGIVEN + FORGIVEN_FOR_AREA * area ^ 2 + detail ^ 2) * (lead > UNRIVALLED and 2 or 1)
+  then
     return "The surfaces cross or touch as unrelated ones would: much of one passes near the other without lying on it."
   elseif area < DOUBTFUL_BELOW then
     return ("Only %.0f%% of the smaller surface lies on the other."):format(100 * area)
@@ -88,7 +90,7 @@ local function judge_surfaces(job, surfaces, pose)
   if rivals and #rivals > 0 then
     lead = found.merit:item() / contact.measure(surfaces, rivals, PROBES).merit:max():item()
   end
-  local objection = certainty.objection(found.area:item(), found.conflict:item(), lead)
+  local objection = certainty.objection(found, lead)
   local is_rivalled = rivals ~= nil and lead < certainty.EVEN and not job.landmarks
   local support = found.touches --[[@as mw.Support]]
   support.points, support.heights = support.points + found.centres, found.heights

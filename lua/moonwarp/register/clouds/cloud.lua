@@ -116,7 +116,12 @@ end
 ---@return mw.Cloud
 function cloud.scaled(c, scale)
   return scale == 1 and c
-    or { points = c.points * scale, weights = c.weights, voxel = c.voxel * scale, _kept = { radius = cloud.radius(c) * scale } }
+    or {
+      points = c.points * scale,
+      weights = c.weights,
+      voxel = c.voxel * scale,
+      _kept = { radius = cloud.radius(c) * scale },
+    }
 end
 
 ---The mean of each occupied cell, with the cell's weight. The host does this for every device.

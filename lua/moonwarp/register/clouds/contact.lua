@@ -54,11 +54,36 @@ end
 ---@class mw.Contact
 ---@field area mw.Tensor the share of the moving surface that lies on the fixed one
 ---@field conflict mw.Tensor the share that passes near it without lying on it, over `area`
+---@field detail mw.Tensor how well the rough and smooth places of the two agree where they meet: a correlation, or 0
 ---@field grip mw.Tensor that of the motion that is held least
----@field merit mw.Tensor all three in one
+---@field merit mw.Tensor all of them in one
 ---@field touches mw.Touches
 ---@field centres mw.Tensor [b, 3, 1] of the touches
 ---@field heights mw.Tensor [b, 1, n] of the touches
+
+---@param level mw.Level
+---@param rows mw.Tensor [q]
+---@return mw.Tensor normals [q, 3]
+---@return mw.Tensor roughness [q]
+local function patches(level, rows)
+  local normals, spreads = levels.planes(level, rows)
+  return normals, ops.sqrt(spreads:select(1, 0) / (spreads:select(1, 1) + 1e-30))
+end
+
+---The intraclass correlation, which is 1 only for equal values.
+---@param a mw.Tensor [b, 1, n], or what broadcasts to it
+---@param b mw.Tensor likewise
+---@param weights mw.Tensor [b, 1, n]
+---@return mw.Tensor # [b]
+local function correlation(a, b, weights)
+  local shares = weights / (weights:sum(2, KEEP) + 1e-9)
+  local function mean(values)
+    return (shares * values):sum(2, KEEP)
+  end
+  local middle = (mean(a) + mean(b)) / 2
+  a, b = a - middle, b - middle
+  return (2 * mean(a * b) / (mean(a * a + b * b) + 1e-20)):reshape(-1)
+end
 
 ---@param surfaces mw.Surfaces
 ---@param matrices mw.Tensor rigid poses [b, 4, 4]
@@ -71,10 +96,11 @@ function contact.measure(surfaces, matrices, count)
     return transposed(rows:reshape({ b, #probes, -1 })):contiguous()
   end
   local points = matmul(turns, surfaces.moving.points:gather(probes, 0):transpose()) + shifts
-  local normals = matmul(turns, levels.planes(surfaces.moving, probes):transpose())
+  local normals, roughness = patches(surfaces.moving, probes)
   local rows, distances = tree.nearest(cloud.tree(fixed), transposed(points):reshape({ -1, 3 }), 1, REACH * cell)
   rows = rows:reshape(-1):maximum(0)
-  local others = columns((levels.planes(fixed, rows)))
+  local others, other_roughness = patches(fixed, rows)
+  normals, others = matmul(turns, normals:transpose()), columns(others)
   local heights = ((columns(fixed.points:gather(rows, 0)) - points) * others):sum(1, KEEP)
   local cosines, rises = (normals * others):sum(1, KEEP), ops.square(heights / cell)
 
@@ -86,13 +112,16 @@ function contact.measure(surfaces, matrices, count)
   local touches =
     { points = points - centres, weights = lying, normals = normals, other_normals = others * ops.sign(cosines) }
 
-  local area, conflict = total:reshape(-1) / #probes, ((over * rises:gt(CLEAR ^ 2)):sum(2, KEEP) / total):reshape(-1)
+  local passing = over * rises:gt(CLEAR ^ 2)
+  local area, conflict = total:reshape(-1) / #probes, (passing:sum(2, KEEP) / total):reshape(-1)
+  local detail = correlation(roughness, columns(other_roughness), over - passing):maximum(0)
   local grip = hold.grips(hold.forms(touches)):select(1, 0)
   return {
     area = area,
     conflict = conflict,
+    detail = detail,
     grip = grip,
-    merit = area * ops.sqrt(grip:maximum(hold.LEAST_GRIP / 4)) / (1 + conflict) ^ 3,
+    merit = area * ops.sqrt(grip:maximum(hold.LEAST_GRIP / 4)) * (1 + 3 * ops.square(detail)) / (1 + conflict) ^ 3,
     touches = touches,
     centres = centres,
     heights = heights,

@@ -46,7 +46,7 @@ function icp.surfels(moving, count)
     local sample, even, rows = levels.points(moving, count)
     local normals, spreads = levels.planes(even, rows)
     local noise = 1e-6 * spreads:slice(1, -1) + 1e-30
-    local slack = ops.square((spreads:slice(1, 0, 1) + noise) / (spreads:slice(1, 1, 2) + noise)):maximum(LEAST_SLACK)
+    local slack = ((spreads:slice(1, 0, 1) + noise) / (spreads:slice(1, 1, 2) + noise)):maximum(LEAST_SLACK)
     local products = outer_products(homogeneous(sample.points))
     return {
       rows = ops.concatenate({ sample.points, normals, slack, sample.weights:unsqueeze(1) }, 1),

@@ -14,7 +14,7 @@ local refine = {}
 local FIRST_REACH, NARROWING = 0.5, 3
 
 -- The last level looks this many spacings far. Any further, and points beyond the other cloud's edge would drag.
-local LAST_REACH = 2.5
+local LAST_REACH = 2
 
 -- How many points it uses. Beside a search, more of them cost little.
 local POINTS, POINTS_AFTER_SEARCH = 2000, 5000
@@ -88,7 +88,8 @@ function refine.run(job, options)
   level.radius, level.tolerance = options.radius and math.min(first, last) or last, options.tolerance
   level.softest = nil
   local has_converged
-  matrices, has_converged = icp.improve(fixed, icp.surfels(moving, options.points or found and POINTS_AFTER_SEARCH or POINTS), matrices, level)
+  matrices, has_converged =
+    icp.improve(fixed, icp.surfels(moving, options.points or found and POINTS_AFTER_SEARCH or POINTS), matrices, level)
   if not has_converged then
     reports.note(job.report, "doubtful", "ICP had not converged after %d iterations.", options.iterations)
   end

@@ -3,6 +3,7 @@ local certainty = require("moonwarp.register.clouds.certainty")
 local cloud = require("moonwarp.register.clouds.cloud")
 local coarse = require("moonwarp.register.clouds.coarse")
 local contact = require("moonwarp.register.clouds.contact")
+local each = require("moonwarp.each")
 local facings = require("moonwarp.register.clouds.facing")
 local features = require("moonwarp.register.clouds.features")
 local hold = require("moonwarp.register.clouds.hold")
@@ -139,6 +140,7 @@ end
 ---@field merit mw.Tensor
 ---@field area mw.Tensor
 ---@field conflict mw.Tensor
+---@field detail mw.Tensor
 ---@field grip mw.Tensor
 
 ---Improves poses and measures them. The best come first, and repeats are dropped.
@@ -152,12 +154,13 @@ local function try(facing, surfaces, matrices, effort)
   local level = { kind = "rigid", radius = effort.cells * cell, steps = effort.steps, landmarks = facing.landmarks }
   matrices = icp.improve(surfaces.fixed, icp.surfels(surfaces.moving, effort.points), matrices, level)
   local found = contact.measure(surfaces, matrices, effort.probes)
-  local merit = found.merit * landmark_factors(facing, matrices)
-  return { matrices = matrices, merit = merit, area = found.area, conflict = found.conflict, grip = found.grip }
+  local trials = { matrices = matrices, merit = found.merit * landmark_factors(facing, matrices) }
+  trials.area, trials.conflict, trials.detail, trials.grip = found.area, found.conflict, found.detail, found.grip
+  return trials
 end
 
-local GLANCE = { points = 150, steps = 4, cells = 3, probes = 300 }
-local LOOK = { points = 400, steps = 8, cells = 2, probes = 800 }
+local GLANCE = { points = 150, steps = 4, cells = 2, probes = 300 }
+local LOOK = { points = 400, steps = 8, cells = 1.5, probes = 800 }
 
 ---The best `count` trials that differ from each other, best first.
 ---@param trials mw.Trials
@@ -177,7 +180,7 @@ end
 local function standing(trials)
   local lead = #trials.merit > 1 and (trials.merit[0] / trials.merit[1]):item() or math.huge
   local area, grip = trials.area[0]:item(), trials.grip[0]:item()
-  local is_believable = not certainty.objection(area, trials.conflict[0]:item(), lead)
+  local is_believable = not certainty.objection(trials, lead)
   return is_believable and area > SURE_AREA and grip > SURE_GRIP and lead > SURE_LEAD, is_believable
 end
 
@@ -194,8 +197,8 @@ local function among_surfaces(facing, surfaces)
     local rows = poses.distinct(matrices, surfaces.moving, certainty.SAME_POSE * surfaces.fixed.voxel)
     local glanced = try(facing, surfaces, matrices:gather(rows:slice(0, 0, PROPOSALS), 0), GLANCE)
     local more, both = try(facing, surfaces, leaders(glanced, surfaces, SHORT_LIST).matrices, LOOK), {}
-    for _, name in ipairs({ "matrices", "merit", "area", "conflict", "grip" }) do
-      both[name] = ops.concatenate({ best[name], more[name] })
+    for name, column in each(best) do
+      both[name] = ops.concatenate({ column, more[name] })
     end
     best = leaders(both, surfaces, 2 * SHORT_LIST)
     return standing(best)
@@ -241,7 +244,7 @@ function search.run(job)
     pose, job._rivals = among_points(facing), nil
   end
   job.pose = facings.for_job(facing, pose)
-  job._found = { pose = job.pose, within = surfaces and 2 * surfaces.fixed.voxel or reach_of(facing) }
+  job._found = { pose = job.pose, within = surfaces and surfaces.fixed.voxel or reach_of(facing) }
 end
 
 return search
