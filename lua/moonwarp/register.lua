@@ -7,6 +7,7 @@ local image = require("moonwarp.image")
 local images = require("moonwarp.register.images")
 local index = require("moonwarp.points.index")
 local linear = require("moonwarp.transform.linear")
+local misses = require("moonwarp.transform.misses")
 local progress = require("moonwarp.progress")
 local result = require("moonwarp.register.result")
 local slices = require("moonwarp.register.images.slices")
@@ -36,6 +37,14 @@ local function with_initial(opts, device)
   end
   copy.initial = linear.from_plain("register", "initial", opts.initial, device)
   return copy
+end
+
+---A pipeline measures how far its inverse misses, and says so in its report.
+---@param pipeline { run: function }
+---@param ... any
+---@return mw.Outcome
+local function run(pipeline, ...)
+  return misses.allowing("nearest", progress.during, pipeline.run, ...)
 end
 
 ---Finds the transform between two images, or between two clouds or meshes.
@@ -68,12 +77,12 @@ function register.register(fixed, moving, opts)
   if
     image.is_image(fixed) and slices.are_tilted(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
   then
-    return result.new(progress.during(slices.run, fixed, moving, opts), { fixed = fixed, moving = moving })
+    return result.new(run(slices, fixed, moving, opts), { fixed = fixed, moving = moving })
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
-    return result.new(progress.during(images.run, grids.fixed, grids.moving, opts), grids)
+    return result.new(run(images, grids.fixed, grids.moving, opts), grids)
   end
-  local outcome = progress.during(clouds.run, fixed, moving, opts)
+  local outcome = run(clouds, fixed, moving, opts)
   local registration = result.new(outcome, {})
   registration._clouds = outcome.clouds
   return registration

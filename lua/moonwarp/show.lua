@@ -3,6 +3,7 @@ local args = require("moonwarp.args")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 
 ---@class mw
@@ -111,7 +112,7 @@ function M.show(thing, ...)
       errors.raise("show: argument %d is nil, so there is nothing to draw", i)
     end
   end
-  ops.no_grad(draw, things, take_options(things))
+  misses.allowing("nearest", ops.no_grad, draw, things, take_options(things))
 end
 
 return M

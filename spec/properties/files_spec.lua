@@ -85,7 +85,9 @@ describe("a random file of", function()
       local affine = things.affine(d, spacing, { draw.between(-50, 50), 3, d == 3 and 7 or 0 })
       local data = draw_tensor(shape, draw.one_of(format.types))
       note("%s", described(data))
-      local image = mw.image.new(data, format.has_place and { affine = affine } or { space = "pixels" })
+      local options = format.has_place and { affine = affine } or { space = "pixels" }
+      options.channels = shape[#shape]
+      local image = mw.image.new(data, options)
       mw.image.write(at("image." .. ending), image)
       local got = mw.image.read(at("image." .. ending))
       assert_identical(data, got.data)

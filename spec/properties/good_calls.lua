@@ -159,7 +159,12 @@ local CALLS = {
   ["mw.transform.field"] = { "vectors, { inverse = vectors }" },
   ["mw.transform.chain"] = { "{ transform, spline }" },
   ["mw.transform.read"] = { '"transform.tfm", {}' },
-  ["transform:apply transform:jacobian"] = {
+  ["transform:apply"] = {
+    "transform, cloud, {}",
+    'spline:inverse(), cloud, { missed = "nan" }',
+    "mw.transform.chain({ spline, mw.transform.field(vectors), mw.transform.field(vectors):inverse() }), cloud, {}",
+  },
+  ["transform:jacobian"] = {
     "transform, cloud",
     "spline:inverse(), cloud",
     "mw.transform.chain({ spline, mw.transform.field(vectors), mw.transform.field(vectors):inverse() }), cloud",

@@ -4,8 +4,8 @@ local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
-local inverse = require("moonwarp.transform.inverse")
 local listing = require("moonwarp.io.folder.listing")
+local misses = require("moonwarp.transform.misses")
 local mw = require("moonwarp")
 local refusals = require("moonwarp.cli.apply.refusals")
 local reports = require("moonwarp.register.report")
@@ -172,10 +172,9 @@ local function apply_to_points(flags, grid)
   end
   local registration = read_registration(flags, nil, grid)
   if flags.force then
-    things.carry(flags.input, flags.output, registration, flags.to, grid)
+    misses.allowing("nearest", things.carry, flags.input, flags.output, registration, flags.to, grid)
   else
-    local remedy = "use its stored inverse if it has one, or give --force for the nearest tries"
-    inverse.strictly(remedy, things.carry, flags.input, flags.output, registration, flags.to, grid)
+    things.carry(flags.input, flags.output, registration, flags.to, grid)
   end
 end
 

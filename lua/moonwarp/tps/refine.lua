@@ -8,6 +8,7 @@ local cloud_stages = require("moonwarp.register.clouds.stages")
 local clouds = require("moonwarp.register.clouds")
 local extension = require("moonwarp.register.clouds.extension")
 local linear = require("moonwarp.transform.linear")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
 local result = require("moonwarp.register.result")
@@ -60,8 +61,14 @@ function refine.run(points, scene, warp, stage)
   -- The library's warp follows large bends, but what it has slid along the shape would stay in the result.
   local best, best_verdict
   for _, start in ipairs({ warp, linear.wrap(rigid) }) do
-    local outcome = clouds.run(scene, points, { initial = start:inverse(), stages = { cloud_stages[stage]() } })
-    local places = outcome.to_fixed:apply(centres)
+    local outcome = misses.allowing(
+      "nearest",
+      clouds.run,
+      scene,
+      points,
+      { initial = start:inverse(), stages = { cloud_stages[stage]() } }
+    )
+    local places = outcome.to_fixed:apply(centres, { missed = "nearest" })
     outcome.to_fixed = extension.fit(centres, places, { pose = part, is_upright = true, bend = BEND[#part] })
     outcome.to_moving = outcome.to_fixed:inverse()
     local found = verdict.of(points:to("cpu"), outcome.to_fixed:apply(points):to("cpu"), scene:to("cpu"))

@@ -5,6 +5,7 @@ local convert = require("moonwarp.convert")
 local errors = require("moonwarp.errors")
 local handle = require("moonwarp.handle")
 local inputs = require("moonwarp.inputs")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 local strict = require("moonwarp.strict")
 
@@ -127,8 +128,14 @@ end
 ---    local shift = mw.transform.linear({ { 1, 0, 5 }, { 0, 1, 0 } })
 ---    shift:apply({ { 1, 2 } }) -- [[6. 2.]]
 ---@param points mw.TensorLike [..., d]
+---@param opts? { missed?: "nan"|"nearest" } what a point becomes at which an inverse finds nothing; by default that is an error
 ---@return mw.Tensor # [..., d]
-function Transform:apply(points)
+function Transform:apply(points, opts)
+  local missed = opts ~= nil and args.options("apply", opts, { missed = args.NONE }).missed
+  if opts ~= nil and missed ~= nil then
+    args.choice("apply", "missed", missed, { nan = true, nearest = true })
+    return misses.allowing(missed, Transform.apply, self, points)
+  end
   local rows, shape = base.rows("apply", self, points)
   rows = rows.dtype == "float32" and leads_far(self) and rows:astype("float64") or rows
   return kinds[self.kind].apply(self, rows):reshape(shape)

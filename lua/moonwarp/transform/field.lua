@@ -10,6 +10,7 @@ local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local inverse = require("moonwarp.transform.inverse")
 local linear = require("moonwarp.transform.linear")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 
 local field = {}
@@ -196,7 +197,7 @@ function field.each_piece(t, grid, in_one_piece, use)
     local voxels = math.min(at_once, layers - first) * layer_voxels
     use(first * layer_voxels, (first_piece + first * next_layer):reshape({ -1, d }):slice(0, 0, voxels))
   end
-  inverse.warn_once(layers * layer_voxels, function()
+  misses.over_grid(layers * layer_voxels, function()
     for first = 0, layers - 1, at_once do
       ops.no_grad(handle.briefly, piece, first)
     end
@@ -223,16 +224,16 @@ end
 ---@return mw.Tensor
 function field.evaluate(t, grid, values_at, in_one_piece)
   local shape = field.shape_of("to_field", t, grid)
-  local rows
-  local example = not in_one_piece and inverse.quietly(values_at, field.probes(t, grid))
+  local voxels, rows = shape[1] * shape[2] * (shape[3] or 1), nil
+  local example = not in_one_piece and misses.quietly(values_at, field.probes(t, grid))
   if not example or example:is_tracked() then
-    rows = handle.briefly(function()
+    rows = handle.briefly(misses.over_grid, voxels, function()
       local indices = ops.grid(shape, { dtype = "float64", device = t.device }):reshape({ -1, t.dimensions })
       return values_at(linear.wrap(field.to_world(grid):to(t.device)):apply(indices:flip(-1)))
     end)
   else
     local sizes = example.shape
-    sizes[#sizes - 1] = shape[1] * shape[2] * (shape[3] or 1)
+    sizes[#sizes - 1] = voxels
     rows = ops.zeros(sizes, { dtype = example.dtype, device = example.device })
     field.each_piece(t, grid, false, function(first, world)
       rows:slice(-2, first, first + #world):assign(values_at(world))

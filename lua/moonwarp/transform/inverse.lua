@@ -1,7 +1,7 @@
 -- The inverse of a spline or a field, found point by point.
 local base = require("moonwarp.transform.base")
 local each = require("moonwarp.each")
-local errors = require("moonwarp.errors")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 
 local inverse = {}
@@ -84,94 +84,20 @@ function inverse.newton(t, targets, start, tolerance)
   return found:astype(targets.dtype), missed
 end
 
----What happens to points that are missed. `tally` counts them in place of a warning; with `gives_nan` they become NaN;
----with a `remedy` they are an error.
----@type { tally?: { missed: integer }, gives_nan?: boolean, remedy?: string }
-local policy = {}
-
----@param temporary table in place of `policy`
----@param fn function
----@param ... any
----@return any # the first result of `fn(...)`
-local function under(temporary, fn, ...)
-  local outer = policy
-  policy = temporary
-  local ok, result = pcall(fn, ...)
-  policy = outer
-  if not ok then
-    error(result, 0)
-  end
-  return result
-end
-
-local MISSED = "the inverse did not converge at %d of %d points; the transform folds there, or maps nothing to them"
-
----@param missed integer
----@param total integer
-local function report(missed, total)
-  if policy.tally then
-    policy.tally.missed = policy.tally.missed + missed
-  elseif missed > 0 and policy.remedy then
-    errors.raise(MISSED .. "; %s", missed, total, policy.remedy)
-  elseif missed > 0 then
-    errors.warn(MISSED, missed, total)
-  end
-end
-
----Calls `fn(...)`, and gives its result and the number of points that inverses missed, of which there is no warning.
----@param fn function
----@param ... any
----@return any result, integer missed
-local function counting(fn, ...)
-  local tally = { missed = 0 }
-  return under({ tally = tally }, fn, ...), tally.missed
-end
-
----Calls `fn(...)` for points that are not the user's, so that a miss is no news.
----@param fn function
----@param ... any
----@return any
-function inverse.quietly(fn, ...)
-  return (counting(fn, ...))
-end
-
----Calls `fn(...)`, in which a point that is missed becomes NaN, and not the best try.
----@param fn function
----@param ... any
----@return any
-function inverse.or_nan(fn, ...)
-  return under({ tally = policy.tally, gives_nan = true }, fn, ...)
-end
-
----Calls `fn(...)`, in which a point that is missed is an error.
----@param remedy string for the end of its message
----@param fn function
----@param ... any
-function inverse.strictly(remedy, fn, ...)
-  under({ remedy = remedy }, fn, ...)
-end
-
----Calls `fn`, which maps `total` points piece by piece, and gives one warning for them all.
----@param total integer
----@param fn function
-function inverse.warn_once(total, fn)
-  report(select(2, counting(fn)), total)
-end
-
 ---@param t mw.InverseTransform
 ---@param points mw.Tensor
 ---@return mw.Tensor
 local function apply(t, points)
   local forward, kind = t.forward, kinds[t.forward.kind]
   local found, missed = ops.no_grad(assert(kind.solve), forward, points)
-  report(missed:sum():item(), #points)
+  misses.report(missed:sum():item(), #points)
   if points:is_tracked() or kind.apply(forward, found:slice(0, 0, 1)):is_tracked() then
     -- A Newton step of length 0 has the gradient of the solution.
     local residuals = kind.apply(forward, found) - points
     local jacobians = kind.jacobian(forward, found):detach()
     found = found - ops.solve(jacobians, (residuals - residuals:detach()):unsqueeze(2)):select(2, 0)
   end
-  return policy.gives_nan and ops.where(missed:unsqueeze(1), 0 / 0, found) or found
+  return misses.are_nan() and ops.where(missed:unsqueeze(1), 0 / 0, found) or found
 end
 
 kinds.inverse = {

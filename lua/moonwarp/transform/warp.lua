@@ -6,7 +6,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
 local image = require("moonwarp.image")
-local inverse = require("moonwarp.transform.inverse")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 local samplers = require("moonwarp.image.samplers")
 local survey = require("moonwarp.image.survey")
@@ -108,7 +108,7 @@ end
 ---@return mw.Sampler, mw.Image meaning an image whose values mean what the sampler's do
 local function sampler_for(t, source, grid, options)
   local antialias = options.antialias == nil or args.boolean(FN, "antialias", options.antialias)
-  local is_tracked = inverse.quietly(base.kinds[t.kind].apply, t, field.probes(t, grid)):is_tracked()
+  local is_tracked = misses.quietly(base.kinds[t.kind].apply, t, field.probes(t, grid)):is_tracked()
   if warp.takes_labels(source, options, is_tracked) then
     local labels = survey.as_labels(source)
     local sample = samplers.nearest(labels, outside_of(labels, options.outside, labels.data.dtype))
@@ -121,7 +121,7 @@ local function sampler_for(t, source, grid, options)
   return samplers.blending(plain, {
     interpolation = options.interpolation or "linear",
     outside = outside_of(plain, options.outside, "float64"),
-    sigmas = antialias and inverse.quietly(ops.no_grad, sigmas_for, t, plain, grid) or nil,
+    sigmas = antialias and misses.quietly(ops.no_grad, sigmas_for, t, plain, grid) or nil,
   }),
     plain
 end
@@ -157,8 +157,8 @@ function Transform:resample(source, grid, opts)
   local sample, meaning = sampler_for(self, field.check_grid(FN, "the image", source), grid, options)
   local turn = (meaning.values == "vectors" or meaning.values == "tensors") and turning.of(self, source, grid)
   local function values_at(world)
-    local values = sample(inverse.or_nan(kind.apply, self, world))
-    return turn and inverse.quietly(turn, values, world) or values
+    local values = sample(misses.allowing("nan", kind.apply, self, world))
+    return turn and misses.quietly(turn, values, world) or values
   end
 
   -- Cubic interpolation filters the whole image at each call, so it takes the grid in one piece.

@@ -1,7 +1,7 @@
 -- What `apply` refuses because the result would be wrong or empty. Each message has the cause and the remedy.
 local errors = require("moonwarp.errors")
 local images = require("moonwarp.io.images")
-local inverse = require("moonwarp.transform.inverse")
+local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
 local warp = require("moonwarp.transform.warp")
 
@@ -93,7 +93,7 @@ function refusals.image_off_the_grid(t, source, carried)
   local shape = { unpack(source.data.shape, source.data.rank - source.dimensions) }
   shape[#shape] = 1
   local everywhere = source:with_data(ops.ones(shape, { dtype = "bool", device = source.data.device }))
-  if not inverse.quietly(t.resample, t, everywhere, carried).data:any():item() then
+  if not misses.quietly(t.resample, t, everywhere, carried).data:any():item() then
     local problem = "the image, which spans %s, lands wholly outside the grid, which spans %s; "
       .. "check --to, and that both belong to this transform"
     errors.raise(problem, box_text(box_of(source)), box_text(box_of(carried)))
