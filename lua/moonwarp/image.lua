@@ -5,6 +5,7 @@ local dtypes = require("moonwarp.dtypes")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local facts = require("moonwarp.image.facts")
+local holes = require("moonwarp.image.holes")
 local ops = require("moonwarp.ops")
 local strict = require("moonwarp.strict")
 
@@ -26,7 +27,8 @@ image.LABELS, image.RAS_VECTORS, image.LPS_VECTORS = facts.LABELS, facts.RAS_VEC
 ---@field indices? mw.Tensor for colours that came from a palette, their rows in it
 ---@field notes? table<string, string> NRRD's keys and values, such as the names of segments
 ---@field space_code? integer NIfTI's name for the world, such as 4 for MNI 152
----@field placement? "two forms"|"unstated" if programs disagree on where the file puts the image
+---@field placement? "two forms"|"unstated"|"turned" if programs disagree on where the file puts the image
+---@field form? "qform"|"itk" how a NIfTI file was placed, if not by its sform
 ---@field unit? number the file's unit of length in millimetres, if it is another. `affine` is in millimetres even so
 ---@field itk_unit? number[] the length in this world of one unit of x, y and z as ITK reads the file, if it is not 1
 ---@field has_alpha boolean whether the last channel is the opacity of colours
@@ -404,7 +406,7 @@ end
 ---@field outside? number the value more than half a voxel beyond the edge; 0 by default
 
 ---The values at world points. As in ITK, the edge voxels reach half a voxel beyond their centres. An integer image
----gives floats, but for "nearest".
+---gives floats, but for "nearest". NaN and infinity stay within their own voxels.
 ---
 ---    mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 }):sample({ { 3, 2.5, 1 } })
 ---@param points mw.TensorLike [..., 3], or [..., 2] in 2-D
@@ -425,10 +427,16 @@ function Image:sample(points, opts)
     errors.raise("%s: the image is complex; sample its real and imaginary parts", fn)
   end
   local real = number.kind == "float" and data or data:astype(number.bytes <= 2 and "float32" or "float64")
-  local how =
-    { interpolation = options.interpolation, boundary = options.interpolation == "cubic" and "reflect" or "replicate" }
   local in_tensor_order = indices:slice(-1, nil, nil, -1):unsqueeze(0)
-  local values = ops.resample(data.rank == 5 and real or real:unsqueeze(0), in_tensor_order, how)
+  local function interpolated(voxels, interpolation)
+    local how = { interpolation = interpolation, boundary = interpolation == "cubic" and "reflect" or "replicate" }
+    return ops.resample(data.rank == 5 and voxels or voxels:unsqueeze(0), in_tensor_order, how)
+  end
+  local values = interpolated(real, options.interpolation)
+  if not is_nearest and holes.are_in(values) and holes.are_in(data) then
+    local own = interpolated(real, "nearest")
+    values = ops.where(own:isfinite(), interpolated(holes.filled(real, self.dimensions), options.interpolation), own)
+  end
   values = is_nearest and values:astype(data.dtype) or values
   local outside = convert.tensor(fn, "outside", options.outside, values.dtype, values.device)
   return ops.where(inside, data.rank == 5 and values or values[0], outside)

@@ -2,13 +2,16 @@
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
 local folder = require("moonwarp.register.folder")
+local images = require("moonwarp.io.images")
 local landmarks = require("moonwarp.request.landmarks")
 local lock = require("moonwarp.io.folder.lock")
 local matches = require("moonwarp.register.clouds.matches")
 local mw = require("moonwarp")
+local places = require("moonwarp.image.places")
 local progress = require("moonwarp.progress")
 local register_options = require("moonwarp.register.options")
 local things = require("moonwarp.request.things")
+local transform_files = require("moonwarp.transform.files")
 
 local request = {}
 
@@ -79,6 +82,12 @@ request.OPTIONS = {
   },
   { name = "moving_axis", takes = register_options.AXES, shapes_warp = true, help = "or of the moving image's." },
   { name = "symmetric", takes = "nothing", help = "swapping them gives the inverse. It takes twice as long." },
+  {
+    name = "form",
+    takes = images.FORMS,
+    only_for = "images",
+    help = 'how to place a NIfTI file on which programs disagree; "itk" if the results go to ITK or ANTs.',
+  },
   { name = "jacobian", takes = "nothing", only_for = "images", help = "write the Jacobian's determinant too." },
   { name = "method", takes = register_options.METHODS, shapes_warp = true, help = "the deformable method." },
   { name = "fixed_weights", takes = "file", help = "an .npy file with a weight for each row of the fixed file." },
@@ -205,12 +214,25 @@ local function read_weights(path, rows, file, device)
 end
 
 ---@param flags table
----@param places { fixed: mw.TableOptions, moving: mw.TableOptions } where the landmarks lie
+---@param path string
+---@param side "fixed"|"moving"
+---@return mw.Image
+local function read_image(flags, path, side)
+  local initial = flags.initial
+  local found = images.read(path, { form = flags.form or folder.form(initial, side) })
+  if initial and not files.is_folder(initial) and transform_files.is_itk(initial) then
+    places.check_for_itk(found, path)
+  end
+  return found:to(flags.device)
+end
+
+---@param flags table
+---@param sides { fixed: mw.TableOptions, moving: mw.TableOptions } where the landmarks lie
 ---@return table # the options of mw.register
-local function read_options(flags, places)
+local function read_options(flags, sides)
   local device = flags.device
   local function image_of(name)
-    return flags[name] and mw.image.read(flags[name]):to(device)
+    return flags[name] and read_image(flags, flags[name], name:match("fixed") or "moving")
   end
   local options = { transform = flags.transform, metric = flags.metric, method = flags.method }
   options.fixed_axis, options.moving_axis, options.symmetric =
@@ -230,15 +252,15 @@ local function read_options(flags, places)
   if flags.initial and files.is_folder(flags.initial) then
     options.initial = mw.read_registration(flags.initial, { device = device }):transform("moving")
   elseif flags.initial then
-    local sides = { fixed = places.fixed.image, moving = places.moving.image }
-    options.initial = mw.transform.read(flags.initial, sides):to(device)
+    local grids = { fixed = sides.fixed.image, moving = sides.moving.image }
+    options.initial = mw.transform.read(flags.initial, grids):to(device)
   end
   for _, name in ipairs({ "fixed_mask", "moving_mask", "fixed_labels", "moving_labels" }) do
     options[name] = image_of(name)
   end
   if flags.fixed_landmarks and flags.moving_landmarks then
     local fixed, moving, rows, file =
-      landmarks.read({ fixed = flags.fixed_landmarks, moving = flags.moving_landmarks }, places)
+      landmarks.read({ fixed = flags.fixed_landmarks, moving = flags.moving_landmarks }, sides)
     options.fixed_landmarks, options.moving_landmarks = fixed:to(device), moving:to(device)
     options.landmark_weights = read_weights(flags.landmark_weights, rows, file, device)
   end
@@ -271,7 +293,7 @@ request.IMAGE_FILES = { WARPED_IMAGE, IMAGE_OVERVIEW }
 function request.image_writers(registration, moving)
   return {
     [WARPED_IMAGE] = function(path)
-      mw.image.write(path, registration:to_fixed(moving))
+      images.write(path, registration:to_fixed(moving))
     end,
     [IMAGE_OVERVIEW] = function(path)
       mw.show(registration, { file = path, width = OVERVIEW_WIDTH })
@@ -283,12 +305,12 @@ end
 ---@return mw.Registration, mw.Writers
 local function register_images(flags)
   check_output(flags, request.IMAGE_FILES)
-  local fixed, moving = mw.image.read(flags.fixed):to(flags.device), mw.image.read(flags.moving):to(flags.device)
-  local places = {
+  local fixed, moving = read_image(flags, flags.fixed, "fixed"), read_image(flags, flags.moving, "moving")
+  local sides = {
     fixed = { image = fixed, dimensions = fixed.dimensions },
     moving = { image = moving, dimensions = moving.dimensions },
   }
-  local registration = mw.register(fixed, moving, read_options(flags, places))
+  local registration = mw.register(fixed, moving, read_options(flags, sides))
   return registration, request.image_writers(registration, moving)
 end
 

@@ -43,6 +43,17 @@ describe("moonwarp apply", function()
     assert.equal(4, mw.image.read(at("b.nii")).space_code)
   end)
 
+  it("names a result's files as they will be, in a warning about them", function()
+    local t, report = mw.transform.linear(mw.eye(4)), reports.new("images", { transform = "rigid" }, {})
+    local tilted =
+      mw.image.new(scan().data, { affine = { { 1, 0, 0, 0 }, { 0, 1, 0.3, 0 }, { 0, 0, 1, 0 }, { 0, 0, 0, 1 } } })
+    local r = result.new(
+      { to_moving = t, to_fixed = t, linear = t, report = report },
+      { fixed = tilted, moving = scan() }
+    )
+    assert.matches(at("out/field.nii.gz: the grid is sheared"), (files.warnings(r.save, r, at("out"))), nil, true)
+  end)
+
   it("refuses points that all lie far from the images", function()
     save_result("ok")
     mw.save(at("far.npy"), { { 1000, 2000, 0 }, { 3000, 1000, 2000 } })
@@ -88,6 +99,39 @@ describe("moonwarp apply", function()
       assert.close(row, mw.image.read(at("b.nii")).data["0, 0, :, 0"])
     end
     assert.close({ -1, -1, 1 }, mw.image.read(at("none.nii"), { form = "itk" }):to_world({ 1, 1, 1 }))
+  end)
+
+  it("places images as the registration did, which asks before it starts from ITK's transform", function()
+    mw.image.write(at("a.nii"), scan())
+    at("two.nii", files.patch(files.patch(shell.read(at("a.nii")), 254, "\2"), 292, files.pack("float", { 1 })))
+    local marks = at("marks.csv", "x,y,z\n0,0,0\n3,0,0\n0,3,0\n0,0,3\n")
+    local function register(...)
+      local fit =
+        { "--transform", "rigid", "--metric", "none", "--fixed-landmarks", marks, "--moving-landmarks", marks, ... }
+      return shell.moonwarp("register", at("a.nii"), at("two.nii"), "-o", at("out"), unpack(fit))
+    end
+    mw.transform.linear(mw.eye(4)):save(at("t.tfm"))
+    assert_refused("Give --form itk", register("--initial", at("t.tfm")))
+    assert.equal(0, register("--form", "itk").status)
+    assert.equal("", apply("out", "two.nii", "b.nii", "--to", "fixed").err)
+    assert.close({ 0, 1, 2, 3 }, mw.image.read(at("b.nii")).data["0, 0, :, 0"], 1e-4)
+    local r, by_sform = mw.read_registration(at("out")), select(2, files.warnings(mw.image.read, at("two.nii")))
+    assert.raises('was read with { form = "itk" }', r.to_fixed, r, by_sform)
+  end)
+
+  it("lays a mask without a spacing on the picture that it was drawn on", function()
+    local slide = mw.image.new(mw.arange(64):reshape({ 8, 8, 1 }), { space = "pixels", spacing = 0.001 })
+    local t = mw.transform.linear({ { 1, 0, 0.002 }, { 0, 1, 0 } }, { space = "pixels" })
+    local report = reports.new("images", { transform = "rigid" }, {})
+    result
+      .new({ to_moving = t, to_fixed = t:inverse(), linear = t, report = report }, { fixed = slide, moving = slide })
+      :save(at("out"))
+    local mask = (slide.data % 8):ge(4)
+    mw.image.write(at("mask.png"), mw.image.new(mask, { space = "pixels" }))
+    mw.image.write(at("part.png"), mw.image.new(mask["0:5"], { space = "pixels" }))
+    assert.equal(0, apply("out", "mask.png", "b.png", "--to", "fixed").status)
+    assert.close({ 0, 0, 1, 1, 1, 1, 0, 0 }, mw.image.read(at("b.png")).data["3, :, 0"])
+    assert_refused("does not lie on the registered one", apply("out", "part.png", "b.png", "--to", "fixed"))
   end)
 
   it("keeps a picture's type, writes no labels as JPEG, and asks what 2-D points are", function()

@@ -87,6 +87,7 @@ describe("pictures", function()
           rows[i] = table.concat(row)
         end
         assert.equal(shown, table.concat(rows, "/"))
+        assert.equal(orientation > 1 and "turned" or nil, image.placement)
       end
     end)
   end

@@ -123,6 +123,26 @@ describe("an image file", function()
     assert.matches("does not keep the names of segments", (files.warnings(write, at("b.mha"), labels)))
   end)
 
+  it("leaves a C program only the data to release, and to replace", function()
+    local C, ffi, handle = require("moonwarp.c"), require("ffi"), require("moonwarp.handle")
+    local indexed = mw.image.new(mw.zeros({ 2, 2, 1 }, { dtype = "uint8" }), { values = "labels", space = "pixels" })
+    indexed.palette = mw.ones({ 1, 3 }, { dtype = "uint8" })
+    write(at("a.png"), indexed)
+    write(at("field.mha"), mw.image.new(counting(3), { intent = 1007 }))
+    local segments = at("a.seg.nrrd", shell.read(nrrd(1, "list", "Segment0_Name:=lung", "2")))
+    for _, path in ipairs({ at("a.png"), at("field.mha"), segments }) do
+      local found, other = ffi.new("mw_image", { size = ffi.sizeof("mw_image") }), counting(1) / 7
+      handle.run(C.mw_image_read, path, nil, found)
+      assert.is_true(found.palette == nil and found.indices == nil and found.notes == nil)
+      C.mw_release(found.data)
+      found.data = handle.pointer(other)
+      handle.run(C.mw_image_write, at("b.nii"), found)
+      local back = read(at("b.nii"))
+      assert.same({ "intensities", 0 }, { back.values, back.intent })
+      assert.close(other, back.data)
+    end
+  end)
+
   it("has MetaImage keys of the user's that look like geometry", function()
     local header = "NDims = 2\nposition = supine\nOffset = 1 2\norigin = 7 7\nDimSize = 1 1\nElementType = MET_UCHAR\n"
     assert.same({ -1, -2 }, read(at("a.mha", header .. "ElementDataFile = LOCAL\nx")).origin)

@@ -73,6 +73,38 @@ describe("a stored file", function()
     end
   end)
 
+  -- Both hold pictures of 8 x 6 pixels, and a shift by (2, -1).
+  local function ramp(options)
+    return mw.image.new(mw.arange(48):reshape({ 6, 8, 1 }), options or { space = "pixels" })
+  end
+
+  it("of registration 1 takes a picture by its pixels, and none that a tag now turns", function()
+    local r = mw.read_registration(STORED .. "pictures-1")
+    local ome = ramp({ space = "pixels", spacing = 0.0005 }) -- whose sizes were not read then
+    assert.close({ 2, 3, 4 }, r:to_fixed(ome).data["1, 0:3, 0"], 1e-4)
+
+    local turned = ramp()
+    turned.placement = "turned"
+    r:save(at("copy"))
+    for _, stored in ipairs({ r, mw.read_registration(at("copy")) }) do
+      assert.raises("ignored such tags; register again", stored.to_fixed, stored, turned)
+      assert.raises("ignored such tags; register again", stored.to_fixed, stored, ramp(), { grid = turned })
+    end
+  end)
+
+  it("of registration 2 is in pixels for us, and in the pictures' print size for ITK", function()
+    local folder = copy_of("registration-2")
+    local r, turned = mw.read_registration(folder), ramp()
+    turned.placement = "turned"
+    assert.close({ 5, 1 }, r:to_moving({ 3, 2 }), 1e-5)
+    assert.close({ 3, 2 }, mw.transform.read(folder .. "/inverse_field.nii.gz"):apply({ 5, 1 }), 1e-5)
+    local carried = r:to_fixed(turned)
+    assert.close({ 2, 3, 4 }, carried.data["1, 0:3, 0"], 1e-4)
+    assert.same({ 10, 10, 1 }, carried.itk_unit) -- dots to the millimetre; the moving picture has 5
+    local alone = mw.transform.read(at("a.mat", shell.read(folder .. "/affine.mat")), { space = "pixels" })
+    assert.close({ 1, 0.2 }, alone:apply({ 0.3, 0.2 }), 1e-5)
+  end)
+
   it("of template 1 has its averages and its report", function()
     local folder = copy_of("template-1")
     local template = mw.read_template(folder)

@@ -131,6 +131,7 @@ good.by_function = {
   },
   mw_geometry_read = { path = "'in.ply'" },
   mw_image_read = { path = "'in.nii'" },
+  mw_image_read_with_values = { path = "'in.nii'" },
   mw_image_write = {
     path = "'out.nii'",
     image = [[sized('mw_image', {

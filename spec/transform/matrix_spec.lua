@@ -26,6 +26,7 @@ describe("a plain matrix", function()
       ['line 1 has "l 0 0 0"'] = "l 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n",
       ['line 1 has "#N/A,0,0,0"'] = "#N/A,0,0,0\n0,1,0,0\n0,0,1,0\n0,0,0,1\n",
       ['line 2 has "0,(1),0,0"'] = "1,0,0,0\n0,(1),0,0\n0,0,1,0\n",
+      ["laid out as FSL's"] = "0.99  0.01  0  -3.5  \n-0.01  0.99  0  2  \n0  0  1  0  \n0  0  0  1  \n",
       ["the last row of matrix must be 0, 0, 0, 1"] = "1 0 0 0\n0 1 0 0\n0 0 1 0\n5 6 7 1\n",
     }) do
       assert.raises(problem, mw.transform.read, at("a.txt", text))

@@ -49,6 +49,19 @@ describe("resampling #device", function()
       end
     end)
 
+    it("does not blend one that has NaN round it, an intent, or a colour for each label", function()
+      local stripes = (mw.grid({ 24, 24 }):slice(2, 1) / 6):floor() * 50
+      for _, source in ipairs({
+        new(mw.where(stripes:eq(0), NAN, stripes)),
+        new(stripes:astype("int16"), { intent = 1001 }),
+        new((stripes * { 1, 0, -1 } + { 0, 9, 200 }):astype("uint8")),
+      }) do
+        local result = moved(source, shift(0.4, 0.3))
+        assert.close(source.data, result.data)
+        assert.equal(source.values, result.values)
+      end
+    end)
+
     it("blends scans, ramps, hatching and weights", function()
       local slow = (mw.grid({ 8, 200 }):slice(2, 1) / 4):floor():astype("uint8")
       local hatched = (mw.grid({ 24, 24 }):slice(2, 1) % 3):eq(0):astype("uint8")
@@ -130,6 +143,12 @@ describe("resampling #device", function()
       local data = square({ NAN }, { 5 }, "float32")
       data["10, 10"], data["2, 2"] = math.huge, 5
       assert.close(data, moved(new(data), shift(0.3, -0.4), { interpolation = interpolation }).data, 1e-4)
+      local points = { { 5.6, 8 }, { 5.4, 8 }, { 10.6, 10 }, { 10.4, 10 } }
+      assert.close(
+        { { 5 }, { NAN }, { 5 }, { math.huge } },
+        new(data):sample(points, { interpolation = interpolation }),
+        1e-4
+      )
     end)
   end
 

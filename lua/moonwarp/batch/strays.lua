@@ -12,6 +12,9 @@ local strays = {}
 
 local TRANSFORM_ENDINGS = tables.set_of("mat tfm h5 hdf5 npz")
 
+-- Everyday headings, such as "format" and "farm", are like this option's.
+local EVERYDAY = "form"
+
 ---@param cells string[]
 ---@param test fun(cell: string): any
 ---@return integer
@@ -52,7 +55,10 @@ local function resembles(column, cells, option)
   end
   -- A body's "weight" or a class's "label" is no file.
   local could_be_files = count(cells, is_number) == 0 and column ~= "label"
-  return column:find("%f[%a]" .. word) ~= nil and #cells > 0 and (takes ~= "file" or could_be_files)
+  return word ~= EVERYDAY
+    and column:find("%f[%a]" .. word) ~= nil
+    and #cells > 0
+    and (takes ~= "file" or could_be_files)
 end
 
 ---Why a column cannot be taken for one of the user's own; nil if it can.
@@ -68,7 +74,7 @@ function strays.problem(column, cells, known)
   for name in each(known) do
     local is_near = math.abs(#column - #name) < 4 and errors.edit_distance(column, name) <= #name / 4
     local is_short_for = #column >= 4 and name:sub(1, #column) == column
-    meant[name] = (is_near or is_short_for) or nil
+    meant[name] = (is_near or is_short_for) and name ~= EVERYDAY or nil
   end
   for _, option in ipairs(next(meant) and {} or request.OPTIONS) do
     meant[option.name] = resembles(column, cells, option) or nil

@@ -2,11 +2,13 @@
 local chain = require("moonwarp.transform.chain")
 local errors = require("moonwarp.errors")
 local files = require("moonwarp.io.files")
+local folder = require("moonwarp.register.folder")
 local image = require("moonwarp.image")
 local images = require("moonwarp.io.images")
 local listing = require("moonwarp.io.folder.listing")
 local misses = require("moonwarp.transform.misses")
 local mw = require("moonwarp")
+local places = require("moonwarp.image.places")
 local refusals = require("moonwarp.cli.apply.refusals")
 local reports = require("moonwarp.register.report")
 local result = require("moonwarp.register.result")
@@ -47,7 +49,7 @@ local function declare(parser)
     :argname("VALUE")
     :convert(parse_values)
   parser:flag("--no-antialias", "Do not smooth an image for a much coarser grid.")
-  parser:option("--form", "How to place a NIfTI image on which programs disagree."):choices({ "sform", "qform", "itk" })
+  parser:option("--form", "How to place a NIfTI image on which programs disagree."):choices(images.FORMS)
   parser:flag("--force", "Use a failed result, carry points that have no inverse, or write a scan as TIFF.")
   parser
     :option("--grid", "An image whose grid the result is to have. A picture also tells that points are in pixels.")
@@ -86,11 +88,12 @@ end
 
 ---@param flags table
 ---@param path string
+---@param side "fixed"|"moving"
 ---@return mw.Image
-local function read_image(flags, path)
-  local found = images.read(path, { form = flags.form })
+local function read_image(flags, path, side)
+  local found = images.read(path, { form = flags.form or folder.form(flags.registration, side) })
   if goes_through_itk(flags) then
-    refusals.doubtful_place(found, path)
+    places.check_for_itk(found, path)
   end
   return found
 end
@@ -143,7 +146,7 @@ local function apply_to_image(flags, grid)
   if things.kind(flags.output) ~= "image" then
     errors.raise("%s does not name a format for images", errors.printable(flags.output))
   end
-  local source, options = read_image(flags, flags.input):to(flags.device), image_options(flags)
+  local source, options = read_image(flags, flags.input, OTHER_SPACE[flags.to]):to(flags.device), image_options(flags)
   local registration = read_registration(flags, source, grid)
   if not grid and not registration._grids[flags.to] and not files.is_folder(flags.registration) then
     local problem = "a transform file does not say what grid the result is to have; give --grid with the %s image"
@@ -152,6 +155,7 @@ local function apply_to_image(flags, grid)
   refusals.labels_as_jpeg(source, options, flags.output)
   options.grid = grid
   local carried, dtype = registration["to_" .. flags.to](registration, source, options), source.data.dtype
+  source = places.beside("apply", source, registration._grids[OTHER_SPACE[flags.to]])
   refusals.image_off_the_grid(registration:transform(OTHER_SPACE[flags.to]), source, carried)
   if not flags.force then
     refusals.lost_place(carried, flags.output)
@@ -191,7 +195,7 @@ local function run(flags)
     errors.raise("there is no folder or file %s", errors.printable(from))
   end
   local apply = things.kind(flags.input) == "image" and apply_to_image or apply_to_points
-  apply(flags, flags.grid and read_image(flags, flags.grid))
+  apply(flags, flags.grid and read_image(flags, flags.grid, flags.to))
 end
 
 ---@type mw.Command

@@ -14,6 +14,9 @@ local NEAR = 0.06
 -- In Hounsfield's units.
 local AIR = -1000
 
+-- NIfTI's intent codes up to this one name a distribution.
+local LAST_STATISTIC = 24
+
 ---A view of `data` [..., c] with about `count` voxels, in which the first `axes` axes are thinned alike.
 ---@param data mw.Tensor
 ---@param axes integer
@@ -61,7 +64,10 @@ function survey.indices(source)
   return are_same and indices or nil
 end
 
----What a sample of the voxels of `data` [..., 1] says about its levels, which are its distinct values.
+-- As one number: a colour of three bytes, and NaN or infinity.
+local BYTES, NOT_FINITE = { 1, 2 ^ 8, 2 ^ 16 }, -2 ^ 40
+
+---What a sample of the voxels of `data` [..., 1 or 3] says about its levels, which are its distinct values.
 ---@param data mw.Tensor
 ---@param count number
 ---@return table
@@ -73,7 +79,8 @@ local function census(data, count)
       local size, start = data:size(axis), axis == along and 1 or 0
       view = size > 1 and view:slice(axis, start, start + size - 1) or view
     end
-    return rows_of(view, count):select(1, 0)
+    local rows = rows_of(view, count)
+    return ops.where(rows:isfinite(), rows, NOT_FINITE):matmul({ unpack(BYTES, 1, rows:size(1)) })
   end
   local here = shifted(nil)
   local jump = ops.zeros_like(here)
@@ -102,12 +109,14 @@ local function census(data, count)
 end
 
 ---Whether the image holds labels: it says so, or its values are whole numbers that fill flat regions or are very few, as
----those of no measurement are.
+---those of no measurement are. A few colours that all fill flat regions are labels too.
 ---@param source mw.Image
 ---@return boolean
 function survey.is_label_map(source)
-  local data = survey.indices(source) or source.values == "intensities" and source.intent == 0 and volume_of(source)
-  if not data or data:size(-1) > 1 or data.dtype:find("complex") then
+  local data = survey.indices(source) or volume_of(source)
+  local is_rgb = source.values == "colours" and data:size(-1) == 3 and data.dtype == "uint8"
+  local is_statistic = source.intent > 0 and source.intent <= LAST_STATISTIC
+  if source.values == "labels" or data:size(-1) > 1 and not is_rgb or is_statistic or data.dtype:find("complex") then
     return source.values == "labels"
   end
 
@@ -122,7 +131,9 @@ function survey.is_label_map(source)
   -- dots all over are a shade.
   local is_flat = found.flatness >= 0.2 and found.voxels >= 8 * found.levels
   local has_regions = is_flat and (found.levels <= 16 or found.by_ones < 0.8)
-  if data.dtype:find("float") then
+  if is_rgb then -- a blend of only two colours names no third, and a threshold undoes it
+    return found.flatness >= 0.6 and found.levels >= 3 and found.levels <= 64 and found.voxels >= 32 * found.levels
+  elseif data.dtype:find("float") then
     return found.is_whole and has_regions and found.levels >= 4 -- fewer may be a weight of 0 or 1, or a test pattern
   end
   return not found.is_hatched and (has_regions or found.levels <= 8 and found.voxels >= 32 * found.levels)
@@ -203,11 +214,14 @@ function survey.background(source)
     or ops.zeros({ data:size(-1) }, like)
 end
 
----The image as a label map. Colours from a palette become their indices, which keep it.
+---The image as a label map. Colours from a palette become their indices, which keep it; other colours stay as they are.
 ---@param source mw.Image
 ---@return mw.Image
 function survey.as_labels(source)
   local indices = survey.indices(source)
+  if source.values == "colours" and not indices then
+    return source
+  end
   local labels = image.assemble(indices or source.data, source, source)
   labels.values = "labels"
   labels.palette = (indices or source.values == "labels") and source.palette or nil

@@ -79,13 +79,28 @@ function folder.check_output(path, format, names, inputs)
   end)
 end
 
+---A writer's warnings name the file as the user will find it.
+---@param writer fun(path: string)
+---@param file string
+local function write_staged(writer, file)
+  local warn
+  warn = errors.set_warning_handler(function(message)
+    warn(switch.unstaged(message))
+  end)
+  local ok, problem = pcall(ops.scope, writer, file)
+  errors.set_warning_handler(warn)
+  if not ok then
+    error(problem, 0)
+  end
+end
+
 ---@param path string
 ---@param writers mw.Writers
 ---@param sync? fun(path: string)
 local function stage(path, writers, sync)
   files.make_folder(switch.staged(path))
   for _, name in ipairs(tables.sorted_keys(writers)) do
-    ops.scope(writers[name], switch.staged(path, name))
+    write_staged(writers[name], switch.staged(path, name))
     if sync then
       sync(switch.staged(path, name))
     end
@@ -196,7 +211,7 @@ end
 ---The report that `folder.write` was given.
 ---@param path string
 ---@param format mw.Format
----@return table
+---@return table report, integer version
 function folder.read_report(path, format)
   local report_path = path .. "/" .. REPORT
   if not files.exists(report_path) and listing.read(path) then
@@ -213,7 +228,7 @@ function folder.read_report(path, format)
     errors.raise("%s is not the report of a moonwarp %s", errors.printable(report_path), format.kind)
   end
   report.moonwarp, report.files, report.job = nil, nil, nil
-  return report
+  return report, assert(found).version
 end
 
 return folder

@@ -8,8 +8,12 @@ local facts = require("moonwarp.image.facts")
 local ffi = require("ffi")
 local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
+local places = require("moonwarp.image.places")
 
 local images = {}
+
+---The ways to place a NIfTI file.
+images.FORMS = { "sform", "qform", "itk" }
 
 local SPACES = { ras = C.MW_SPACE_RAS, pixels = C.MW_SPACE_PIXELS }
 local VALUES = {
@@ -19,7 +23,8 @@ local VALUES = {
   vectors = C.MW_VALUES_VECTORS,
   tensors = C.MW_VALUES_TENSORS,
 }
-local PLACEMENTS = { ["two forms"] = C.MW_PLACEMENT_TWO_FORMS, unstated = C.MW_PLACEMENT_UNSTATED }
+local PLACEMENTS =
+  { ["two forms"] = C.MW_PLACEMENT_TWO_FORMS, unstated = C.MW_PLACEMENT_UNSTATED, turned = C.MW_PLACEMENT_TURNED }
 
 ---@param codes table<string, integer>
 ---@param code integer
@@ -142,19 +147,13 @@ function images.format(path)
   return name ~= nil and ffi.string(name) or nil
 end
 
----What is in doubt about a file, by its image's `placement`.
-images.DOUBTS = {
-  ["two forms"] = "has an sform and a qform that differ. The sform is used, where ITK and ANTs take the qform",
-  unstated = "states no orientation. Its axes are taken as R, A, S, where ITK and ANTs take L, P, S",
-}
-
 ---@param path string
 ---@param prefer_qform boolean
 ---@return mw.Image
 local function read(path, prefer_qform)
   local options = ffi.new("mw_image_options", ffi.sizeof("mw_image_options"), prefer_qform)
   local found = ffi.new("mw_image", { size = ffi.sizeof("mw_image") })
-  handle.run(C.mw_image_read, path, options, found)
+  handle.run(C.mw_image_read_with_values, path, options, found)
   local result = from_c(found)
   pass_on_warnings()
   return result
@@ -174,15 +173,18 @@ function images.read(path, opts)
     args.choice(fn, "form", form, { sform = true, qform = true, itk = true })
   end
   local result = read(args.string(fn, "path", path), form == "qform")
-  if form == "itk" and result.placement == "two forms" then
+  if images.format(path) ~= "NIfTI" then
+    return result
+  elseif form == "itk" and result.placement == "two forms" then
     result = read(path, true)
   elseif form == "itk" and result.placement == "unstated" then
     result.affine = result.affine * { { -1 }, { -1 }, { 1 }, { 1 } } + 0
   end
   if form ~= nil then
-    result.placement = nil
+    result.placement, result.form = nil, form ~= "sform" and form or nil
   elseif result.placement then
-    errors.warn("%s %s", errors.printable(path), images.DOUBTS[result.placement])
+    local problem = '%s %s. To work with them, give { form = "itk" } or --form itk'
+    errors.warn(problem, errors.printable(path), places.DOUBTS[result.placement].cause)
   end
   return result
 end

@@ -5,6 +5,7 @@ local chain = require("moonwarp.transform.chain")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local field = require("moonwarp.transform.field")
+local files = require("moonwarp.io.files")
 local folders = require("moonwarp.io.folder")
 local images = require("moonwarp.io.images")
 local itk_units = require("moonwarp.transform.itk_units")
@@ -99,8 +100,14 @@ function folder.write(registration, path, with_jacobian, extras, job)
       ["field.nii.gz"] = forward,
       ["inverse_field.nii.gz"] = itk_units.note(grids.moving, grids.fixed),
     }
-  -- Version 2 adds only `units`, so a result without them is one that earlier releases read too.
-  folders.write(path, folder.FORMAT, writers, report, { job = job, version = not report.units and 1 or nil })
+  report.fixed_form, report.moving_form = grids.fixed and grids.fixed.form, grids.moving and grids.moving.form
+
+  -- Version 2 adds units and forms, and its pictures are as they are shown. Any other result means the same in version 1.
+  local is_new = report.units
+    or report.fixed_form
+    or report.moving_form
+    or grids.fixed and grids.fixed.space == "pixels"
+  folders.write(path, folder.FORMAT, writers, report, { job = job, version = not is_new and 1 or nil })
 end
 
 ---@class mw.Registration
@@ -123,9 +130,10 @@ end
 
 ---@param path string
 ---@param report mw.Report
+---@param version integer
 ---@param device string
 ---@return mw.Registration
-local function read_of_images(path, report, device)
+local function read_of_images(path, report, version, device)
   local forward = transform_files.read(path .. "/field.nii.gz"):to(device) --[[@as mw.Field]]
   local back = transform_files.read(path .. "/inverse_field.nii.gz"):to(device) --[[@as mw.Field]]
   local linear = transform_files.read(path .. "/affine.mat", { space = forward.space }):to(device)
@@ -134,7 +142,19 @@ local function read_of_images(path, report, device)
     outcome.to_moving = chain.extended(forward, outcome.to_moving)
     outcome.to_fixed = chain.extended(back, outcome.to_fixed)
   end
+  if version == 1 and forward.space == "pixels" then
+    report.pictures = "as stored"
+  end
+  forward.displacements.form, back.displacements.form = report.fixed_form, report.moving_form
   return result.new(outcome, { fixed = forward.displacements, moving = back.displacements })
+end
+
+---How the result in a folder placed one of its images, if not as usual. Any other path gives nil.
+---@param path? string
+---@param side "fixed"|"moving"
+---@return string?
+function folder.form(path, side)
+  return path and files.is_folder(path) and folders.read_report(path, folder.FORMAT)[side .. "_form"] or nil
 end
 
 ---Reads the folder that `r:save` or `moonwarp register` wrote.
@@ -148,10 +168,10 @@ end
 function folder.read(path, opts)
   local fn = "read_registration"
   local device = args.options(fn, opts, { device = "cpu" }).device
-  local report = folders.read_report(args.string(fn, "path", path), folder.FORMAT)
+  local report, version = folders.read_report(args.string(fn, "path", path), folder.FORMAT)
   if report.of == "images" then
     report.units = nil -- transform_files.read has them
-    return read_of_images(path, report, device)
+    return read_of_images(path, report, version, device)
   end
   report.matches = report.inlier_share and archive.load(path .. "/matches.npy"):to(device)
   local to_moving = transform_files.read(path .. "/to_moving.npz"):to(device)

@@ -23,6 +23,9 @@ local report = {}
 ---@field options table<string, any> those in force, with data described in words, and the names of the `stages`
 ---@field timings table<string, number> seconds by stage, and `total`
 ---@field folding number the share of the fixed voxels, or of the moving points, at which space is turned inside out
+---@field fixed_form? "qform"|"itk" of a stored result: how its fixed image was placed, if not by its sform
+---@field moving_form? "qform"|"itk"
+---@field pictures? "as stored" of a result of pictures in version 1, when orientation tags were ignored
 ---@field landmark_error? number the mean distance that is left between paired landmarks, in the fixed space
 ---@field start? table of images: which start won, and by how much
 ---@field evidence? number of images: by how many standard deviations the edges agree beyond chance, before any warp

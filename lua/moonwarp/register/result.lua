@@ -4,6 +4,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local mesh = require("moonwarp.mesh.base")
+local places = require("moonwarp.image.places")
 local strict = require("moonwarp.strict")
 local warp = require("moonwarp.transform.warp")
 
@@ -77,6 +78,25 @@ for name, default in each(warp.OPTIONS) do
   CARRY_OPTIONS[name] = default
 end
 
+---An image that is to be in one of the two spaces, placed as the one that was registered there.
+---@param fn string
+---@param self mw.Registration
+---@param space "fixed"|"moving"
+---@param given mw.Image
+---@return mw.Image
+local function placed(fn, self, space, given)
+  local registered = self._grids[space]
+  if given.placement == "turned" and self.report.pictures == "as stored" then
+    local problem = "%s: the picture is turned by its orientation tag, but the registration is from a moonwarp that "
+      .. "ignored such tags; register again"
+    errors.raise(problem, fn)
+  elseif given.placement and registered and registered.form then
+    local problem = '%s: the registered image was read with { form = "%s" }, so read this one likewise'
+    errors.raise(problem, fn, registered.form)
+  end
+  return places.beside(fn, given, registered)
+end
+
 ---@param self mw.Registration
 ---@param space "fixed"|"moving"
 ---@param thing any
@@ -91,9 +111,12 @@ local function carry(self, space, thing, opts)
     if registered and registered.space ~= thing.space then
       errors.raise('%s: the image\'s space is "%s", but the registration\'s is "%s"', fn, thing.space, registered.space)
     end
-    local grid = options.grid or registered or thing
+    local source = placed(fn, self, space == "fixed" and "moving" or "fixed", thing)
+    local grid = options.grid ~= nil and placed(fn, self, space, image.check(fn, "grid", options.grid))
+      or registered
+      or source
     options.grid = nil
-    return outcome[space == "fixed" and "to_moving" or "to_fixed"]:resample(thing, grid, options)
+    return outcome[space == "fixed" and "to_moving" or "to_fixed"]:resample(source, grid, options)
   elseif next(options) then
     errors.raise("%s: the option %s is for images only", fn, errors.describe((next(options))))
   end

@@ -10,6 +10,9 @@ local MOST_BYTES = 2 ^ 16
 -- ITK's own text files are up to this long, and tell themselves apart by a line that names a type.
 local MOST_ITK_BYTES = 2 ^ 30
 
+-- Four rows, with two blanks after every number.
+local AS_FSL_WRITES = "^" .. (("%S+  "):rep(4) .. "\n"):rep(4) .. "?%s*$"
+
 local ENDINGS = { csv = "plain", tsv = "plain", txt = "shared", tfm = "shared" }
 
 ---Whether `path` is to be read as a plain matrix, and not as one of ITK's files.
@@ -48,8 +51,13 @@ end
 ---@param space string
 ---@return mw.LinearTransform
 local function parse(path, space)
-  local rows, line_number = {}, 0
-  for line in files.read_text(path, MOST_BYTES):gsub("\r\n?", "\n"):gmatch("([^\n]*)\n?") do
+  local text, rows, line_number = files.read_text(path, MOST_BYTES):gsub("\r\n?", "\n"), {}, 0
+  if text:find(AS_FSL_WRITES) then
+    local problem = "it is laid out as FSL's are, which are not in world coordinates; convert it, as c3d_affine_tool "
+      .. "-fsl2ras does, or if it is a plain matrix, remove the blanks that end its lines"
+    error(problem, 0)
+  end
+  for line in text:gmatch("([^\n]*)\n?") do
     local is_comment = line:find("^%s*[#%%]") and not line:find("^#%u[%u/%d]*[!?]?[,;\t]") -- as #N/A is none
     local numbers, has_words = numbers_in(is_comment and "" or (line:gsub("%s[#/][%s/].*", "")))
     line_number = line_number + 1

@@ -33,7 +33,7 @@ warp.OPTIONS = { labels = NONE, interpolation = NONE, outside = NONE, antialias 
 ---Whether the values are to be taken as labels.
 ---@param source mw.Image
 ---@param options mw.WarpOptions
----@param is_tracked? boolean whether the transform is, so that floats are there to be blended
+---@param is_tracked? boolean whether the transform is, so that floats and colours are there to be blended
 ---@return boolean
 function warp.takes_labels(source, options, is_tracked)
   local labels, interpolation = options.labels, options.interpolation
@@ -48,7 +48,8 @@ function warp.takes_labels(source, options, is_tracked)
       .. "labels = false (--no-labels) to blend them all the same"
     errors.raise(problem, FN)
   end
-  local wants_gradient = source.data:is_tracked() or is_tracked and source.data.dtype:find("float")
+  local wants_gradient = source.data:is_tracked()
+    or is_tracked and (source.data.dtype:find("float") or source.values == "colours")
   return not blends and (source.values == "labels" or not wants_gradient and survey.is_label_map(source))
 end
 
@@ -112,8 +113,7 @@ local function sampler_for(t, source, grid, options)
   if warp.takes_labels(source, options, is_tracked) then
     local labels = survey.as_labels(source)
     local sample = samplers.nearest(labels, outside_of(labels, options.outside, labels.data.dtype))
-    local is_stated = labels.palette or options.labels and source.values ~= "colours"
-    return sample, is_stated and labels or source
+    return sample, (labels.palette or options.labels) and labels or source
   elseif options.interpolation == "nearest" then
     return samplers.nearest(source, outside_of(source, options.outside, source.data.dtype)), source
   end

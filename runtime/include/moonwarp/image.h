@@ -22,9 +22,9 @@ enum {
   MW_VALUES_TENSORS
 };
 
-/** How surely a file places its image. Programs disagree on the last two. */
+/** How surely a file places its image. Programs disagree on all but the first; the last is an orientation tag. */
 typedef int32_t mw_placement;
-enum { MW_PLACEMENT_STATED, MW_PLACEMENT_TWO_FORMS, MW_PLACEMENT_UNSTATED };
+enum { MW_PLACEMENT_STATED, MW_PLACEMENT_TWO_FORMS, MW_PLACEMENT_UNSTATED, MW_PLACEMENT_TURNED };
 
 /** Every field from `intent` on may be 0. */
 typedef struct mw_image {
@@ -52,9 +52,13 @@ typedef struct mw_image_options {
   bool prefer_qform; /* where a NIfTI file has both a qform and an sform */
 } mw_image_options;
 
-/** The caller releases the image's tensors. `options` may be NULL. After either call, see mw_last_warnings. */
+/** The caller releases `data`, and may write other data in its place. So `values`, `palette`, `indices` and `notes`
+ * stay 0. `options` may be NULL. After reading or writing, see mw_last_warnings. */
 mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image);
 mw_status mw_image_write(const char *path, const mw_image *image);
+
+/** As mw_image_read, and with those four fields. The caller ends with mw_image_release. */
+mw_status mw_image_read_with_values(const char *path, const mw_image_options *options, mw_image *image);
 
 /** Releases the tensors of an image that was read, and sets them to NULL. */
 void mw_image_release(mw_image *image);

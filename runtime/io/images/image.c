@@ -113,7 +113,7 @@ void mw_image_release(mw_image *image) {
     release_from(image, 0);
 }
 
-mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image) {
+mw_status mw_image_read_with_values(const char *path, const mw_image_options *options, mw_image *image) {
   MW_REQUIRE(path, image);
   mw_image_options chosen = {.size = sizeof chosen};
   mw_image found = {.size = sizeof found, .affine = {{1}, {0, 1}, {0, 0, 1}, {0, 0, 0, 1}}};
@@ -126,6 +126,14 @@ mw_status mw_image_read(const char *path, const mw_image_options *options, mw_im
     status = mw_write_results("image.read", image, &found, sizeof found);
   release_from(&found, status == MW_OK ? image->size : 0);
   return status == MW_ERR_MEMORY ? mw_fail(status, "cannot read %s: %s", path, mw_last_error()) : status;
+}
+
+mw_status mw_image_read(const char *path, const mw_image_options *options, mw_image *image) {
+  MW_TRY(mw_image_read_with_values(path, options, image));
+  release_from(image, offsetof(mw_image, values));
+  if (image->size > offsetof(mw_image, values))
+    image->values = MW_VALUES_UNSTATED;
+  return MW_OK;
 }
 
 static mw_status check_image(const mw_image *image) {

@@ -35,6 +35,7 @@ mw_status mw_orient_picture(mw_image *image, int orientation) {
               [6] = {1, -1, true},  [7] = {-1, -1, true},  [8] = {-1, 1, true}};
   if (orientation < 2 || orientation >= MW_LENGTH(ways))
     return MW_OK;
+  image->placement = MW_PLACEMENT_TURNED;
   int rank = image->data->shape.rank;
   int64_t axes[] = {0, 1, 2, 3, 4}, steps[] = {ways[orientation].y_step, ways[orientation].x_step};
   MW_OWNED mw_tensor *view = mw_take(&image->data);

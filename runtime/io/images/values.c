@@ -133,8 +133,10 @@ static mw_status settle_palette(mw_image *image, mw_tensor **palette) {
 mw_status mw_settle_written_values(mw_image *image, mw_tensor **palette, mw_tensor **notes) {
   if (image->values < MW_VALUES_UNSTATED || image->values > MW_VALUES_TENSORS)
     return mw_fail(MW_ERR_ARGUMENT, "image.write: there is no kind of values %d", image->values);
-  if (image->placement < MW_PLACEMENT_STATED || image->placement > MW_PLACEMENT_UNSTATED)
+  if (image->placement < MW_PLACEMENT_STATED || image->placement > MW_PLACEMENT_TURNED)
     return mw_fail(MW_ERR_ARGUMENT, "image.write: there is no placement %d", image->placement);
+  if (image->values == MW_VALUES_UNSTATED && image->intent == MW_INTENT_LPS_VECTORS && mw_size(image->data, -1) == 1)
+    image->intent = 0; /* a program has put other data in place of a field's */
   if (image->values == MW_VALUES_UNSTATED)
     image->values = implied_values(image);
   if (image->values == MW_VALUES_COLOURS && mw_size(image->data, -1) > 4)

@@ -18,17 +18,6 @@ function refusals.failed_result(report, path)
   end
 end
 
----One of ITK's transforms is right only between images that are placed as they were when it was made.
----@param source mw.Image
----@param path string
-function refusals.doubtful_place(source, path)
-  if source.placement then
-    local problem =
-      "%s %s. Give --form itk for a transform that ITK or ANTs made, or --form sform for one of moonwarp's"
-    errors.raise(problem, errors.printable(path), images.DOUBTS[source.placement])
-  end
-end
-
 ---@param source mw.Image
 ---@param options mw.WarpOptions
 ---@param output string

@@ -22,6 +22,12 @@ function switch.staged(path, name)
   return ("%s/%s/%s"):format(path, NEW, name or "")
 end
 
+---@param text string
+---@return string # with the paths of staged files as they will be
+function switch.unstaged(text)
+  return (text:gsub("/" .. NEW:gsub("%p", "%%%0") .. "/", "/"))
+end
+
 ---@param name string which may lie in folders
 ---@return string
 local function link_text(name)

@@ -7,6 +7,7 @@ local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local places = require("moonwarp.image.places")
 local poses = require("moonwarp.register.images.poses")
 local survey = require("moonwarp.image.survey")
 
@@ -100,7 +101,7 @@ end
 local function mask_on(name, source, mask)
   local d = source.dimensions
   image.check("register", name .. "_mask", mask)
-  mask = d == 2 and image.flattened(mask) or mask
+  mask = places.beside("register", d == 2 and image.flattened(mask) or mask, source)
   if mask.data.rank ~= d + 1 then
     errors.raise("register: %s_mask must be one %d-D image, got %s", name, d, inputs.shape_text(mask.data))
   elseif mask.space ~= source.space then
