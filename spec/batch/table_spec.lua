@@ -58,6 +58,7 @@ describe("a table of jobs", function()
     assert.raises("add it, or give --fixed", checked, "name,moving\na,f.npy\n")
     assert.raises("two columns for fixed", checked, "fixed,Fixed,moving\na,b,c\n")
     assert.raises('"tranform" is unknown; call it "transform"', checked, "fixed,moving,tranform\na,b,c\n")
+    assert.same({ "raw", "7" }, checked("fixed,moving,format,farm\nf.npy,m1.npy,raw,7\n")[1].extras)
   end)
 
   it("tells a second header from a row, and keeps a subject that has no files", function()
