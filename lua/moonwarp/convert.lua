@@ -319,7 +319,7 @@ function convert.written(fn, name, value, target)
   local tensor = convert.tensor(fn, name, value, target.dtype, target.device)
   local from, to = dtypes.by_name[tensor.dtype], dtypes.by_name[target.dtype]
   if from ~= to and from.limit and to.is_small_integer and tensor:size() > 0 then
-    local range = { values = { tensor:min():item(), tensor:max():item() } } --[[@as mw.Literal]]
+    local range = convert.literal(fn, name, { tensor:min():item(), tensor:max():item() })
     local too_large = convert.first_overflow(range, to.name)
     if too_large then
       errors.raise("%s: %s holds %s, which does not fit %s; clip it first", fn, name, too_large, to.name)

@@ -291,9 +291,10 @@ function Table:parts()
     end
   end
   for column, facts in ipairs(layout.kind ~= "fcsv" and layout.columns or {}) do
-    local into = facts.is_numeric and facts.texts == 0 and others or facts.texts > 0 and lost
-    if into and not is_taken[column] then
-      into[#into + 1] = into == others and column or errors.describe(layout.names[column])
+    if not is_taken[column] and facts.texts > 0 then
+      lost[#lost + 1] = errors.describe(layout.names[column])
+    elseif not is_taken[column] and facts.is_numeric then
+      others[#others + 1] = column
     end
   end
   table.sort(others)

@@ -504,7 +504,8 @@ function layout.find(path, all, kind, opts)
   for _, row in ipairs(all) do
     separator = separator or rows.named_separator(row)
   end
-  local found = { kind = kind, separator = separator or find_separator(all), first_line = 1, names = {}, ids = {} } --[[@as any]]
+  separator = separator or find_separator(all)
+  local found = { kind = kind, separator = separator, first_line = 1, names = {}, ids = {} } --[[@as any]]
   local sample = { path = path, all = all, filled = layout.split_rows(all, found.separator), opts = opts }
   local first_choice = opts.columns and opts.columns[1]
   if type(first_choice) ~= "number" then
