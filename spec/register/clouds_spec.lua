@@ -1,5 +1,6 @@
 local clouds = require("spec.support.clouds")
 local mw = require("moonwarp")
+local ropes = require("examples.ropes")
 local target = require("spec.support.target")
 
 local bent, gap, ground, outline, turned = clouds.bent, clouds.gap, clouds.ground, clouds.outline, clouds.turned
@@ -116,7 +117,7 @@ describe("registering clouds", function()
       local seen, hidden = moving[":, 0"]:lt(0.9), moving[":, 0"]:ge(0.9)
       local moved = mw.register(truth[seen], moving):to_fixed(moving)
       assert_below(1e-3, gap(truth[seen], moved[seen]))
-      assert_below(gap(truth[hidden], moving[hidden]), gap(truth[hidden], moved[hidden])) -- only the prior places them
+      assert_below(0.01, gap(truth[hidden], moved[hidden]))
     end)
 
     it("does not slide along a surface that was sampled apart, turned and cut short", function()
@@ -124,6 +125,58 @@ describe("registering clouds", function()
       local r = mw.register(turned(bent(ground(600, -1.2, 0.8), 0.1), 150, 1), moving)
       assert_below(0.04, gap(turned(bent(moving, 0.1), 150, 1), r:to_fixed(moving))) -- the points are 0.09 apart
       assert.same({}, r.report.notes)
+    end)
+
+    it("leaves the space above a noisy rope as it is, and moves far space rigidly", function()
+      local function rope(bow)
+        local u = mw.linspace(0, 1, 150, DOUBLE)
+        return mw.stack({ 0.8 * u, bow * mw.sin(math.pi * u) * u, 0 * u }, 1) + 0.002 * mw.randn({ 150, 3 }, DOUBLE)
+      end
+      local warp = mw.register(rope(0.25), rope(0.2)):transform("fixed")
+      assert.near(0.15, warp:apply({ 0.4, 0.1, 0.15 })[2]:item(), 0.01)
+      local _, stretches = mw.svd(warp:jacobian({ { 0.4, 0.1, 0.2 }, { 5, -5, 5 } }))
+      assert.close({ 1, 1, 1 }, stretches[0], 0.1)
+      assert.close({ 1, 1, 1 }, stretches[1], 0.01)
+    end)
+
+    it("follows limbs that have swung", function()
+      local function ellipsoid(count, radii)
+        local ways = mw.randn({ count, 3 }, DOUBLE)
+        return ways / ways:norm(1, { keepdims = true }) * radii
+      end
+      local HIPS = { { 0.6, -0.2, 0.25 }, { 0.6, -0.2, -0.25 }, { -0.5, -0.2, 0.25 }, { -0.5, -0.2, -0.25 } }
+      local function parts()
+        local list = { ellipsoid(1200, { 1, 0.4, 0.35 }), ellipsoid(200, 0.25) + { 1.1, 0.3, 0 } }
+        for i = 1, #HIPS do
+          list[i + 2] = ellipsoid(150, { 0.12, 0.45, 0.1 }) - { 0, 0.45, 0 }
+        end
+        return list
+      end
+      local function animal(list, swing)
+        local posed = { list[1], list[2] }
+        for i, hip in ipairs(HIPS) do
+          local c, s = math.cos(swing), math.sin(swing) * (i > 2 and -1 or 1)
+          posed[i + 2] = mw.matmul(list[i + 2], { { c, s, 0 }, { -s, c, 0 }, { 0, 0, 1 } }) + hip
+        end
+        return mw.concatenate(posed)
+      end
+      local own = parts()
+      local moved = mw.register(animal(parts(), 0.8), animal(own, 0)):to_fixed(animal(own, 0))
+      assert_below(0.09, gap(animal(own, 0.8):slice(0, 1400), moved:slice(0, 1400))) -- they move by 0.35
+    end)
+
+    it("tracks a rope from the last result, and searches anew when it has jumped", function()
+      local shape = ropes.random_shape()
+      local rest = ropes.centre_line(shape)
+      local model, r, line = ropes.cloud(rest, 200), nil, nil
+      for frame = 1, 6 do
+        shape = ropes.bend(shape, 0.03)
+        line = ropes.centre_line(shape) + { frame == 6 and 0.5 or 0, 0, 0 }
+        r = mw.register(ropes.cloud(line, 200), model, { initial = r and r:transform("moving") })
+        assert_below(0.02, gap(line, r:to_fixed(rest)))
+      end
+      assert_below(0.025, gap(line + { 0, 0, 0.15 }, r:to_fixed(rest + { 0, 0, 0.15 })))
+      assert.equal(2, #r:transform("fixed").steps)
     end)
 
     it("says when nothing holds the points in place", function()

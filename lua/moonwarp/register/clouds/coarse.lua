@@ -16,6 +16,9 @@ local RANK, POINTS, CONTACTS, PIECES = 40, 120, 300, 500
 ---Whole shapes match best if every point keeps its share (near 1), partial ones if shares follow the matches (below 0).
 coarse.BALANCES = { 0.9, -0.5, -2 }
 
+-- A start that holds every point to its share cannot collapse, so it may bend more freely, and reaches parts that swung far.
+local BALANCED_STIFFNESS = 0.3
+
 -- A variance that falls faster than this, for each step, freezes the matches before they have slid into place.
 local COOLING = 0.85
 
@@ -35,6 +38,11 @@ local LOCK_STIFFNESS, RIVAL_HANDICAP = 6, 0.1
 -- Noise below this share of the spacing leaves no doubt.
 local CERTAIN = 0.02
 
+local FEWEST_ANCHORS, FOLLOWING_RANK, FOLLOWED = 60, 20, 200
+
+-- Beyond any of these, the cloud has moved too far to be followed, and is searched for.
+local LOST = { clutter = 0.1, noise = 0.05, bending = 3 }
+
 ---What the search leaves for the finer levels.
 ---@class mw.CoarseWarp
 ---@field modes mw.Modes
@@ -42,7 +50,8 @@ local CERTAIN = 0.02
 ---@field surface? mw.Surface what it was fitted to, unless that was a mixture
 ---@field rival? mw.Starts for a curve, a start that never glided: its spacing may say more than its shape
 ---@field is_whole boolean whether it was fitted to all points
----@field pose mw.Tensor the job's pose when it was made
+---@field centres? mw.Tensor a few points that are enough to carry it
+---@field pose? mw.Tensor the job's pose when it was made
 
 ---The best start. Among those whose evidence is about even, it is the one that turns least.
 ---@param job mw.CloudJob
@@ -165,15 +174,48 @@ function coarse.lock(model, shape, glided, rival)
   return is_better and starts.best(batch, evidence, 1) or nil
 end
 
----Finds the coarse warp, and leaves its linear part as the job's pose.
+---Goes on from an earlier warp, as from one frame to the next: a few steps from where the clouds lie.
 ---@param job mw.CloudJob
----@param anywhere boolean whether to try other poses than the job's
-function coarse.search(job, anywhere)
+---@return mw.CoarseWarp? # nil if that leaves too much unexplained
+local function follow(job)
+  local basis = modes.new(cloud.thinned(job.moving, FEWEST_ANCHORS).points)
+  local fixed, moving = cloud.thinned(job.fixed, PIECES), cloud.thinned(job.moving, PIECES)
+  local shape, start =
+    surface.new(cloud.sample(fixed, FOLLOWED), moving, basis, FOLLOWING_RANK, job.landmarks), starts.new(job, {}, false)
+  if not shape or fixed.voxel > 0 or moving.voxel > 0 then
+    return nil
+  end
+  glide.improve(shape, start, FOLLOWING_RANK, 4)
+  if
+    start.clutter:item() > LOST.clutter
+    or start.variance:item() > LOST.noise ^ 2
+    or ops.norm(start.amounts):item() > LOST.bending
+  then
+    return nil
+  end
+  local may_lock = start.variance:item() < (shape.spacing / 3) ^ 2 -- more noise than that hides the partners
+  local locked = may_lock
+    and coarse.lock(mixture.new(fixed, moving, job.landmarks, basis, FOLLOWING_RANK), shape, start)
+  return {
+    modes = basis,
+    start = locked or start,
+    surface = not locked and shape or nil,
+    is_whole = true,
+    centres = not locked and basis.anchors or nil,
+  }
+end
+
+---@param job mw.CloudJob
+---@param anywhere boolean
+---@return mw.CoarseWarp
+local function from_many_starts(job, anywhere)
   local count = #job.moving.points
-  local basis = modes.new(cloud.thinned(job.moving, count <= 200 and 60 or count <= 3000 and 200 or 500).points)
+  local basis =
+    modes.new(cloud.thinned(job.moving, count <= 200 and FEWEST_ANCHORS or count <= 3000 and 200 or 500).points)
   local moving = cloud.thinned(job.moving, POINTS)
   local fixed = cloud.thinned(job.fixed, moving.voxel == 0 and 2 * POINTS or POINTS) -- room for clutter
   local model, is_whole = mixture.new(fixed, moving, job.landmarks, basis, RANK), fixed.voxel == 0 and moving.voxel == 0
+  model.balanced_stiffness = BALANCED_STIFFNESS
   local kept, turned = cool(job, model, anywhere)
 
   local start = is_whole and set(job, model, kept) or nil
@@ -197,9 +239,16 @@ function coarse.search(job, anywhere)
       start, shape = locked, nil
     end
   end
-  assert(start)
-  job.pose = poses.join(start.linear, start.shift)[0]
-  job._coarse = { modes = basis, start = start, surface = shape, rival = rival, is_whole = is_whole, pose = job.pose }
+  return { modes = basis, start = assert(start), surface = shape, rival = rival, is_whole = is_whole }
+end
+
+---Finds the coarse warp, and leaves its linear part as the job's pose.
+---@param job mw.CloudJob
+---@param anywhere boolean whether to try other poses than the job's
+function coarse.search(job, anywhere)
+  local warp = job._into[1].kind ~= "linear" and follow(job) or from_many_starts(job, anywhere)
+  job.pose = poses.join(warp.start.linear, warp.start.shift)[0]
+  job._coarse, warp.pose = warp, job.pose
 end
 
 return coarse

@@ -2,7 +2,7 @@
 local chain = require("moonwarp.transform.chain")
 local cloud = require("moonwarp.register.clouds.cloud")
 local coarse = require("moonwarp.register.clouds.coarse")
-local fit = require("moonwarp.transform.fit")
+local extension = require("moonwarp.register.clouds.extension")
 local glide = require("moonwarp.register.clouds.glide")
 local linear = require("moonwarp.transform.linear")
 local mixture = require("moonwarp.register.clouds.mixture")
@@ -17,7 +17,7 @@ local drift = {}
 -- A mixture takes the clouds for whole shapes if no more than this share is without matches.
 local MOST_HIDDEN = 0.05
 
-local SPLINE_CENTRES, MOST_CONTACTS = 700, 5000
+local SPLINE_CENTRES, MOST_CONTACTS, MOST_MATCHED = 700, 5000, 200
 
 -- A level is used if the clouds have more points than the one before took.
 local LEVELS = {
@@ -26,20 +26,31 @@ local LEVELS = {
   { points = 10000, rank = 300, steps = 25, glides = 3 },
 }
 
----The warp as a linear map and then a thin-plate spline, which passes through it at up to some hundred points.
+---Up to some hundred moving points and the landmarks, and where the warp bends them to before its linear map.
 ---@param job mw.CloudJob
----@param basis mw.Modes
----@param start mw.Starts
----@return mw.Transform
-local function as_transform(job, basis, start)
-  local centres, amounts = cloud.thinned(job.moving, SPLINE_CENTRES).points, start.amounts[0]
+---@param warp mw.CoarseWarp
+---@return mw.Tensor centres, mw.Tensor bent
+local function sampled(job, warp)
+  local centres, amounts = warp.centres or cloud.thinned(job.moving, SPLINE_CENTRES).points, warp.start.amounts[0]
   if job.landmarks then
     centres = ops.concatenate({ centres, job.landmarks.moving:slice(0, 0, SPLINE_CENTRES) })
   end
-  local pose = linear.wrap(poses.join(start.linear, start.shift)[0])
-  local bent = centres + ops.matmul(amounts, modes.at(basis, centres, amounts:size(1), "float64")):transpose()
-  -- The ratio of the two costs leaves an axis as it is if the cloud is very thin along it.
-  return chain.new({ fit(centres, bent, { bend = 1e-6, rot = 5e-8 }), pose })
+  return centres, centres + ops.matmul(amounts, modes.at(warp.modes, centres, amounts:size(1), "float64")):transpose()
+end
+
+---The same for small clouds that match point for point. Their matches are known, so only finer modes are left to add.
+---@param job mw.CloudJob
+---@param warp mw.CoarseWarp
+---@return mw.Tensor centres, mw.Tensor bent
+local function matched(job, warp)
+  local fixed, moving = cloud.thinned(job.fixed, math.huge), cloud.thinned(job.moving, math.huge)
+  local model = mixture.new(fixed, moving, job.landmarks, warp.modes, LEVELS[1].rank)
+  mixture.improve(model, warp.start, "rigid", LEVELS[1].rank, 5, 0.2)
+  local centres = model.moving:transpose()
+  if #centres > MOST_MATCHED then
+    return sampled(job, warp)
+  end
+  return centres, centres + modes.likeliest(centres, mixture.observed(model, warp.start))
 end
 
 ---Improves the warp on one level: by gliding if the moving cloud is a curve or surface there, and else by a mixture.
@@ -85,14 +96,12 @@ function drift.run(job)
         break
       end
     end
-  elseif not warp.surface then -- only finer modes are left to add
-    local rank = LEVELS[1].rank
-    local fixed, moving = cloud.thinned(job.fixed, math.huge), cloud.thinned(job.moving, math.huge)
-    local model = mixture.new(fixed, moving, job.landmarks, warp.modes, rank)
-    mixture.improve(model, warp.start, "rigid", rank, 5, 0.2)
   end
 
-  job.warp = as_transform(job, warp.modes, warp.start)
+  local centres, bent = ((warp.is_whole and not warp.surface) and matched or sampled)(job, warp)
+  local unturned = ops.eye(centres:size(1), poses.like(centres))
+  local pose = linear.wrap(poses.join(warp.start.linear, warp.start.shift)[0])
+  job.warp = chain.new({ extension.fit(centres, bent, { pose = unturned }), pose })
   job.report.sigma = math.sqrt(warp.start.variance:item()) * job.unit
   job.report.outlier_share = warp.start.clutter:item()
 end

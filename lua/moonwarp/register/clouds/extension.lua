@@ -40,7 +40,7 @@ end
 ---@class mw.ExtensionOptions
 ---@field pose mw.Tensor [d, d]: a rotation times a scale, which settles what the cloud leaves open
 ---@field is_upright? boolean whether parts may turn only about the third axis, before the pose
----@field bend number for a cloud of radius 1
+---@field bend? number for a cloud of radius 1; next to none by default
 
 ---The spline that takes `from` to `to`, and moves the space around them as rigidly as it can.
 ---@param from mw.Tensor float64 [n, d]
@@ -64,7 +64,11 @@ function extension.fit(from, to, options)
   local moved = there + matmul(turns, (cage - here):unsqueeze(2)):squeeze(2)
 
   local targets = ops.concatenate({ to, matmul(moved, pose:transpose()) + to:mean(0) })
-  return fit(ops.concatenate({ from, cage + centre }), targets, { bend = options.bend * radius ^ (4 - d), rot = 0 })
+  return fit(
+    ops.concatenate({ from, cage + centre }),
+    targets,
+    { bend = (options.bend or 1e-6) * radius ^ (4 - d), rot = 0 }
+  )
 end
 
 ---Like `poses.nearest_rotations`, among the turns about the third axis.

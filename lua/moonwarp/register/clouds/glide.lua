@@ -13,9 +13,9 @@ local matmul, transposed = ops.matmul, poses.transposed
 
 local KEEP = { keepdims = true }
 
--- Neighbours share the error of their flat pieces. So a point counts as this share of an independent one, and no height
--- is known to better than this share of the spacing.
-local INDEPENDENT, LEAST_NOISE = 0.1, 0.1
+-- Neighbours share the error of their flat pieces. So a point of a curve, and one of a sheet, counts as this share of an
+-- independent one, and no height is known to better than this share of the spacing.
+local INDEPENDENT, LEAST_NOISE = { 0.1, 0.15 }, 0.1
 
 -- Precisions: of the prior on stretching, and of one step's motion.
 local STIFFNESS, DAMPING = 200, 10
@@ -47,7 +47,7 @@ end
 local function contact_terms(model, batch, contacts)
   local b, m, d = #batch.linear, #model.fixed.points, #model.widths
   local holds = contacts.ways:ne(0):astype("float64"):maximum(model.is_across)
-  local weights = INDEPENDENT * contacts.mass * contacts.trust * contacts.precisions * holds
+  local weights = INDEPENDENT[d - model.across] * contacts.mass * contacts.trust * contacts.precisions * holds
   local weighted = contacts.axes * weights:reshape({ -1, 1, d })
   local damping = DAMPING / m * ops.eye(d, poses.like(weights))
   local their_modes = model.modes:slice(1, 0, batch.amounts:size(2)):gather(contacts.rows, 0):reshape({ b, m, -1 })
@@ -99,7 +99,10 @@ local function landmark_terms(model, batch)
     return nil
   end
   local points, ways = landmark_ways(landmarks, batch)
-  local precision = INDEPENDENT * #model.fixed.points * ops.square(poses.scales(batch.linear)) / batch.variance
+  local precision = INDEPENDENT[#model.widths - model.across]
+    * #model.fixed.points
+    * ops.square(poses.scales(batch.linear))
+    / batch.variance
   local weights = precision * landmarks.pairs.shares:unsqueeze(1)
   return {
     basis = basis_of(batch, landmarks.modes, points, 1),

@@ -37,6 +37,7 @@ local LARGE, STEPS_PER_CURVATURE, MOMENTUM = 1000, 15, 0.7
 ---@field modes? mw.Tensor [k, n], the broadest first
 ---@field least_variance number
 ---@field clutter_trust number
+---@field balanced_stiffness number a factor on the prior, for starts that hold each point to its share
 ---@field is_large boolean
 
 ---@param fixed mw.Cloud
@@ -53,6 +54,7 @@ function mixture.new(fixed, moving, landmarks, basis, rank)
     shares = (moving.weights / #moving.points):unsqueeze(0),
     widths = (cloud.box_widths(fixed) / (2 * math.pi)):unsqueeze(1),
     clutter_trust = moving.voxel > 0 and THINNED_CLUTTER_TRUST or 1,
+    balanced_stiffness = 1,
     is_large = #moving.points > LARGE,
     least_variance = math.max(LEAST_VARIANCE, (fixed.voxel ^ 2 + moving.voxel ^ 2) / 24),
   }
@@ -112,6 +114,21 @@ local function expect(self, batch, warped)
   return sums:slice(1, 0, 1), sums:slice(1, 1, -1), sums:slice(1, -1)
 end
 
+---The mass that holds each point, and its target times that. A trace of mass keeps a point without matches where it is.
+---@param self mw.Mixture
+---@param mass mw.Tensor [b, 1, n]
+---@param warped mw.Tensor [b, d, n]
+---@param pull mw.Tensor [b, d, n]
+---@return mw.Tensor held, mw.Tensor targets
+local function with_landmarks(self, mass, warped, pull)
+  local held, landmarks = mass + 1e-12, self.landmarks
+  local targets = held * warped + pull
+  if landmarks then
+    return held + landmarks.masses, targets + landmarks.masses * landmarks.targets
+  end
+  return held, targets
+end
+
 ---One round of Sinkhorn's balancing, which goes on from step to step.
 ---@param self mw.Mixture
 ---@param batch mw.Starts
@@ -168,6 +185,7 @@ end
 local function fit_amounts(self, batch, curvature, pull)
   local rank, stretch = curvature:size(1), ops.square(poses.scales(batch.linear))
   local used, stiffness = self.modes:slice(0, 0, rank), batch.variance / stretch
+  stiffness = ops.where(batch.balance:gt(0.5), self.balanced_stiffness * stiffness, stiffness)
   local slope = matmul(transposed(batch.linear) / stretch, matmul(pull:astype(used.dtype), used:transpose()))
   local normal = curvature + stiffness * ops.eye(rank, poses.like(pull))
   batch.amounts = batch.amounts + transposed(ops.solve(normal, transposed(slope - stiffness * batch.amounts)))
@@ -193,12 +211,7 @@ function mixture.improve(self, batch, kind, rank, steps, cooling)
     batch.clutter = starts.clutter_share(self.clutter_trust * (1 - total / self.counts:size(1)))
     rebalance(self, batch, mass, total)
 
-    -- A trace of mass keeps a start that has lost every match where it is.
-    local held = mass + 1e-12
-    local targets = held * warped + pull
-    if self.landmarks then
-      held, targets = held + self.landmarks.masses, targets + self.landmarks.masses * self.landmarks.targets
-    end
+    local held, targets = with_landmarks(self, mass, warped, pull)
     fit_linear(batch, kind, points, held, targets)
     if rank > 0 then
       if not self.is_large then
@@ -225,6 +238,20 @@ function mixture.improve(self, batch, kind, rank, steps, cooling)
   for step = 1, steps do
     handle.briefly(advance, step) -- so that the next step's memory is still in the cache
   end
+end
+
+---What the matches say about each moving point and landmark, before the linear map, which must be a similarity.
+---@param self mw.Mixture
+---@param start mw.Starts a batch of one
+---@return mw.Tensor displacements [n, d]
+---@return mw.Tensor variances [n]: vast for a point without matches
+function mixture.observed(self, start)
+  local warped = mixture.warped(self, start)
+  local mass, pull = expect(self, start, warped)
+  local held, targets = with_landmarks(self, mass, warped, pull)
+  local stretch = ops.square(poses.scales(start.linear))
+  local places = matmul(transposed(start.linear) / stretch, targets / held - start.shift)
+  return (places - self.moving)[0]:transpose(), (start.variance / (stretch * held)):reshape(-1)
 end
 
 ---The share of the moving cloud that has hardly any matches.

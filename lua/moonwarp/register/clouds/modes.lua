@@ -6,17 +6,21 @@ local modes = {}
 -- The prior is a sum of Gaussians, in the unit frame: broad bends may be large, and narrow ones only small.
 local BENDS = { { width = 1.4, size = 0.5 }, { width = 0.5, size = 0.06 }, { width = 0.2, size = 0.015 } }
 
+-- How much of the narrower bends a warp may turn out to have.
+local DETAILS = { 1, 0.2, 0.02 }
+
 ---@class mw.Modes
 ---@field anchors mw.Tensor [c, d]
 ---@field mixing mw.Tensor [k, c]: each mode, as a sum of the covariances with the anchors
 
 ---@param a mw.Tensor [n, d]
 ---@param b mw.Tensor [m, d]
+---@param detail? number a factor on the size of each narrower bend; 1 by default
 ---@return mw.Tensor # [n, m]
-local function covariance(a, b)
+local function covariance(a, b, detail)
   local squares, sum = ops.distances(a, b, { squared = true }), nil
-  for _, bend in ipairs(BENDS) do
-    local term = ops.exp(squares * (-0.5 / bend.width ^ 2)) * bend.size ^ 2
+  for i, bend in ipairs(BENDS) do
+    local term = ops.exp(squares * (-0.5 / bend.width ^ 2)) * (bend.size * (detail or 1) ^ (i - 1)) ^ 2
     sum = sum and sum + term or term
   end
   return sum
@@ -44,6 +48,27 @@ function modes.at(self, points, rank, dtype)
       ops.matmul(mixing, covariance(self.anchors, points:slice(0, first, first + rows))):astype(dtype)
   end
   return ops.concatenate(pieces, 1)
+end
+
+---The most probable displacements of `points`, given noisy ones. The prior is that with the most evidence, so a warp that
+---is smooth where it is seen goes on smoothly where it is hidden.
+---@param points mw.Tensor [n, d]
+---@param displacements mw.Tensor [n, d]
+---@param variances mw.Tensor [n]
+---@return mw.Tensor # [n, d]
+function modes.likeliest(points, displacements, variances)
+  local best, least = displacements, math.huge
+  for _, detail in ipairs(DETAILS) do
+    local prior = covariance(points, points, detail)
+    local total = prior:clone()
+    total:diagonal():assign(prior:diagonal() + variances)
+    local shares = ops.solve(total, displacements)
+    local cost = ((shares * displacements):sum() / 2 + points:size(1) * ops.cholesky(total):diagonal():log():sum()):item()
+    if cost < least then
+      best, least = ops.matmul(prior, shares), cost
+    end
+  end
+  return best
 end
 
 return modes

@@ -21,8 +21,9 @@ local PATCHES = { { size = 4, thin = 0.06, curves_only = true }, { size = 9, thi
 -- Heights follow Student's distribution with this many degrees of freedom.
 local TAILS = 4
 
--- Stretching is measured along this many short chords.
-local CHORDS = 100
+-- Stretching is measured along this many short chords, on a curve and on a sheet. With too few, a limb has none, and is
+-- stretched where it should swing.
+local CHORDS = { 100, 600 }
 
 -- Starts are laid this far apart, so that one tree serves them all.
 local APART = 1000
@@ -74,7 +75,7 @@ function surface.new(fixed, moving, basis, rank, landmarks)
     return modes.at(basis, points, rank, "float64"):transpose():contiguous()
   end
 
-  local firsts = ops.arange(0, n, math.ceil(n / CHORDS), { dtype = "int64", device = like.device })
+  local firsts = ops.arange(0, n, math.ceil(n / CHORDS[along]), { dtype = "int64", device = like.device })
   local function over_chords(values)
     local lasts = patches:select(1, -1):gather(firsts, 0)
     return (values:gather(lasts, 0) - values:gather(firsts, 0)) / radii:gather(firsts, 0)

@@ -1,15 +1,16 @@
 -- A warp that goes on from an earlier one is fitted anew as one spline, so that a loop of them takes no longer each time.
 local chain = require("moonwarp.transform.chain")
 local cloud = require("moonwarp.register.clouds.cloud")
-local fit = require("moonwarp.transform.fit")
+local extension = require("moonwarp.register.clouds.extension")
 local levels = require("moonwarp.register.clouds.levels")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.clouds.poses")
+local tree = require("moonwarp.points.tree")
 
 local tracking = {}
 
-local MOST_CENTRES = 900
+local MOST_CENTRES, NEIGHBOURS = 900, 16
 
 ---Whether a transform has several splines, and else only linear maps. A field says more than a spline could hold.
 ---@param t mw.Transform
@@ -37,17 +38,17 @@ function tracking.shortened(job, to_fixed)
     from =
       ops.concatenate({ from, chain.new(job._into):inverse():apply(job.landmarks.moving:slice(0, 0, MOST_CENTRES)) })
   end
-  local to, ones = to_fixed:apply(from), ops.ones(#from, poses.like(from))
-  local centre, radius = cloud.extent(from, ones)
-  local new_centre, new_radius = cloud.extent(to, ones)
-  from, to = (from - centre) / radius, (to - new_centre) / new_radius
+  local to = to_fixed:apply(from)
+  local centre, radius = cloud.extent(from, ops.ones(#from, poses.like(from)))
+  local into = linear.wrap(poses.scaling(1 / radius, -centre / radius), to_fixed.space)
 
-  local turn = poses.nearest_rotations(ops.matmul(to:transpose(), from):unsqueeze(0))
-  return chain.new({
-    linear.wrap(poses.scaling(1 / radius, -centre / radius), to_fixed.space),
-    fit(from, ops.matmul(to, turn[0]), { bend = 1e-6, rot = 5e-8 }),
-    linear.wrap(poses.join(new_radius * turn, new_centre:reshape({ 1, -1, 1 }))[0], to_fixed.space),
-  })
+  -- Far off, the old warp has kept the turn that a thin cloud cannot show. Short chords have the scale, which bending spares.
+  local far = centre + 100 * radius
+  local turn = poses.nearest_rotations(to_fixed:jacobian(far:unsqueeze(0)))[0]
+  from = into:apply(from)
+  local rows, chords = tree.nearest(tree.new(from), from, math.min(NEIGHBOURS, #from))
+  local scale = ops.norm(to:gather(rows, 0) - to:unsqueeze(1)):item() / ops.norm(chords):item()
+  return chain.new({ into, extension.fit(from, to, { pose = (scale > 0 and scale or radius) * turn }) })
 end
 
 return tracking
