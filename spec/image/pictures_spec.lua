@@ -99,6 +99,8 @@ describe("pictures", function()
       write(at(name), labels)
       local back = read(name)
       assert.same({ { 255, 1, 2, 9, 8, 7 }, { { { 2 }, { 0 } } } }, { values(back), back.indices:totable() })
+      write(at("copy-" .. name), back)
+      assert.close(back.indices, read("copy-" .. name).indices)
       for _, channels in ipairs({ 2, 4 }) do
         local clear = mw.image.new((mw.rand({ 2, 3, channels }) * 60000):astype("uint16"), { values = "colours" })
         write(at(name), clear)

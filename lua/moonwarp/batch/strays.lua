@@ -12,8 +12,8 @@ local strays = {}
 
 local TRANSFORM_ENDINGS = tables.set_of("mat tfm h5 hdf5 npz")
 
--- Everyday headings, such as "format" and "farm", are like this option's.
-local EVERYDAY = "form"
+-- Words of options that also head users' own columns, as in "format", "farm" or a body's "weight".
+local EVERYDAY = tables.set_of("form weight label")
 
 ---@param cells string[]
 ---@param test fun(cell: string): any
@@ -53,9 +53,8 @@ local function resembles(column, cells, option)
       return true
     end
   end
-  -- A body's "weight" or a class's "label" is no file.
-  local could_be_files = count(cells, is_number) == 0 and column ~= "label"
-  return word ~= EVERYDAY
+  local could_be_files = count(cells, is_number) == 0
+  return not EVERYDAY[word]
     and column:find("%f[%a]" .. word) ~= nil
     and #cells > 0
     and (takes ~= "file" or could_be_files)
@@ -74,7 +73,7 @@ function strays.problem(column, cells, known)
   for name in each(known) do
     local is_near = math.abs(#column - #name) < 4 and errors.edit_distance(column, name) <= #name / 4
     local is_short_for = #column >= 4 and name:sub(1, #column) == column
-    meant[name] = (is_near or is_short_for) and name ~= EVERYDAY or nil
+    meant[name] = (is_near or is_short_for) and not EVERYDAY[name] or nil
   end
   for _, option in ipairs(next(meant) and {} or request.OPTIONS) do
     meant[option.name] = resembles(column, cells, option) or nil

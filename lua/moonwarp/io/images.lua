@@ -6,9 +6,11 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local facts = require("moonwarp.image.facts")
 local ffi = require("ffi")
+local files = require("moonwarp.io.files")
 local handle = require("moonwarp.handle")
 local image = require("moonwarp.image")
 local places = require("moonwarp.image.places")
+local survey = require("moonwarp.image.survey")
 
 local images = {}
 
@@ -189,6 +191,16 @@ function images.read(path, opts)
   return result
 end
 
+---Colours from a palette go back into one, where the format holds it whole, for the indices are often classes.
+---@param picture mw.Image
+---@param path string
+---@return mw.Image
+local function with_indices(picture, path)
+  local ending, indices = files.extension(path), survey.indices(picture)
+  local holds_palette = ending == "png" or (ending == "tif" or ending == "tiff") and not picture.has_alpha
+  return holds_palette and indices and indices.dtype == "uint8" and survey.as_labels(picture) or picture
+end
+
 ---Writes an image in the format that the name's ending says. A failure leaves the old file whole.
 ---
 ---    mw.image.write("scan.nrrd", mw.image.new(mw.rand({ 4, 5, 6, 1 }), { spacing = 2 }))
@@ -197,7 +209,7 @@ end
 function images.write(path, picture)
   local fn = "image.write"
   args.string(fn, "path", path)
-  handle.run(C.mw_image_write, path, to_c(fn, image.check(fn, "image", picture)))
+  handle.run(C.mw_image_write, path, to_c(fn, with_indices(image.check(fn, "image", picture), path)))
   pass_on_warnings()
 end
 

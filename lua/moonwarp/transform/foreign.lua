@@ -1,5 +1,6 @@
 -- Fields of other programs that look like ITK's and mean something else.
 local errors = require("moonwarp.errors")
+local facts = require("moonwarp.image.facts")
 local ops = require("moonwarp.ops")
 
 local foreign = {}
@@ -17,7 +18,7 @@ local FIRST_OF_FSL, LAST_OF_FSL = 2005, 2018
 ---@return boolean
 local function holds_positions(stored)
   local data, steps = stored.data:detach(), {}
-  if stored.intent ~= 1007 or stored.space ~= "ras" or data.rank ~= 4 or data:size(-1) ~= 3 then
+  if stored.intent ~= facts.LPS_VECTORS or stored.space ~= "ras" or data.rank ~= 4 or data:size(-1) ~= 3 then
     return false
   end
   for axis, size in ipairs(stored.size) do

@@ -6,6 +6,7 @@ local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
+local places = require("moonwarp.image.places")
 local tables = require("moonwarp.tables")
 local volume = require("moonwarp.register.images.volume")
 
@@ -38,7 +39,7 @@ local LABEL_BLUR = 0.6
 local function on_grid(name, given, grid, opts)
   local d, device = grid.dimensions, grid.data.device
   given = image.check("register", name, given)
-  given = d == 2 and image.flattened(given) or given
+  given = places.beside("register", d == 2 and image.flattened(given) or given, grid)
   if given.data.rank ~= d + 1 then
     errors.raise("register: %s must be one %d-D image, got %s", name, d, inputs.shape_text(given.data))
   elseif given.space ~= grid.space then
