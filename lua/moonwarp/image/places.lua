@@ -69,8 +69,8 @@ function places.beside(fn, picture, known)
   end
   local ratio = picture.size[1] * picture.spacing[1] / (known.size[1] * known.spacing[1])
   if math.max(ratio, 1 / ratio) > OTHER_UNIT then
-    local problem = "%s: a picture of %s pixels with a spacing of %g does not lie on the registered one, of %s with %g; "
-      .. "save it with its spacing, or in the same size"
+    local problem = "%s: a picture of %s pixels with a spacing of %g does not lie on the registered one, "
+      .. "of %s with %g; save it with its spacing, or in the same size"
     errors.raise(problem, fn, size, picture.spacing[1], wanted, known.spacing[1])
   end
   return picture

@@ -224,7 +224,8 @@ end
 ---@return mw.Tensor
 function field.evaluate(t, grid, values_at, in_one_piece)
   local shape = field.shape_of("to_field", t, grid)
-  local voxels, rows = shape[1] * shape[2] * (shape[3] or 1), nil
+  local voxels = shape[1] * shape[2] * (shape[3] or 1)
+  local rows
   local example = not in_one_piece and misses.quietly(values_at, field.probes(t, grid))
   if not example or example:is_tracked() then
     rows = handle.briefly(misses.over_grid, voxels, function()
