@@ -30,6 +30,7 @@ local job_module = {}
 ---@field transform mw.Transform|mw.LinearTransform from fixed points to moving ones
 ---@field landmarks? mw.LandmarkPairs
 ---@field chance? number the evidence that chance gives a pose that was found as this one was
+---@field passed_over? mw.Tensor the edges' best pose, if the start took another; the next linear stage may try it
 ---@field unwarped? mw.Transform what `transform` was before the first deformable stage
 ---@field guiding_landmarks? mw.LandmarkPairs the same, once a stage has fitted them: they are then part of every cost
 ---@field _first mw.Transform|mw.LinearTransform what `transform` was before any stage

@@ -24,6 +24,9 @@ local EDGE_EFFORT = { samples = 10000, steps = 15 }
 -- and a metric that the user chose is overruled only when it has clearly gone astray.
 local KEPT_AT = { [2] = 1, [3] = 2 / 3, chosen = 0.5 }
 
+-- Self-similarity's fit stops at this many voxels, and is kept if it has this many times the evidence.
+local MIND_VOXELS, MIND_GAIN = 250000, 1.15
+
 -- At a weight of 1, each voxel by which the landmarks are missed costs this share of the images' loss.
 local LANDMARK_COST = 0.05
 
@@ -213,6 +216,31 @@ local function improve(job, kind, chosen, options, clearest)
   end
 end
 
+---Self-similarity reaches further than the edges do, and needs no relation between the values. It is slow, so it is
+---tried only where the evidence is still weak.
+---@param job mw.ImageJob
+---@param kind "rigid"|"similarity"|"affine"
+---@param options mw.LinearStageOptions
+---@param first mw.Tensor the pose to start from
+local function try_self_similarity(job, kind, options, first)
+  local levels, kept = edges.levels(job, "inside"), job:matrix()
+  local evidence = edges.evidence(levels, kept, edges.CONVINCING)
+  if evidence >= edges.CONVINCING then
+    return
+  end
+  local rough = { iterations = options.iterations, most_voxels = math.min(options.most_voxels, MIND_VOXELS) }
+  job:set_matrix(first)
+  fit_values(job, kind, metrics.check("register", "mind"), rough, COARSEST_CELLS[job.dimensions])
+
+  -- It fits nearly what the edges judge, so chance gives it more.
+  local chance = edges.CLEAR * (job.chance or edges.CHANCE)
+  if edges.evidence(levels, job:matrix()) > math.max(MIND_GAIN * evidence, chance) then
+    job.report.linear_metric, job.chance = "mind", chance
+  else
+    job:set_matrix(kept)
+  end
+end
+
 ---@param kind "rigid"|"similarity"|"affine"
 ---@return fun(opts?: mw.LinearStageOptions): mw.Stage
 function linear.stage_for(kind)
@@ -231,13 +259,19 @@ function linear.stage_for(kind)
         evidence, clearest = edges.evidence(edges.levels(job, "inside"), job:matrix(), edges.CONVINCING)
       end
       local is_good = evidence >= (job.chance or edges.CHANCE)
-      if is_good and guides.are_given(job) then -- which one channel of the images must not overrule
+      local is_guided = guides.are_given(job) -- and then one channel of the images must not overrule the fit
+      local first = is_good and job:matrix() or job.passed_over
+      job.passed_over = nil
+      if is_good and is_guided then
         content.mask_padding(job)
         fit_values(job, kind, metric, options, FINE_CELLS[job.dimensions])
       elseif is_good then
         improve(job, kind, chosen, options, clearest)
       else
         fit_values(job, kind, metric, options, COARSEST_CELLS[job.dimensions])
+      end
+      if first and chosen == "auto" and not is_guided and job.transform.kind == "linear" then
+        try_self_similarity(job, kind, options, first)
       end
     end
     return stages.new("images", kind, 1, run)

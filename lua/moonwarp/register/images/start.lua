@@ -234,7 +234,9 @@ local function search(job, kind, rotations)
   if best.evidence < edges.CLEAR * job.chance then
     local plain = winner_of(best_of(by_values, levels[1].fixed, 2, SAME_POSE))
     local is_confirmed = edges.evidence(levels, plain.matrix) >= edges.CHANCE
-    best = (is_confirmed or best.evidence < job.chance) and plain or best
+    if is_confirmed or best.evidence < job.chance then
+      job.passed_over, best = best.matrix, plain
+    end
     job.chance = is_confirmed and edges.CHANCE or job.chance
   end
 
