@@ -121,6 +121,25 @@ describe("a stored file", function()
     assert.raises("is in version 999 of the template format", mw.read_template, folder)
   end)
 
+  it("of transfer 1 has its trajectories, and is replaced by a later transfer", function()
+    local folder, line = copy_of("transfer-1"), mw.linspace(0, 1, 12)
+    local best = mw.load(folder .. "/best.npz").left -- the scene is the demonstration "bow", shifted by (1, 2)
+    assert.close({ { 1, 2 }, { 2, 3 } }, best, 0.05)
+    assert.close(best, mw.load(folder .. "/trajectories.npz").left_bow)
+
+    local cloud = mw.stack({ line, line:square() }, 1)
+    mw.save(at("library.npz"), { cloud_arc = cloud, left_arc = cloud })
+    mw.save(at("scene.npy"), cloud)
+    local function transfer()
+      return shell.moonwarp("transfer", at("library.npz"), at("scene.npy"), "-o", folder)
+    end
+    assert.equal(0, transfer().status)
+    assert.close(cloud, mw.load(folder .. "/trajectories.npz").left_arc, 0.05)
+
+    rewrite(folder .. "/report.json", "transfer 1", "transfer 999")
+    assert.matches("version 999 of the transfer format", transfer().err, 1, true)
+  end)
+
   it("is refused if damage has made a table of a key", function()
     local folder = copy_of("study-1") .. "/out/clouds"
     rewrite(folder .. "/report.json", '"total":', '"total"{}:')
