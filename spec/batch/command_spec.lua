@@ -211,6 +211,35 @@ name,fixed,moving,=heading
     assert.equal(("ok "):rep(11) .. "ok", study:statuses())
   end)
 
+  it("does not call a row ok whose result another run has replaced meanwhile", function()
+    study:list(2)
+    study:write(
+      "meanwhile.lua",
+      [[
+      local runs = require("moonwarp.batch.run")
+      local new = runs.new
+      function runs.new(batch, store, task)
+        return new(batch, store, task, function(row)
+          os.execute(row.name == "r2" and "moonwarp register f.npy m5.npy -o out/r1 --transform rigid" or "true")
+        end)
+      end
+      os.exit(require("moonwarp.cli").main({ "batch", "jobs.csv", "-o", "out" }))
+    ]]
+    )
+    assert.same({ 1, "failed ok" }, { study:shell("moonwarp meanwhile.lua").status, study:statuses() })
+    assert.matches("another run has replaced its result", study:summary()[1].notes)
+  end)
+
+  it("lets apply take no single file of a result that was withdrawn", function()
+    study:list(1)
+    study:batch()
+    study:shell("rm m1.npy")
+    study:batch()
+    local apply = "moonwarp apply out/r1/to_moving.npz f.npy -o moved.npy --to moving"
+    assert.matches("out/r1 is out of date", study:shell(apply).err)
+    assert.equal(0, study:shell(apply .. " --force").status)
+  end)
+
   describe("knows an input", function()
     local function digest(name)
       return digests.open(study:path("digests")):of(study:path(name))

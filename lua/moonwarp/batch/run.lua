@@ -144,7 +144,10 @@ function Run:exchange(news, root)
   local all = cluster.size == 1 and { news } or values.gather(news, root)
   for _, other in ipairs(all) do
     for index, outcome in each(other.outcomes) do
-      self.outcomes[index] = self.outcomes[index] or outcome
+      local known = self.outcomes[index]
+      if not known or known.result and not outcome.result then
+        self.outcomes[index] = outcome
+      end
     end
   end
   return all
@@ -276,6 +279,17 @@ function Run:do_rows()
   end
 end
 
+---A row's outcome, unless its folder has ceased to hold that result. Rows are locked only while they run.
+---@param index integer
+---@return mw.BatchOutcome?
+function Run:confirmed(index)
+  local outcome = self.outcomes[index]
+  if outcome and outcome.result and not errors.try(self.store.finished, self.store, self.batch.rows[index]) then
+    return failure("another run has replaced its result, or an input has changed, since this run began")
+  end
+  return outcome
+end
+
 ---Does this rank's rows. Afterwards rank 0 knows the outcomes and the count of all.
 function Run:work()
   local ok, problem = pcall(self.do_rows, self)
@@ -288,7 +302,10 @@ function Run:work()
   end
   local own = {}
   for _, index in ipairs(self.todo) do
-    own[index] = self.outcomes[index]
+    own[index] = self:confirmed(index)
+  end
+  for place = cluster.rank + 1, #self.todo > 0 and #self.share or 0, cluster.size do -- those that it surveyed
+    own[self.share[place]] = own[self.share[place]] or self:confirmed(self.share[place])
   end
   local all = self:exchange({ outcomes = own, ran = self.ran }, 0)
   for rank = 2, #all do

@@ -105,6 +105,9 @@ end
 local function read_registration(flags, source, grid)
   if not files.is_folder(flags.registration) then
     local paths = { flags.registration, unpack(flags["then"]) }
+    for _, path in ipairs(flags.force and {} or paths) do
+      refusals.part_of_failed_result(path)
+    end
     local registration =
       from_transform_files(paths, { [flags.to] = grid, [OTHER_SPACE[flags.to]] = source }, flags.device)
     local t = registration:transform("moving")

@@ -86,13 +86,10 @@ end
 ---under the name that a header's voxels would take.
 ---@param path string
 function sources.spare_neighbours(path)
-  local real = files.real_path(path)
-  for _, name in ipairs(real and listing.files(real:match("^(.*)/")) or {}) do
-    if name == real:match("[^/]*$") then
-      errors.raise("%s is a part of the result in its folder; choose another name", errors.printable(path))
-    end
+  if listing.owner(path) then
+    errors.raise("%s is a part of the result in its folder; choose another name", errors.printable(path))
   end
-  local own = sources.of({ real and path })
+  local own = sources.of({ files.exists(path) and path or nil })
   for _, written in ipairs(image_files(path, true)) do
     local facts = system.stat(written)
     if facts and facts.kind == "file" and not own[facts.identity] then

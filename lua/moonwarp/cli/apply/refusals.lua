@@ -1,8 +1,11 @@
 -- What `apply` refuses because the result would be wrong or empty. Each message has the cause and the remedy.
 local errors = require("moonwarp.errors")
+local folders = require("moonwarp.io.folder")
 local images = require("moonwarp.io.images")
+local listing = require("moonwarp.io.folder.listing")
 local misses = require("moonwarp.transform.misses")
 local ops = require("moonwarp.ops")
+local registration_folder = require("moonwarp.register.folder")
 local warp = require("moonwarp.transform.warp")
 
 local refusals = {}
@@ -15,6 +18,15 @@ function refusals.failed_result(report, path)
     errors.raise("the registration in %s failed%s; register again, or give --force", errors.printable(path), why)
   elseif report.status == "doubtful" then
     errors.warn("the registration in %s is doubtful%s", errors.printable(path), why)
+  end
+end
+
+---A transform's file is no better than the result that it is a part of.
+---@param path string
+function refusals.part_of_failed_result(path)
+  local owner = listing.owner(path)
+  if owner then
+    refusals.failed_result(folders.read_report(owner, registration_folder.FORMAT), owner)
   end
 end
 

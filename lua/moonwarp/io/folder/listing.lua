@@ -42,4 +42,15 @@ function listing.files(path, prefix)
   return names
 end
 
+---@param path string of a file
+---@return string? # the folder whose result it is a part of
+function listing.owner(path)
+  local folder, name = (files.real_path(path) or ""):match("^(.*)/(.*)$")
+  for _, listed in ipairs(folder and listing.files(folder) or {}) do
+    if listed == name then
+      return folder
+    end
+  end
+end
+
 return listing
