@@ -79,6 +79,11 @@ describe("a table of jobs", function()
     assert.matches("date, weight, note on mask$", remarks[1])
   end)
 
+  it("copies a column whose heading is only the first word of an option", function()
+    local rows = checked("fixed,moving,label,channel\nf.nii,m.nii,control,2\n")
+    assert.same({ "control", "2" }, rows[1].extras)
+  end)
+
   it("refuses a line that may be a row or a comment", function()
     assert.raises(
       'line 2: "#12" may be a row or a comment',

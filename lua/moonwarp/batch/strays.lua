@@ -72,7 +72,7 @@ function strays.problem(column, cells, known)
   local meant = {}
   for name in each(known) do
     local is_near = math.abs(#column - #name) < 4 and errors.edit_distance(column, name) <= #name / 4
-    local is_short_for = #column >= 4 and name:sub(1, #column) == column
+    local is_short_for = #column >= 4 and name:sub(1, #column) == column and not name:find("_")
     meant[name] = (is_near or is_short_for) and not EVERYDAY[name] or nil
   end
   for _, option in ipairs(next(meant) and {} or request.OPTIONS) do
