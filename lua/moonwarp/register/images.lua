@@ -65,7 +65,14 @@ local function default_stages(options)
     deformable = { stages[before_warp](images.ROUGH), stages.deformable() },
   })[kind]
   if options.initial == nil then
-    table.insert(list, 1, stages.start({ transform = kind == "deformable" and before_warp or kind }))
+    local pose = kind == "deformable" and before_warp or kind
+    table.insert(
+      list,
+      1,
+      stages.start({
+        transform = pose --[[@as any]],
+      })
+    )
   end
   return list
 end

@@ -195,7 +195,8 @@ end
 ---@param size integer[]
 ---@return fun(matrix: mw.Tensor): mw.Tensor, mw.Tensor # the scores [size...], and where enough overlaps
 local function correlator(level, size)
-  local d, widths, device = #size, { 0 }, level.normals.device
+  local d, device = #size, level.normals.device
+  local widths = { { 0, 0 } }
   for axis = 1, d do
     local spare = size[axis] - level.moving.size[axis]
     widths[axis + 1] = { math.floor(spare / 2), math.ceil(spare / 2) }

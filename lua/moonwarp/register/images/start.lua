@@ -219,8 +219,8 @@ end
 ---@param kind "rigid"|"similarity"|"affine"
 ---@param rotations integer
 local function search(job, kind, rotations)
-  local levels, best = edges.levels(job, "inside"), nil
-  local by_values = candidates(ops.scope(mass.poses, job, rotations))
+  local levels, by_values = edges.levels(job, "inside"), candidates(ops.scope(mass.poses, job, rotations))
+  local best
   if rotations > 0 then
     best = widening_search(job, kind, by_values)
     try_mirror(job, kind, best)
