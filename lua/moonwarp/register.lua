@@ -77,7 +77,7 @@ function register.register(fixed, moving, opts)
   if
     image.is_image(fixed) and slices.are_tilted(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
   then
-    return result.new(run(slices, fixed, moving, opts), { fixed = fixed, moving = moving })
+    return result.new(run(slices, fixed, moving, opts), { fixed = fixed, moving = moving } --[[@as table]])
   elseif image.is_image(fixed) then
     local grids = grids_of(fixed --[[@as mw.Image]], moving --[[@as mw.Image]])
     return result.new(run(images, grids.fixed, grids.moving, opts), grids)
