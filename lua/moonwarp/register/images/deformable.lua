@@ -17,14 +17,14 @@ local COARSEST_CELLS = { [2] = 32, [3] = 24 }
 ---Lengths count in the shortest side of each level's voxels, and are the same in the world along every axis.
 ---@class mw.DeformableStageOptions
 ---@field metric? mw.Metric the job's by default
----@field iterations? integer[] for each level, finest last; coarser levels repeat the first. { 60, 30, 20 }
+---@field iterations? integer[] for each level, finest last; coarser levels repeat the first. { 60, 30, 15 }
 ---@field step? number the longest move of one iteration, at most 1
 ---@field gradient_sigma? number smooths each step; 1.73, or 3.5 in 2-D
 ---@field field_sigma? number smooths the whole displacement at each iteration; the job's `stiffness` by default
 
 local DEFAULTS = {
   metric = args.NONE,
-  iterations = { 60, 30, 20 },
+  iterations = { 60, 30, 15 },
   step = 1,
   gradient_sigma = args.NONE,
   field_sigma = args.NONE,
@@ -40,9 +40,9 @@ local STIFFEST = STIFFNESSES[1]
 -- the level before, or the stiffest two if none won there.
 local CHEAP = 1 / 12
 
--- In standard errors: by how much a warp must beat the holder, and a stiffer one that has done so. The stiffest can do
--- little harm, so it needs less, if it gains more than it could from noise.
-local SURE, CLEAR, LIKELY = 3, 2, 1
+-- In standard errors: a warp must surely beat the holder, and then likely beat any stiffer one that has done so. The
+-- stiffest can do little harm, so a likely gain will do for it too, if that is more than it could make from noise.
+local SURE, LIKELY = 3, 1
 local BEYOND_NOISE = 0.02
 
 ---A kind of warp, and how it did on one level. With no fields, it is no warp.
@@ -141,7 +141,7 @@ function Descent:contest(level, holder, ranking)
     candidate.score, tried[#tried + 1] = candidate.scores:sum():item(), candidate
     local gain, standard_error = witness.gain(candidate.scores, winner.scores)
     local is_harmless = stiffness == STIFFEST and gain > BEYOND_NOISE
-    local bar = winner ~= holder and CLEAR or self.stiffness and -SURE or is_harmless and LIKELY or SURE
+    local bar = winner ~= holder and LIKELY or self.stiffness and -SURE or is_harmless and LIKELY or SURE
     winner = gain > bar * standard_error and (level < finest or is_harmless) and candidate or winner
   end
 
