@@ -123,6 +123,32 @@ local function scores_higher(first, second)
   return first.score > second.score
 end
 
+---The kinds of warp to try where trials are dear, stiffest first.
+---@param ranking mw.Candidate[]
+---@return mw.Candidate[]
+function Descent:favourites(ranking)
+  local first, second, metric = ranking[1], ranking[2], self:usual_metric()
+  if first then
+    return second and second.stiffness > first.stiffness and { second, first } or { first, second }
+  elseif self.stiffness then
+    return { { metric = metric, stiffness = self.stiffness } }
+  end
+  return { { metric = metric, stiffness = STIFFNESSES[1] }, { metric = metric, stiffness = STIFFNESSES[2] } }
+end
+
+---Whether a candidate takes the lead in a level's contest.
+---@param candidate mw.Candidate
+---@param leader mw.Candidate
+---@param is_holder boolean whether the leader is still the warp from before this level
+---@param is_finest boolean that level is its own witness, so only a harmless warp can be trusted there
+---@return boolean
+function Descent:beats(candidate, leader, is_holder, is_finest)
+  local gain, standard_error = witness.gain(assert(candidate.scores), assert(leader.scores))
+  local is_harmless = candidate.stiffness == STIFFEST and gain > BEYOND_NOISE
+  local bar = is_holder and (self.stiffness and -SURE or not is_harmless and SURE) or LIKELY
+  return gain > bar * standard_error and (is_harmless or not is_finest)
+end
+
 ---Fits several kinds of warp on one level, each from the holder's.
 ---@param level integer
 ---@param holder mw.Candidate
@@ -139,14 +165,11 @@ function Descent:contest(level, holder, ranking)
     local candidate = fit(metric, stiffness)
     candidate.scores = hear(candidate.warp)
     candidate.score, tried[#tried + 1] = candidate.scores:sum():item(), candidate
-    local gain, standard_error = witness.gain(candidate.scores, winner.scores)
-    local is_harmless = stiffness == STIFFEST and gain > BEYOND_NOISE
-    local bar = winner ~= holder and LIKELY or self.stiffness and -SURE or is_harmless and LIKELY or SURE
-    winner = gain > bar * standard_error and (level < finest or is_harmless) and candidate or winner
+    winner = self:beats(candidate, winner, winner == holder, level == finest) and candidate or winner
   end
 
   local usual = self:usual_metric()
-  if level == finest then -- which is its own witness, so that only a harmless warp can be trusted
+  if level == finest then
     try(usual, STIFFEST)
   elseif level == 1 or volume.count(job.fixed, self.sides[level]) <= CHEAP * job.fixed.data:size() then
     for _, stiffness in ipairs(self.stiffness and { self.stiffness } or STIFFNESSES) do
@@ -157,14 +180,7 @@ function Descent:contest(level, holder, ranking)
       try("mind", self.stiffness or math.min(2 * tried[1].stiffness, STIFFEST))
     end
   else
-    local best = { ranking[1], ranking[2] }
-    for i = 1, #best > 0 and 0 or self.stiffness and 1 or 2 do
-      best[i] = { metric = usual, stiffness = self.stiffness or STIFFNESSES[i] }
-    end
-    table.sort(best, function(first, second)
-      return first.stiffness > second.stiffness
-    end)
-    for _, kind in ipairs(best) do
+    for _, kind in ipairs(self:favourites(ranking)) do
       try(kind.metric, kind.stiffness)
     end
   end

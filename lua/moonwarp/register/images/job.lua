@@ -39,7 +39,10 @@ local job_module = {}
 local Job = {}
 
 -- Measured peaks, in bytes for each voxel of the fixed and of the moving image.
-local FIXED_VOXEL_BYTES, MOVING_VOXEL_BYTES = { deformable = 80, linear = 30 }, 16
+local FIXED_VOXEL_BYTES, MOVING_VOXEL_BYTES = { deformable = 96, linear = 30 }, 16
+
+-- What each further channel adds for a fixed voxel: its two images, its weights and its windows.
+local CHANNEL_BYTES = 28
 
 local FIELD_SAMPLES = 2000
 
@@ -51,7 +54,10 @@ local NO_OVERLAP = "the images, or their masks, do not overlap under the startin
 ---@return number bytes
 local function check_memory(fixed, moving, options)
   local per_voxel = options.transform == "deformable" and FIXED_VOXEL_BYTES.deformable or FIXED_VOXEL_BYTES.linear
-  local bytes = per_voxel * fixed.data:size() / fixed.data:size(-1)
+  local further = math.max(fixed.data:size(-1), moving.data:size(-1))
+    - 1
+    + (type(options.image_pairs) == "table" and #options.image_pairs or 0)
+  local bytes = (per_voxel + further * CHANNEL_BYTES) * fixed.data:size() / fixed.data:size(-1)
     + MOVING_VOXEL_BYTES * moving.data:size() / moving.data:size(-1)
   local device = fixed.data.device
 
