@@ -128,7 +128,7 @@ function request.declare(parser)
     elseif option.takes == "file" then
       parser:option(flag_of(option.name), help):argname("FILE")
     elseif type(option.takes) == "string" then
-      parser:option(flag_of(option.name), help):argname(option.takes:upper())
+      parser:option(flag_of(option.name), help):argname(tostring(option.takes):upper())
     else
       parser:option(flag_of(option.name), help, option.default):choices(option.takes)
     end
@@ -143,7 +143,7 @@ end
 
 ---The numbers in a flag or a cell. A comma is a decimal mark, unless it is all that parts several numbers.
 ---@param text string
----@param takes "number"|"numbers"
+---@param takes string|string[] "number" or "numbers"
 ---@return number[]? # nil unless there are as many as wanted, all finite and none negative
 local function numbers_in(text, takes)
   local numbers, parts = {}, takes == "numbers" and not text:find("%d[%s:;]+[%d.]") and "[^%s:;,]+" or "[^%s:;]+"

@@ -18,7 +18,8 @@ comparisons.FULL_CHANGE = 2
 ---@param blur number in pixels
 ---@return mw.Tensor # [y, x, 2], of its brightness down and across
 local function slopes_of(bitmap, blur)
-  local brightness = ops.gaussian_filter(ops.matmul(bitmap, { { 1 }, { 1 }, { 1 }, { 0 } }), blur, { truncate = 3 })
+  local brightness =
+    ops.gaussian_filter(ops.matmul(bitmap, ops.tensor({ 1, 1, 1, 0 }):unsqueeze(1)), blur, { truncate = 3 })
   local padded = ops.pad(brightness, { 1, 1, 0 }, { boundary = "replicate" })
   return ops.concatenate({ padded["2:, 1:-1"] - padded[":-2, 1:-1"], padded["1:-1, 2:"] - padded["1:-1, :-2"] }, 2)
 end

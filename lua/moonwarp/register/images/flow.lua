@@ -53,9 +53,9 @@ local RENEWAL = 10
 ---@param grid mw.Volume
 ---@return mw.Pins
 local function pins_on(job, grid)
-  local marks, to_index = job.guiding_landmarks, linear.wrap(ops.inverse(grid.to_world):to(job.device))
+  local marks, to_index = assert(job.guiding_landmarks), linear.wrap(ops.inverse(grid.to_world):to(job.device))
   local places, targets = to_index:apply(marks.fixed), to_index:apply(job.transform:inverse():apply(marks.moving))
-  local nearest, voxels = places:round(), 0
+  local nearest, voxels = places:round(), ops.zeros_like(marks.weights)
   for axis, size in ipairs(grid.size) do
     voxels = voxels * size + nearest:select(1, axis - 1):clip(0, size - 1)
   end

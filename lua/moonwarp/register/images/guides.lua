@@ -176,7 +176,7 @@ local function add_labels(given, options, lead, into)
     errors.raise("register: fixed_labels and moving_labels have no label in common within their images")
   end
   for digit = 0, weight > 0 and select(2, math.frexp(count)) - 1 or -1 do
-    local pair = { weight = weight, of_labels = true }
+    local pair = { weight = weight, of_labels = true } ---@type table<string, any>
     for _, side in ipairs(SIDES) do
       local like = lead[side]
       local data = ops.gaussian_filter(
@@ -253,12 +253,13 @@ end
 ---@param on_fixed_grid? boolean
 ---@return mw.PairLevel[]
 function guides.levels(job, side, on_fixed_grid)
-  local levels = { job:level(side, on_fixed_grid) }
+  local levels = {}
+  levels[1] = job:level(side, on_fixed_grid) --[[@as mw.PairLevel]]
   levels[1].weight = job.lead_weight
   for _, pair in ipairs(job.other_pairs) do
     if pair.weight > 0 then
       local view = setmetatable({ fixed = pair.fixed, moving = pair.moving }, { __index = job })
-      local level = view:level(side, on_fixed_grid)
+      local level = view:level(side, on_fixed_grid) --[[@as mw.PairLevel]]
       for _, name in ipairs(SIDES) do
         local own, shared = level[name], levels[1][name].mask
         local mask = own.mask and shared and ops.minimum(own.mask, shared) or own.mask or shared
