@@ -166,7 +166,7 @@ local CALLS = {
   },
   ["transform:jacobian"] = {
     "transform, cloud",
-    "spline:inverse(), cloud",
+    "mw.tps.new({ centres = cloud, weights = cloud / 1e5 }):inverse(), cloud",
     "mw.transform.chain({ spline, mw.transform.field(vectors), mw.transform.field(vectors):inverse() }), cloud",
   },
   ["transform:apply_rotations"] = { "spline, cloud, mw.eye(2), {}" },
