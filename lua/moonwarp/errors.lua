@@ -85,6 +85,18 @@ function errors.try(fn, ...)
   return nil, tostring(result)
 end
 
+---As `errors.try`, where a failure is taken for an answer, such as "this is no report". Lack of memory is none.
+---@param fn function
+---@param ... any
+---@return any result
+function errors.probe(fn, ...)
+  local result, problem = errors.try(fn, ...)
+  if problem and problem:find("out of memory", 1, true) then
+    error(problem, 0)
+  end
+  return result
+end
+
 ---@param character string of one or two bytes
 ---@return string
 local function escaped(character)

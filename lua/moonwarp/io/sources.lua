@@ -29,7 +29,7 @@ end
 ---@param is_output boolean
 ---@return string[] # only `path` if it is no image, or cannot be read
 local function image_files(path, is_output)
-  local names, paths = errors.try(handle.call, C.mw_image_files, path, is_output), {}
+  local names, paths = errors.probe(handle.call, C.mw_image_files, path, is_output), {}
   for name in (names and files.to_text(names) or path):gmatch("%Z+") do
     paths[#paths + 1] = name
   end

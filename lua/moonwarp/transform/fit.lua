@@ -121,7 +121,7 @@ end
 ---@param stack mw.Tensor [k, m, m]
 ---@return mw.Tensor?
 local function factor(problem, stack)
-  local lowers = errors.try(ops.cholesky, stack)
+  local lowers = errors.probe(ops.cholesky, stack)
   return lowers and ops.square(lowers[0]:diagonal()):gt(100 * problem.floor):all():item() and lowers or nil
 end
 

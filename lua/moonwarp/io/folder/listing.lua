@@ -19,7 +19,7 @@ listing.REPORT, listing.WITHDRAWN = "report.json", "withdrawn.json"
 ---@return mw.Listing? # nil if it has no report of ours
 function listing.read(path)
   local name = files.exists(path .. "/" .. listing.REPORT) and listing.REPORT or listing.WITHDRAWN
-  local report = files.exists(path .. "/" .. name) and errors.try(json.read, path .. "/" .. name)
+  local report = files.exists(path .. "/" .. name) and errors.probe(json.read, path .. "/" .. name)
   local format, names = report and versioned.parse(report.moonwarp), {}
   if not format then
     return nil
