@@ -28,7 +28,7 @@ MW_SHARED void mw_thinnest_axis_2d(double scatter[3][3], double *normal, double 
   double angle = atan2(scatter[0][1], half_gap) / 2, swing = hypot(scatter[0][1], half_gap);
   normal[0] = -sin(angle);
   normal[1] = cos(angle);
-  spreads[0] = fmax(mean - swing, 0);
+  spreads[0] = fmax(mean - swing, 0.0);
   spreads[1] = mean + swing;
 }
 

@@ -89,7 +89,7 @@ MW_SHARED void mw_move_pose(const double *motion, double stride, const double *p
   double size = 0, forth[MW_MOST_ENTRIES], back[MW_MOST_ENTRIES];
   for (int64_t i = 0; i < side * side; i++)
     size += i % side < side - 1 ? motion[i] * motion[i] : 0;
-  double half = stride / fmax(4 * stride * sqrt(size), 2);
+  double half = stride / fmax(4 * stride * sqrt(size), 2.0);
   for (int64_t i = 0; i < side * side; i++) {
     forth[i] = (i % (side + 1) == 0) + half * motion[i];
     back[i] = (i % (side + 1) == 0) - half * motion[i];

@@ -53,13 +53,12 @@ local function transfer(options)
     columns = options.columns,
   })
   local start = mw.clock()
-  local match = library:register(scene:to(library.device))
-  local refined = options.refine and match:refine(options.refine[1])
-  local seconds, count = mw.clock() - start, #match.ranking
+  local first = library:register(scene:to(library.device))
+  local refined = options.refine and first:refine(options.refine[1])
+  local seconds, count = mw.clock() - start, #first.ranking
 
-  local warped = refined and matches.all_trajectories(refined) or sharded_match.all_trajectories(match)
-  local best = refined or match:only(match.ranking[1])
-  match = refined or match
+  local warped = refined and matches.all_trajectories(refined) or sharded_match.all_trajectories(first)
+  local match, best = refined or first, refined or first:only(first.ranking[1])
   if mw.cluster.rank ~= 0 then
     return
   end

@@ -16,12 +16,12 @@ local function read_camera(value)
   local camera
   if type(value) == "table" and value[1] == nil then
     local none = args.NONE
-    camera = args.options(FN, value, { fx = none, fy = none, cx = none, cy = none })
+    camera = args.options(FN .. ": camera", value, { fx = none, fy = none, cx = none, cy = none })
     camera.skew = 0
   else
     local matrix = inputs.finite(FN, "camera", value)
-    local k = inputs.shape_text(matrix) == "[3,3]" and matrix:totable() --[[@as number[][]?]]
-    if not k or k[2][1] ~= 0 or k[3][1] ~= 0 or k[3][2] ~= 0 or k[3][3] ~= 1 then
+    local k = matrix:totable() --[[@as any]]
+    if inputs.shape_text(matrix) ~= "[3,3]" or k[2][1] ~= 0 or k[3][1] ~= 0 or k[3][2] ~= 0 or k[3][3] ~= 1 then
       errors.raise("%s: camera must be { fx =, fy =, cx =, cy = }, or the matrix [fx 0 cx; 0 fy cy; 0 0 1]", FN)
     end
     camera = { fx = k[1][1], fy = k[2][2], cx = k[1][3], cy = k[2][3], skew = k[1][2] }

@@ -69,8 +69,9 @@ function sharded_match.new(whole, scene)
     if cluster.rank >= math.max(#whole._names, 1) then -- rank 0 is left to refuse an empty library
       return {}
     end
-    self._part = whole._shard:register(scene)
-    return { scores = self._part.scores, costs = self._part.costs, status = self._part.status, notes = self._part.notes }
+    local part = whole._shard:register(scene)
+    self._part = part
+    return { scores = part.scores, costs = part.costs, status = part.status, notes = part.notes }
   end)
   self.scores = handle.keep(merged(answers, "scores", whole.device))
   self.costs = handle.keep(merged(answers, "costs", whole.device))

@@ -63,7 +63,8 @@ function modes.likeliest(points, displacements, variances)
     local total = prior:clone()
     total:diagonal():assign(prior:diagonal() + variances)
     local shares = ops.solve(total, displacements)
-    local cost = ((shares * displacements):sum() / 2 + points:size(1) * ops.cholesky(total):diagonal():log():sum()):item()
+    local log_volume = points:size(1) * ops.cholesky(total):diagonal():log():sum()
+    local cost = ((shares * displacements):sum() / 2 + log_volume):item()
     if cost < least then
       best, least = ops.matmul(prior, shares), cost
     end
