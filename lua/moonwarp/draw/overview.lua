@@ -77,7 +77,7 @@ local function jacobian_shader(outcome, fixed, below, drawing)
   return shades.over(comparisons.sizes(outcome.to_moving, usual, fixed), 1, below)
 end
 
----The moving image's edges on the fixed image before and after, a checkerboard of the two, and the distortion.
+---The moving image's edges on the fixed image before and after, in 2-D a checkerboard of the two, and the distortion.
 ---@param registration mw.Registration on the CPU
 ---@param fixed mw.Image prepared
 ---@param moving mw.Image
@@ -113,6 +113,9 @@ function overview.of_images(registration, fixed, moving, opts)
       distortion(outcome, planes[1].through),
     },
   }
+  if #planes > 1 then
+    table.remove(stages, 3)
+  end
   for i, stage in ipairs(stages) do
     local row = #planes > 1 and i or math.ceil(i / 2)
     drawing.rows[row] = drawing.rows[row] or {}
