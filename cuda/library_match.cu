@@ -159,7 +159,8 @@ struct Sweep {
   float rate;
 };
 
-__global__ void __launch_bounds__(block_threads) match_streamed(const __grid_constant__ Query query, Sweep sweep) {
+// Left to aim for more than two blocks, the compiler spills registers.
+__global__ void __launch_bounds__(block_threads, 2) match_streamed(const __grid_constant__ Query query, Sweep sweep) {
   __shared__ Sample tile[block_threads];
   __shared__ float tile_scale[block_threads];
   const mw_library_options &options = query.plan.options;

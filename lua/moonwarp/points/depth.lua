@@ -15,9 +15,7 @@ local FN = "points.from_depth"
 local function read_camera(value)
   local camera
   if type(value) == "table" and value[1] == nil then
-    local none = args.NONE
-    camera = args.options(FN .. ": camera", value, { fx = none, fy = none, cx = none, cy = none })
-    camera.skew = 0
+    camera = { fx = value.fx, fy = value.fy, cx = value.cx, cy = value.cy, skew = 0 }
   else
     local matrix = inputs.finite(FN, "camera", value)
     local k = matrix:totable() --[[@as any]]
