@@ -13,6 +13,9 @@ local matmul, transposed = ops.matmul, poses.transposed
 -- The least cost of sliding along a surface, where leaving it costs 1.
 local LEAST_SLACK = 1e-3
 
+-- The slack of a point that counts half in a last fit.
+local ROUGH = 0.05
+
 -- For a level that names none.
 local TOLERANCE = 0.03
 
@@ -54,6 +57,16 @@ function icp.surfels(moving, count)
       moments = products:mean(0):reshape({ normals:size(1) + 1, -1 }),
     }
   end)
+end
+
+---Smooth places measure a pose more exactly than rough ones, once those have brought it near.
+---@param surfels mw.Surfels
+---@return mw.Surfels
+function icp.favouring_smooth(surfels)
+  local rows = surfels.rows
+  local weights = rows:slice(1, -1) / (1 + rows:slice(1, -2, -1) / ROUGH)
+  rows = ops.concatenate({ rows:slice(1, 0, -1), weights * (rows:select(1, -1):sum() / weights:sum()) }, 1)
+  return { rows = rows, products = surfels.products, moments = surfels.moments }
 end
 
 ---Whether some rigid motion moves the points almost wholly along their own surface, as on a plane, a tube or a ring.

@@ -16,6 +16,9 @@ local FIRST_REACH, NARROWING = 0.5, 3
 -- The last level looks this many spacings far. Any further, and points beyond the other cloud's edge would drag.
 local LAST_REACH = 2
 
+-- In the moving cloud's usual cells, it looks at least this far: a dense map's points are closer than its noise.
+local LEAST_REACH = 0.35
+
 -- How many points it uses. Beside a search, more of them cost little.
 local POINTS, POINTS_AFTER_SEARCH = 2000, 5000
 
@@ -61,9 +64,11 @@ end
 function refine.run(job, options)
   local facing = facings.of(job)
   local fixed, moving, kind = facing.fixed, facing.moving, facing.kind
-  local matrices, last = facing.pose:unsqueeze(0), LAST_REACH * cloud.spacing(fixed)
+  local matrices = facing.pose:unsqueeze(0)
+  local scale = poses.scales((poses.split(matrices))):item()
+  local last = math.max(LAST_REACH * cloud.spacing(fixed), LEAST_REACH * scale * levels.even(moving, levels.USUAL).voxel)
   local found = job._found and rawequal(job._found.pose, job.pose) and job._found.within
-  local size = math.min(cloud.radius(fixed), cloud.radius(moving) * poses.scales((poses.split(matrices))):item())
+  local size = math.min(cloud.radius(fixed), cloud.radius(moving) * scale)
   local first = options.radius and options.radius / job.unit
     or found and (kind == "rigid" and found or 0.2 * cloud.radius(fixed))
     or FIRST_REACH * size
@@ -87,9 +92,9 @@ function refine.run(job, options)
 
   level.radius, level.tolerance = options.radius and math.min(first, last) or last, options.tolerance
   level.softest = nil
+  local surfels = icp.favouring_smooth(icp.surfels(moving, options.points or found and POINTS_AFTER_SEARCH or POINTS))
   local has_converged
-  matrices, has_converged =
-    icp.improve(fixed, icp.surfels(moving, options.points or found and POINTS_AFTER_SEARCH or POINTS), matrices, level)
+  matrices, has_converged = icp.improve(fixed, surfels, matrices, level)
   if not has_converged then
     reports.note(job.report, "doubtful", "ICP had not converged after %d iterations.", options.iterations)
   end
