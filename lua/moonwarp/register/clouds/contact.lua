@@ -25,8 +25,8 @@ local UNLIKE, ALIKE = 0.8, 0.95
 
 ---Two surfaces on one rung.
 ---@class mw.Surfaces
----@field fixed mw.Level
----@field moving mw.Level
+---@field fixed mw.CloudLevel
+---@field moving mw.CloudLevel
 
 ---The clouds at the finest cell that shows both as surfaces, or failing that the moving one.
 ---@param fixed mw.Cloud
@@ -61,7 +61,7 @@ end
 ---@field centres mw.Tensor [b, 3, 1] of the touches
 ---@field heights mw.Tensor [b, 1, n] of the touches
 
----@param level mw.Level
+---@param level mw.CloudLevel
 ---@param rows mw.Tensor [q]
 ---@return mw.Tensor normals [q, 3]
 ---@return mw.Tensor roughness [q]

@@ -15,7 +15,7 @@ local STEPS = { 0.7548776662466927, 0.5698402909980532 }
 ---@return mw.Tensor
 local function rows_by_ends(ends)
   local is_start = ops.zeros(ends[-1]:item() + 1, { dtype = "int64", device = ends.device })
-  is_start[ends] = 1
+  is_start[ends] = ops.ones_like(ends)
   return is_start:cumsum(0):slice(0, 0, -1)
 end
 

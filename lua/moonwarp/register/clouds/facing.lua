@@ -50,7 +50,8 @@ local function without_strays(c)
       return false
     end
     local is_kept = ops.ones(#c.points, { dtype = "bool", device = c.points.device })
-    is_kept[strays_among(c, c.points, limit)] = false
+    local strays = strays_among(c, c.points, limit)
+    is_kept[strays] = ops.zeros(#strays, { dtype = "bool", device = strays.device })
     return cloud.picked(c, is_kept:nonzero():select(1, 0))
   end) or c
 end

@@ -34,7 +34,7 @@ local PAIRS_AT_ONCE = 2 ^ 18
 ---@field oriented mw.Tensor [n, 6]: points and normals
 ---@field descriptions mw.Tensor float32 [n, f]
 
----@param level mw.Level
+---@param level mw.CloudLevel
 ---@return mw.Keys
 local function describe(level)
   return cloud.kept(level, "keys", function()

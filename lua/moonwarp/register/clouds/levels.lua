@@ -30,7 +30,7 @@ local THIN = 0.15
 local SMOOTH_SHARE = 0.25
 
 ---Its weights are the usual weight in each cell, not their sum.
----@class mw.Level : mw.Cloud
+---@class mw.CloudLevel : mw.Cloud
 ---@field rung integer
 ---@field rows mw.Tensor [n]: for each cell, the row of the cloud's point that is nearest to the mean
 ---@field masses mw.Tensor [n], on the host: the summed weights
@@ -52,7 +52,7 @@ end
 ---The host does this for every device.
 ---@param c mw.Cloud
 ---@param rung integer
----@return mw.Level
+---@return mw.CloudLevel
 function levels.at(c, rung)
   return cloud.kept(c, "level " .. rung, function()
     local fine = levels.rung(cloud.radius(c)) - FINE_RUNGS
@@ -64,7 +64,7 @@ function levels.at(c, rung)
     local pooled =
       handle.call_list(4, C.mw_points_pool, points, finer and finer.masses or weights, weights:unsqueeze(1), cell)
     local level = cloud.new((pooled[1] - cloud.OFF_GRID):to(device), pooled[3]:reshape(-1):to(device), cell)
-    ---@cast level mw.Level
+    ---@cast level mw.CloudLevel
     level.rung, level.masses = rung, pooled[2]
     level.rows = finer and finer.rows:gather(pooled[4]:to(device), 0) or pooled[4]:to(device)
     return level
@@ -74,7 +74,7 @@ end
 ---The finest level that has at most `count` points, and clearly fewer than the cloud.
 ---@param c mw.Cloud
 ---@param count integer
----@return mw.Level
+---@return mw.CloudLevel
 function levels.of_size(c, count)
   count = math.max(math.min(count, RESOLVED * #c.points), 8)
   local level = levels.at(c, levels.rung(3 * cloud.radius(c) / math.sqrt(count)))
@@ -118,7 +118,7 @@ end
 ---@return mw.Cloud even the level that they stand for, or the cloud itself
 ---@return mw.Tensor rows of that
 function levels.points(c, count)
-  local even = levels.even(c, math.max(count, levels.USUAL)) --[[@as mw.Level]]
+  local even = levels.even(c, math.max(count, levels.USUAL)) --[[@as mw.CloudLevel]]
   local rows = cloud.sample_rows(even, count)
   return cloud.picked(c, even == c and rows or even.rows:gather(rows, 0)), even, rows
 end

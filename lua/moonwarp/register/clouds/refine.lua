@@ -17,7 +17,7 @@ local FIRST_REACH, NARROWING = 0.5, 3
 local LAST_REACH = 2
 
 -- In the moving cloud's usual cells, it looks at least this far: a dense map's points are closer than its noise.
-local LEAST_REACH = 0.35
+local LEAST_REACH = 0.25
 
 -- How many points it uses. Beside a search, more of them cost little.
 local POINTS, POINTS_AFTER_SEARCH = 2000, 5000
