@@ -114,10 +114,8 @@ MW_SHARED void mw_cloud_write(const mw_cloud_plan *plan, mw_cloud_task task, int
     mw_list_agreement(plan->matches, plan->items, item, (float)plan->radius, plan->graph + item * plan->k);
   else if (task == MW_CLOUD_CLIQUES)
     plan->out[item] = mw_grow_clique(plan->graph, plan->k, item, plan->rows + item * MW_CLIQUE_SIZE);
-  else if (task == MW_CLOUD_STEP && plan->dimension == 2)
-    mw_cloud_step_row(plan, 2, item);
-  else if (task == MW_CLOUD_STEP)
-    mw_cloud_step_row(plan, 3, item);
+  else if (task == MW_CLOUD_STEP) /* unrolled for each dimension, it would not fit a card's registers */
+    mw_cloud_step_row(plan, plan->dimension, item);
   else if (plan->dimension == 2)
     mw_cloud_pair_row(plan, 2, item);
   else

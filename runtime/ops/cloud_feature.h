@@ -24,7 +24,7 @@ typedef struct mw_neighbour_batch {
  */
 MW_SHARED float mw_bin_place(float sine) {
   float place = (1 + 1.499F * sine / (0.5F + fabsf(sine))) * (0.5F * (MW_BINS - 1));
-  return (place > 0) & (place < MW_BINS - 1) ? place : 0; /* a normal that is no unit vector must not lead outside */
+  return place > 0 && place < MW_BINS - 1 ? place : 0; /* a normal that is no unit vector must not lead outside */
 }
 
 /* Empties `batch` into `votes`. Each vote is shared between the two bins round it. */
@@ -70,7 +70,8 @@ MW_SHARED void mw_add_leaf(const mw_tree_view *tree, const double *normals, int6
       batch->ways[axis][count] = (float)way[axis];
       batch->normals[axis][count] = (float)normal[axis];
     }
-    count += (mw_dot3(way, way) < 1) & (mw_dot3(way, way) > 1e-12);
+    double square = mw_dot3(way, way);
+    count += (square < 1) & (square > 1e-12);
   }
   batch->count = count;
 }

@@ -10,10 +10,13 @@
 enum { MW_MOST_ENTRIES = 16, MW_MOST_MOTIONS = 12 };
 
 MW_SHARED void mw_multiply_square(const double *a, const double *b, int64_t side, double *out) {
-  for (int64_t i = 0; i < side * side; i++) {
-    out[i] = 0;
-    for (int64_t j = 0; j < side; j++)
-      out[i] += a[i / side * side + j] * b[j * side + i % side];
+  for (int64_t row = 0; row < side; row++) {
+    for (int64_t column = 0; column < side; column++) {
+      double sum = 0;
+      for (int64_t i = 0; i < side; i++)
+        sum += a[row * side + i] * b[i * side + column];
+      out[row * side + column] = sum;
+    }
   }
 }
 
@@ -54,8 +57,10 @@ MW_SHARED void mw_best_motion(const double *sums, const double *motions, int64_t
     amounts[i] = 0;
     for (int64_t p = 0; p < d * side; p++) {
       amounts[i] += changes[i][p] * sums[(d * d + p / side) * entries + d * side + p % side];
-      for (int64_t q = 0; q < d * side; q++)
-        pulled[q] += changes[i][p] * sums[(p / side * d + q / side) * entries + p % side * side + q % side];
+      const double *curvature = sums + p / side * d * entries + p % side * side;
+      for (int64_t row = 0; row < d; row++)
+        for (int64_t column = 0; column < side; column++)
+          pulled[row * side + column] += changes[i][p] * curvature[row * entries + column];
     }
     for (int64_t j = 0; j < count; j++) {
       normal[i * count + j] = i == j ? damping : 0;

@@ -84,6 +84,7 @@ describe("registering scans", function()
       local r = mw.register(points + 1, mw.concatenate({ points, 255 * mw.rand({ 60, 1 }, DOUBLE) }, 1), RIGID)
       assert_found(1e-6, r, points + 1, points)
       assert.equal(7, r.report.matches[7]:item())
+      assert.close({ { 2, 3, 4, 200 } }, r:to_fixed(mw.tensor({ { 1, 2, 3, 200 } }, DOUBLE)), 1e-6)
     end)
 
     it("a mesh by its faces, on either side and from the command", function()
@@ -147,6 +148,19 @@ describe("registering scans", function()
       local report = mw.register(map, landscape(4)(square(2000, 1)), RIGID).report
       assert.equal("doubtful", report.status)
       assert.matches("as unrelated ones would", report.notes[1])
+    end)
+
+    it("a corner of one room in another, where only the walls agree", function()
+      local function room(seed)
+        local hills, walls = landscape(seed), {}
+        for axis = 0, 2 do
+          local xy = 1.5 * mw.rand({ 1500, 2 }, DOUBLE)
+          local wall = mw.concatenate({ xy, 2 * (hills(2 * xy)[":, 2:"] - 0.05):maximum(0) }, 1)
+          walls[axis + 1] = wall:gather({ axis, (axis + 1) % 3, (axis + 2) % 3 }, 1)
+        end
+        return mw.concatenate(walls)
+      end
+      assert.equal("doubtful", mw.register(room(5), turned(room(6), 70, 1), RIGID).report.status)
     end)
 
     it("clouds in different units", function()

@@ -124,7 +124,7 @@ function M.downsample(points, voxel_size, opts)
     end
     results[#results + 1] = named
   end
-  return unpack(results)
+  return unpack(results) ---@diagnostic disable-line: redundant-return-value
 end
 
 return M

@@ -4,6 +4,7 @@ local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local mesh = require("moonwarp.mesh.base")
+local ops = require("moonwarp.ops")
 local places = require("moonwarp.image.places")
 local strict = require("moonwarp.strict")
 local warp = require("moonwarp.transform.warp")
@@ -119,6 +120,15 @@ local function carry(self, space, thing, opts)
     return outcome[space == "fixed" and "to_moving" or "to_fixed"]:resample(source, grid, options)
   elseif next(options) then
     errors.raise("%s: the option %s is for images only", fn, errors.describe((next(options))))
+  elseif
+    self.report.of == "clouds"
+    and ops.is_tensor(thing)
+    and thing.rank == 2
+    and thing:size(1) == 4
+    and #thing ~= 4
+  then
+    local moved = outcome[fn]:apply(thing:slice(1, 0, 3)) -- a scan with its intensities; [4, 4] is more likely a pose
+    return ops.concatenate({ moved, thing:slice(1, 3):astype(moved.dtype) }, 1)
   end
   return mesh.is_mesh(thing) and thing:warp(outcome[fn]) or outcome[fn]:apply(thing)
 end

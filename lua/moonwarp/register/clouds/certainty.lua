@@ -30,8 +30,8 @@ certainty.EVEN = 1.3
 ---Poses are the same if they lay the points within this many cells of each other.
 certainty.SAME_POSE = 3
 
--- Clouds whose radii differ by this factor may be in different units.
-local OTHER_UNITS = 2.4
+-- Clouds whose radii differ by the first factor may be in different units. By the second, one may be lost in the other.
+local OTHER_UNITS, LOST = 2.4, 9
 
 local UNITS = "One cloud is %.4g times the size of the other. Are their units the same?"
 
@@ -54,9 +54,11 @@ end
 ---Whether most moving points fall on fixed ones, as only those of a copy do.
 ---@param fixed mw.Cloud
 ---@param points mw.Tensor [n, d]
+---@param radius number of the moving cloud
 ---@return boolean
-local function is_copy(fixed, points)
-  return tree.nearest(cloud.tree(fixed), points, 1, 0.25 * cloud.spacing(fixed)):ge(0):sum():item() > 0.6 * #points
+local function is_copy(fixed, points, radius)
+  local near = 0.25 * math.min(cloud.spacing(fixed), radius / 2)
+  return tree.nearest(cloud.tree(fixed), points, 1, near):ge(0):sum():item() > 0.6 * #points
 end
 
 ---Whether a copy of the cloud fits in only one place. The points of a grid, or of two scans of a smooth wall, can also
@@ -191,13 +193,14 @@ end
 function certainty.judge(job, facing, judge_points)
   local fixed, moving, pose = facing.fixed, facing.moving, facing.pose
   local ratio = cloud.radius(fixed) / cloud.radius(moving)
-  if ratio > OTHER_UNITS and cloud.radius(moving) < 2 * cloud.spacing(fixed) then
+  if ratio > LOST and cloud.radius(moving) < 2 * cloud.spacing(fixed) then
     reports.note(job.report, "failed", "One cloud is so small that it fits between the points of the other.")
     return reports.note(job.report, "failed", UNITS, ratio)
   end
-  local surfaces, support = contact.surfaces(fixed, moving), nil
+  local surfaces = contact.surfaces(fixed, moving)
   local points = poses.apply(pose, cloud.sample(levels.points(moving, PROBES), 300).points)
-  local is_copied = is_copy(fixed, points)
+  local is_copied = is_copy(fixed, points, cloud.radius(moving))
+  local support
   if is_copied and (#fixed.points < FEW_POINTS or is_irregular(fixed)) then
     support = support_of_points(fixed, points, points:size(1))
   elseif surfaces then

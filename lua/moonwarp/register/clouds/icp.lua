@@ -77,7 +77,7 @@ function icp.is_slippery(surfels)
   local normals, slack = rows:slice(1, d, 2 * d), rows:slice(1, -2, -1)
   local ways = matmul(homogeneous(rows:slice(1, 0, d)), transposed(poses.motions("rigid", d, rows):slice(1, 0, d)))
   local across, flat = (ways * normals):sum(2), ways:reshape({ #ways, -1 })
-  local margins = (ways * (slack - LEAST_GRIP)):reshape({ #ways, -1 })
+  local margins = (ways * (ops.square(slack) - LEAST_GRIP)):reshape({ #ways, -1 })
   return ops.eigh(matmul(across, across:transpose()) + matmul(margins, flat:transpose()))[0]:item() < -1e-9
 end
 

@@ -3,7 +3,6 @@
 local C = require("moonwarp.c")
 local cloud = require("moonwarp.register.clouds.cloud")
 local handle = require("moonwarp.handle")
-local ops = require("moonwarp.ops")
 local tree = require("moonwarp.points.tree")
 
 local levels = {}

@@ -35,7 +35,8 @@ local SOFTEST = 0.2
 local MOSTLY = 0.5
 
 ---@class mw.IcpOptions
----@field radius? number how far a point may at first be from its place, in the clouds' units. By default half the smaller cloud's radius, or after `search` what that has left
+---@field radius? number how far a point may at first be from its place, in the clouds' units. By default half the smaller
+---cloud's radius, or what `search` has left
 ---@field iterations? integer the most steps of each level; 100 by default
 ---@field tolerance? number a level has converged when a step moves the points by this share of the residual; 0.02 by default
 ---@field points? integer how many moving points the last level uses; 2000 by default, or 5000 after `search`
@@ -66,7 +67,8 @@ function refine.run(job, options)
   local fixed, moving, kind = facing.fixed, facing.moving, facing.kind
   local matrices = facing.pose:unsqueeze(0)
   local scale = poses.scales((poses.split(matrices))):item()
-  local last = math.max(LAST_REACH * cloud.spacing(fixed), LEAST_REACH * scale * levels.even(moving, levels.USUAL).voxel)
+  local last =
+    math.max(LAST_REACH * cloud.spacing(fixed), LEAST_REACH * scale * levels.even(moving, levels.USUAL).voxel)
   local found = job._found and rawequal(job._found.pose, job.pose) and job._found.within
   local size = math.min(cloud.radius(fixed), cloud.radius(moving) * scale)
   local first = options.radius and options.radius / job.unit

@@ -204,8 +204,9 @@ local function among_surfaces(facing, surfaces)
     return standing(best)
   end
 
-  local tried, is_sure, is_believable = 0, false, false
+  local tried, is_sure = 0, false
   for scale in features.scales(facing.fixed, facing.moving) do
+    local is_believable
     tried, is_sure, is_believable = tried + 1, consider(features.propose(scale, 3 * PROPOSALS))
     if is_sure or (is_believable and tried > 1) then
       break
@@ -218,13 +219,11 @@ local function among_surfaces(facing, surfaces)
   -- Among even poses the points themselves decide. If they keep the given pose, it has no rivals among those.
   local least = best.merit[0] / certainty.EVEN
   local is_even, kept = best.merit:ge(least), own.matrices:slice(0, 0, 2)[own.merit:slice(0, 0, 2):ge(least)]
-  local even, row = ops.concatenate({ kept, best.matrices[is_even] }), 0
+  local even, row = ops.concatenate({ kept, best.matrices[is_even] }), #kept
   if is_even:sum():item() > 1 then
     local level = { kind = "rigid", radius = surfaces.fixed.voxel, steps = 8, landmarks = facing.landmarks }
     even = icp.improve(facing.fixed, icp.surfels(facing.moving, 250), even, level)
     row = closest(facing, even, ops.arange(#even, poses.like(even)):ge(#kept))
-  else
-    row = #kept
   end
   local rivals = row < #kept and best.matrices[ops.logical_not(is_even)] or best.matrices
   return even[row], rivals:slice(0, 0, RIVALS + 1)
@@ -237,7 +236,8 @@ function search.run(job)
     return coarse.search(job, true)
   end
   local facing = facings.of(job)
-  local surfaces, pose = job.kind == "rigid" and contact.surfaces(facing.fixed, facing.moving), nil
+  local surfaces = job.kind == "rigid" and contact.surfaces(facing.fixed, facing.moving)
+  local pose
   if surfaces then
     pose, job._rivals = among_surfaces(facing, surfaces)
   else
