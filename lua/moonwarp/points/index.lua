@@ -8,6 +8,9 @@ local index = {}
 
 ---A map from `mw.points.index`. It stands for its points in `mw.register` and `mw.points.nearest`.
 ---@class mw.PointIndex
+---@field count integer its finite points
+---@field dimensions integer 2 or 3
+---@field device string
 ---@field _scan mw.Scan a copy of what it was given
 ---@field _tree mw.Tree of the finite points
 ---@field _rows? mw.Tensor their rows, unless all are finite
@@ -18,7 +21,7 @@ local metatable = { __name = "an index of points" }
 ---@param self mw.PointIndex
 ---@return string
 function metatable.__tostring(self)
-  return ("index of %d points in %d-D"):format(#self._tree.points, self._tree.points:size(1))
+  return ("index of %d points in %d-D"):format(self.count, self.dimensions)
 end
 
 ---@param value any
@@ -45,7 +48,14 @@ function index.new(points)
     given.points = given.points:clone()
     local rows = scan.rows_where(scan.is_finite(given))
     local finite = rows and given.points:gather(rows, 0) or given.points
-    return setmetatable({ _scan = given, _tree = tree.new(finite), _rows = rows }, metatable)
+    return setmetatable({
+      count = #finite,
+      dimensions = finite:size(1),
+      device = finite.device,
+      _scan = given,
+      _tree = tree.new(finite),
+      _rows = rows,
+    }, metatable)
   end)
 end
 
