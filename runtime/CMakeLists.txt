@@ -31,7 +31,7 @@ set_target_properties(moonwarp PROPERTIES
 # KISS FFT is a C++ template. All instruction sets share one build of it.
 find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 add_library(moonwarp_kiss OBJECT cpu/kiss.cpp)
-target_compile_features(moonwarp_kiss PRIVATE cxx_std_17)
+set_target_properties(moonwarp_kiss PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
 target_include_directories(moonwarp_kiss SYSTEM PRIVATE "${KISSFFT_INCLUDE_DIR}")
 target_link_libraries(moonwarp_kiss PRIVATE moonwarp_internal)
 target_link_libraries(moonwarp PRIVATE moonwarp_kiss stdc++)

@@ -328,14 +328,16 @@ function convert.written(fn, name, value, target)
   return tensor
 end
 
----A tensor that goes into work without a gradient, which must not pass for a gradient of 0.
+---As `convert.tensor`, for work without a gradient, which must not pass for a gradient of 0.
 ---@param fn string
 ---@param name string
----@param tensor mw.Tensor
+---@param value any
+---@param dtype? mw.Dtype
+---@param device? string
 ---@return mw.Tensor # detached
-function convert.constant(fn, name, tensor)
-  local pointer = handle.pointer(convert.tensor(fn, name, tensor))
-  if C.mw_is_tracked(pointer) and tensor:broadcast_to(tensor.shape):is_tracked() then -- not under no_grad
+function convert.constant(fn, name, value, dtype, device)
+  local tensor = convert.tensor(fn, name, value, dtype, device)
+  if tensor:is_tracked() and tensor:broadcast_to(tensor.shape):is_tracked() then -- not under no_grad
     errors.raise("%s: there is no gradient for %s, which is tracked; detach it", fn, name)
   end
   return tensor:detach()

@@ -195,8 +195,7 @@ end
 ---@param value any
 ---@return mw.Tensor
 function image.check_affine(fn, value)
-  local given = convert.constant(fn, "affine", convert.tensor(fn, "affine", value, "float64"))
-  local affine = given:to("cpu"):astype("float64"):clone()
+  local affine = convert.constant(fn, "affine", value, "float64"):to("cpu"):astype("float64"):clone()
   if table.concat(affine.shape, ",") ~= "4,4" then
     errors.raise("%s: affine must have the shape [4,4], got [%s]", fn, table.concat(affine.shape, ","))
   elseif not ops.isfinite(affine):all():item() or not affine[3]:eq(ops.eye(4)[3]):all():item() then

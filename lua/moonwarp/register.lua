@@ -1,5 +1,6 @@
 -- mw.register: chooses the pipeline for what it is given.
 local clouds = require("moonwarp.register.clouds")
+local convert = require("moonwarp.convert")
 local each = require("moonwarp.each")
 local errors = require("moonwarp.errors")
 local folder = require("moonwarp.register.folder")
@@ -8,6 +9,8 @@ local images = require("moonwarp.register.images")
 local index = require("moonwarp.points.index")
 local linear = require("moonwarp.transform.linear")
 local misses = require("moonwarp.transform.misses")
+local mesh = require("moonwarp.mesh.base")
+local ops = require("moonwarp.ops")
 local progress = require("moonwarp.progress")
 local result = require("moonwarp.register.result")
 local slices = require("moonwarp.register.images.slices")
@@ -47,6 +50,15 @@ local function run(pipeline, ...)
   return misses.allowing("nearest", progress.during, pipeline.run, ...)
 end
 
+---@param name string
+---@param thing any
+local function refuse_tracked(name, thing)
+  local values = image.is_image(thing) and thing.data or mesh.is_mesh(thing) and thing.vertices or thing
+  if ops.is_tensor(values) then
+    convert.constant("register", name, values)
+  end
+end
+
 ---Finds the transform between two images, or between two clouds or meshes.
 ---
 ---    local cloud = mw.rand({ 200, 3 }) * { 3, 2, 1 }
@@ -72,6 +84,11 @@ function register.register(fixed, moving, opts)
       which,
       errors.describe(other)
     )
+  end
+  refuse_tracked("fixed", fixed)
+  refuse_tracked("moving", moving)
+  for name, value in each(type(opts) == "table" and opts or {}) do
+    refuse_tracked(tostring(name), value)
   end
   opts = with_initial(opts, image.is_image(fixed) and fixed.data.device or index.device_among(fixed, moving))
   if

@@ -1,5 +1,5 @@
 # Cuts what stands between MW_BEGIN_API and MW_END_API out of the headers. All of it becomes the Lua module CDEF, and
-# the linker script SYMBOLS marks the functions of binding/ as private.
+# the linker script SYMBOLS marks the functions of binding/ as private, and hides what C++ templates bring.
 #   cmake -DRUNTIME=runtime -DCDEF=cdef.lua -DSYMBOLS=symbols.map -P cdef.cmake
 function(read_declarations root umbrella result)
   file(STRINGS "${root}/${umbrella}" headers REGEX "^#include")
@@ -19,4 +19,4 @@ file(WRITE "${CDEF}" "-- Generated from the C headers.\nreturn [==[${public}${pr
 
 string(REGEX MATCHALL "\n[a-z][a-z0-9_ ]*[ *]mw_[a-z0-9_]+\\(" functions "${private}")
 list(TRANSFORM functions REPLACE ".*[ *](mw_[a-z0-9_]+)\\(" "\\1")
-file(WRITE "${SYMBOLS}" "MOONWARP_PRIVATE { global: ${functions}; };\n")
+file(WRITE "${SYMBOLS}" "MOONWARP_PRIVATE { global: ${functions}; local: _Z*; };\n")

@@ -110,7 +110,7 @@ end
 ---@param voxel any
 ---@return mw.Tensor
 local function take_cloud(context, name, value, device, voxel)
-  local cloud = convert.tensor(context, name, value, "float64", device):detach()
+  local cloud = convert.constant(context, name, value, "float64", device)
   if voxel then -- like the solvers, this is done on the host
     cloud = points.downsample(cloud:to("cpu"), args.positive(context, "downsample", voxel)):to(cloud.device)
   end
@@ -159,8 +159,7 @@ local function take_trajectories(context, given, cloud, first, columns)
   end
   table.sort(names)
   for i, name in ipairs(cloud.rank == 2 and names or {}) do
-    local path =
-      convert.tensor(context, "trajectory " .. errors.describe(name), given[name], "float64", cloud.device):detach()
+    local path = convert.constant(context, "trajectory " .. errors.describe(name), given[name], "float64", cloud.device)
     local layout =
       trajectory_forms.layout(("%s: trajectory %s"):format(context, errors.describe(name)), path, cloud, columns)
     positions[i] = trajectory_forms.positions(layout, path, cloud:size(1))
