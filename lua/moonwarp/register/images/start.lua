@@ -242,7 +242,10 @@ local function search(job, kind, rotations)
 
   job:set_matrix(best.matrix)
   job.report.start = { winner = best.source, score = best.score, next_best = best.next_best }
-  if best.next_best > (1 - PREFERENCE) * best.score then
+
+  -- The header vouches for a pose that needed no search, so there a smaller lead will do.
+  local lead = best.source:find("search") and PREFERENCE or PREFERENCE / 4
+  if best.next_best > (1 - lead) * best.score then
     job:note(
       "doubtful",
       "Another starting pose fits about as well as the one taken; the images may be symmetric. If the overview shows"
