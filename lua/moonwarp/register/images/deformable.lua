@@ -69,23 +69,23 @@ local function direction_of(job)
   return way / way:norm()
 end
 
----@class mw.Descent
+---@class mw.WarpSearch
 ---@field job mw.ImageJob
 ---@field options mw.DeformableStageOptions
 ---@field metric mw.Metric
 ---@field stiffness? number if the user has chosen it
 ---@field sides number[] of the levels' voxels, coarse first
-local Descent = {}
+local WarpSearch = {}
 
 ---@param level integer
 ---@return integer
-function Descent:iterations(level)
+function WarpSearch:iterations(level)
   local counts = assert(self.options.iterations)
   return counts[math.max(#counts - #self.sides + level, 1)]
 end
 
 ---@return mw.Metric
-function Descent:usual_metric()
+function WarpSearch:usual_metric()
   return self.metric == "auto" and "lncc" or self.metric
 end
 
@@ -93,7 +93,7 @@ end
 ---@param level integer
 ---@param start? mw.Warp
 ---@return fun(metric: mw.Metric, stiffness: number): mw.Candidate
-function Descent:fitter(level, start)
+function WarpSearch:fitter(level, start)
   local job, options, count, flows, done = self.job, self.options, self:iterations(level), {}, 0
   local function advance()
     done = math.min(done + 1 / count, 1)
@@ -126,7 +126,7 @@ end
 ---The kinds of warp to try where trials are dear, stiffest first.
 ---@param ranking mw.Candidate[]
 ---@return mw.Candidate[]
-function Descent:favourites(ranking)
+function WarpSearch:favourites(ranking)
   local first, second, metric = ranking[1], ranking[2], self:usual_metric()
   if first then
     return second and second.stiffness > first.stiffness and { second, first } or { first, second }
@@ -142,7 +142,7 @@ end
 ---@param is_holder boolean whether the leader is still the warp from before this level
 ---@param is_finest boolean that level is its own witness, so only a harmless warp can be trusted there
 ---@return boolean
-function Descent:beats(candidate, leader, is_holder, is_finest)
+function WarpSearch:beats(candidate, leader, is_holder, is_finest)
   local gain, standard_error = witness.gain(assert(candidate.scores), assert(leader.scores))
   local is_harmless = candidate.stiffness == STIFFEST and gain > BEYOND_NOISE
   local bar = is_holder and (self.stiffness and -SURE or not is_harmless and SURE) or LIKELY
@@ -155,7 +155,7 @@ end
 ---@param ranking mw.Candidate[] of the level before, best first; empty if none won there
 ---@return mw.Candidate winner which may be the holder
 ---@return mw.Candidate[] ranking empty in that case
-function Descent:contest(level, holder, ranking)
+function WarpSearch:contest(level, holder, ranking)
   local job, finest = self.job, #self.sides
   local fit, hear =
     self:fitter(level, holder.warp), ops.scope(witness.of_level, job, self.sides[math.min(level + 1, finest)])
@@ -190,7 +190,7 @@ end
 
 ---Coarse to fine. The finest level goes on with what has just won, or with the user's stiffness, without a contest.
 ---@return mw.Candidate
-function Descent:run()
+function WarpSearch:run()
   local holder, ranking = {}, {}
   for level = 1, #self.sides do
     if self:iterations(level) > 0 and level == #self.sides and (#ranking > 0 or self.stiffness) then
@@ -221,23 +221,18 @@ function deformable.stage(opts)
 
   local function run(job)
     local sides = volume.pyramid(job.fixed, COARSEST_CELLS[job.dimensions])
-    local descent = {
+    local search = {
       job = job,
       options = options,
       metric = options.metric or job.options.metric,
       stiffness = options.field_sigma or job.options.stiffness,
       sides = #sides > 1 and sides or { 2 * sides[1], sides[1] },
     }
-    local chosen = ops.scope(Descent.run, setmetatable(descent, { __index = Descent }))
+    local chosen = ops.scope(WarpSearch.run, setmetatable(search, { __index = WarpSearch }))
     job.report.deformable_metric = type(chosen.metric) == "function" and "a function" or chosen.metric or "none"
     job.report.stiffness = chosen.stiffness
     if chosen.warp then
       job:correct(ops.scope(warps.as_transform, chosen.warp, job.space))
-    else
-      job:note(
-        "ok",
-        "No warp made the images' details agree better, so none was added. A stiffness asks for one anyway."
-      )
     end
   end
   return stages.new("images", "deformable", 8, run)
