@@ -7,8 +7,8 @@ local ropes = require("ropes")
 
 local SCENES = tonumber(arg[1]) or 200
 
-local function turned(line)
-  local angle = math.rad(60 * mw.rand(1):item() - 30)
+local function turned(line, most_degrees)
+  local angle = math.rad(most_degrees * (2 * mw.rand(1):item() - 1))
   return mw.matmul(
     line,
     { { math.cos(angle), math.sin(angle), 0 }, { -math.sin(angle), math.cos(angle), 0 }, { 0, 0, 1 } }
@@ -18,7 +18,8 @@ end
 local KINDS = {
   { name = "bent", amount = 0.1 },
   { name = "bent twice as much", amount = 0.2 },
-  { name = "bent, and turned by up to 30 degrees", amount = 0.1, change = turned },
+  { name = "bent, and turned by up to 30 degrees", amount = 0.1, turn = 30 },
+  { name = "bent, and turned by any angle", amount = 0.1, turn = 180 },
 }
 
 local demonstrations = ropes.demonstrations(148)
@@ -34,7 +35,7 @@ for _, kind in ipairs(KINDS) do
   for i = 1, SCENES do
     local source = demonstrations[i % #demonstrations + 1]
     local line = ropes.centre_line(ropes.bend(source.shape, kind.amount))
-    local scene = ropes.cloud(kind.change and kind.change(line) or line, 149)
+    local scene = ropes.cloud(kind.turn and turned(line, kind.turn) or line, 149)
     for preset, library in each(libraries) do
       found[preset] = found[preset] + (library:register(scene).ranking[1] == source.name and 100 / SCENES or 0)
     end

@@ -58,8 +58,8 @@ static mw_library_options default_preset(void) {
   mw_library_options options = lfd_preset;
   options.score = MW_SCORE_SHAPE;
   options.normalize = true;
-  options.rot[0] = options.rot[1] =
-      0.03; /* noise across a straight or flat cloud must not flatten the space beside it */
+  /* Noise across a straight or flat cloud must not flatten the space beside it. */
+  options.rot[0] = options.rot[1] = 0.03;
   options.rot[2] = 1;
   return options;
 }
@@ -173,6 +173,17 @@ static mw_status make_room(mw_library *library) {
   return MW_OK;
 }
 
+/* Gives a cloud the offsets in `next`, and moves those past it. */
+static mw_demonstration place(mw_demonstration *next, const mw_boxed_cloud *cloud) {
+  next->cloud = *cloud;
+  mw_demonstration placed = *next;
+  next->first_point += cloud->count;
+  next->first_step += cloud->step_count;
+  next->first_column += cloud->pitch;
+  next->first_step_column += cloud->step_pitch;
+  return placed;
+}
+
 mw_status mw_library_add(mw_library *library, const mw_tensor *cloud, const mw_tensor *steps) {
   MW_REQUIRE(library);
   MW_OWNED mw_tensor *points = NULL;
@@ -189,12 +200,7 @@ mw_status mw_library_add(mw_library *library, const mw_tensor *cloud, const mw_t
   MW_TRY(mw_prepare_cloud(&library->options, points, path, library->device, &added->prepared));
   added->centres = mw_take(&points);
   library->dimensions = (int32_t)d;
-  library->next.cloud = added->prepared.boxed;
-  library->demonstrations[library->count++] = library->next;
-  library->next.first_point += added->prepared.boxed.count;
-  library->next.first_step += added->prepared.boxed.step_count;
-  library->next.first_column += added->prepared.boxed.pitch;
-  library->next.first_step_column += added->prepared.boxed.step_pitch;
+  library->demonstrations[library->count++] = place(&library->next, &added->prepared.boxed);
   return MW_OK;
 }
 
@@ -202,13 +208,17 @@ int64_t mw_library_count(const mw_library *library) {
   return library ? library->count : 0;
 }
 
-void mw_match_release(mw_match *match) {
-  if (!match)
-    return;
+static void clear_match(mw_match *match) {
   for (int part = 0; part < MW_LENGTH(match->parts); part++)
     mw_release(match->parts[part]);
   mw_release(match->fits);
   mw_scratch_free(&match->starts);
+}
+
+void mw_match_release(mw_match *match) {
+  if (!match)
+    return;
+  clear_match(match);
   mw_library_release(match->library);
   free(match);
 }
@@ -240,8 +250,85 @@ static mw_status unbox_results(mw_match *match, mw_dtype dtype) {
   return unbox(&match->parts[MW_MATCH_STEPS], frame);
 }
 
+/* Registers the scene with `match->count` demonstrations from `match->starts`, and leaves the results boxed. */
+static mw_status register_pairs(mw_match *match, const mw_demonstration *demonstrations, const mw_demonstration *totals,
+                                const mw_boxed_cloud *scene) {
+  const mw_library *library = match->library;
+  mw_device device = library->device;
+  mw_tensor **parts = match->parts;
+  int64_t d = library->dimensions;
+  MW_TRY(mw_empty(MW_SHAPE(match->count), MW_FLOAT32, device, &parts[MW_MATCH_SCORES]));
+  MW_TRY(mw_empty(MW_SHAPE(match->count, 3), MW_FLOAT32, device, &parts[MW_MATCH_COSTS]));
+  MW_TRY(mw_empty(MW_SHAPE(totals->first_point, d), MW_FLOAT32, device, &parts[MW_MATCH_CLOUDS]));
+  MW_TRY(mw_empty(MW_SHAPE(totals->first_step, d), MW_FLOAT32, device, &parts[MW_MATCH_STEPS]));
+  MW_TRY(mw_empty(MW_SHAPE(MW_PLANES * totals->first_column), MW_FLOAT32, device, &match->fits));
+  mw_library_plan plan = {
+      .options = library->options,
+      .dimensions = library->dimensions,
+      .count = match->count,
+      .demonstrations = demonstrations,
+      .starts = match->starts,
+      .scene = *scene,
+      .scores = parts[MW_MATCH_SCORES]->data,
+      .costs = parts[MW_MATCH_COSTS]->data,
+      .clouds = parts[MW_MATCH_CLOUDS]->data,
+      .steps = parts[MW_MATCH_STEPS]->data,
+      .fits = match->fits->data,
+  };
+  return MW_LAUNCH(library, device, MW_FLOAT32, &plan);
+}
+
+/* Follows a start by a half turn about the mean of the cloud that it leads to. */
+static mw_start end_over_end(mw_start start, const mw_footprint *to) {
+  start.cosine = -start.cosine;
+  start.sine = -start.sine;
+  for (int axis = 0; axis < 2; axis++)
+    start.shift[axis] = 2 * (float)to->mean[axis] - start.shift[axis];
+  return start;
+}
+
+/* Outlines cannot tell a long shape that has turned round from one that has bent the other way. So a pair that would
+ * start more than a quarter turn round is tried from there and end over end, and keeps the lesser turn unless the
+ * greater leaves clearly less to explain. About one pair in a hundred needs this. */
+static mw_status try_lesser_turns(mw_match *match, const mw_prepared_cloud *scene) {
+  const float clearly = 1.25F, sampling = 0.05F;
+  const mw_library *library = match->library;
+  __attribute__((cleanup(clear_match))) mw_match trial = {.library = match->library};
+  MW_SCRATCH int64_t *chosen = NULL;
+  MW_SCRATCH mw_demonstration *pairs = NULL;
+  mw_demonstration totals = {0};
+  int64_t count = 0;
+  MW_TRY(MW_NEW(&chosen, match->count));
+  for (int64_t i = 0; i < match->count; i++)
+    if (match->starts[2 * i].cosine < 0)
+      chosen[count++] = i;
+  if (count == 0)
+    return MW_OK;
+
+  trial.count = 2 * count;
+  MW_TRY(MW_NEW(&pairs, trial.count));
+  MW_TRY(MW_NEW(&trial.starts, 2 * trial.count));
+  for (int64_t i = 0; i < count; i++) {
+    const mw_prepared_cloud *cloud = &library->entries[chosen[i]].prepared;
+    mw_start *greater = trial.starts + 4 * i, *lesser = greater + 2;
+    memcpy(greater, match->starts + 2 * chosen[i], 2 * sizeof *greater);
+    lesser[0] = end_over_end(greater[0], &scene->footprint);
+    lesser[1] = end_over_end(greater[1], &cloud->footprint);
+    pairs[2 * i] = place(&totals, &cloud->boxed);
+    pairs[2 * i + 1] = place(&totals, &cloud->boxed);
+  }
+  MW_OWNED mw_tensor *host = NULL;
+  MW_TRY(register_pairs(&trial, pairs, &totals, &scene->boxed));
+  MW_TRY(mw_dense_on_host(trial.parts[MW_MATCH_SCORES], MW_FLOAT32, &host));
+  const float *scores = host->data;
+  for (int64_t i = 0; i < count; i++)
+    if (scores[2 * i + 1] <= clearly * scores[2 * i] + sampling)
+      memcpy(match->starts + 2 * chosen[i], trial.starts + 4 * i + 2, 2 * sizeof *trial.starts);
+  return MW_OK;
+}
+
 /* lfd starts from the identity between the boxes, and its costs are those of that start. */
-static mw_status choose_starts(mw_match *match, const mw_footprint *scene) {
+static mw_status choose_starts(mw_match *match, const mw_prepared_cloud *scene) {
   const mw_library *library = match->library;
   MW_TRY(MW_NEW(&match->starts, 2 * library->count));
   mw_phases phases;
@@ -251,42 +338,20 @@ static mw_status choose_starts(mw_match *match, const mw_footprint *scene) {
     if (library->options.score == MW_SCORE_LFD)
       starts[0] = starts[1] = (mw_start){.cosine = 1, .height_scale = 1};
     else
-      mw_find_starts(&phases, &library->entries[i].prepared.footprint, scene, starts);
+      mw_find_starts(&phases, &library->entries[i].prepared.footprint, &scene->footprint, starts);
   }
-  return MW_OK;
+  return try_lesser_turns(match, scene);
 }
 
 static mw_status run_query(mw_match *match, const mw_tensor *scene) {
   const mw_library *library = match->library;
-  mw_device device = library->device;
   MW_OWNED mw_tensor *points = NULL;
   __attribute__((cleanup(mw_prepared_cloud_free))) mw_prepared_cloud prepared = {0};
   MW_TRY(fetch_cloud(library, "the scene", scene, &points));
-  MW_TRY(mw_prepare_cloud(&library->options, points, NULL, device, &prepared));
+  MW_TRY(mw_prepare_cloud(&library->options, points, NULL, library->device, &prepared));
   match->scene_box = prepared.box;
-  MW_TRY(choose_starts(match, &prepared.footprint));
-
-  mw_tensor **parts = match->parts;
-  int64_t d = library->dimensions;
-  MW_TRY(mw_empty(MW_SHAPE(library->count), MW_FLOAT32, device, &parts[MW_MATCH_SCORES]));
-  MW_TRY(mw_empty(MW_SHAPE(library->count, 3), MW_FLOAT32, device, &parts[MW_MATCH_COSTS]));
-  MW_TRY(mw_empty(MW_SHAPE(library->next.first_point, d), MW_FLOAT32, device, &parts[MW_MATCH_CLOUDS]));
-  MW_TRY(mw_empty(MW_SHAPE(library->next.first_step, d), MW_FLOAT32, device, &parts[MW_MATCH_STEPS]));
-  MW_TRY(mw_empty(MW_SHAPE(MW_PLANES * library->next.first_column), MW_FLOAT32, device, &match->fits));
-  mw_library_plan plan = {
-      .options = library->options,
-      .dimensions = library->dimensions,
-      .count = library->count,
-      .demonstrations = library->demonstrations,
-      .starts = match->starts,
-      .scene = prepared.boxed,
-      .scores = parts[MW_MATCH_SCORES]->data,
-      .costs = parts[MW_MATCH_COSTS]->data,
-      .clouds = parts[MW_MATCH_CLOUDS]->data,
-      .steps = parts[MW_MATCH_STEPS]->data,
-      .fits = match->fits->data,
-  };
-  MW_TRY(MW_LAUNCH(library, device, MW_FLOAT32, &plan));
+  MW_TRY(choose_starts(match, &prepared));
+  MW_TRY(register_pairs(match, library->demonstrations, &library->next, &prepared.boxed));
   return unbox_results(match, mw_promote_to_real(scene->dtype));
 }
 

@@ -30,6 +30,13 @@ local function bowed(bow)
   return mw.stack({ 0.8 * u, bow * mw.sin(math.pi * u) * u, 0 * u }, 1) + 0.002 * mw.randn({ 150, 3 }, DOUBLE)
 end
 
+---A rope of length 0.8 along x, with bumps of the given heights at a third and at two thirds of it.
+local function bumpy(count, first, second)
+  local u = mw.linspace(0, 1, count, DOUBLE)
+  local y = first * mw.exp(-mw.square(6 * u - 2)) + second * mw.exp(-mw.square(6 * u - 4))
+  return mw.stack({ 0.8 * u - 0.4, y, 0 * u }, 1)
+end
+
 describe("a turned scene #device", function()
   it("gets the turned path, at its height", function()
     local rope, path = hook(40)
@@ -70,6 +77,33 @@ describe("a transfer", function()
         0.05
       )
     end
+  end)
+
+  it("keeps the lesser turn if a slight bend explains the scene too, and says so", function()
+    local rope, scene = bumpy(100, 0.08, 0.07), bumpy(100, -0.07, -0.08) -- which is also the rope, turned by 180 degrees
+    local match = mw.tps.library():add("a", rope):register(scene)
+    assert.close(scene, match:points("a"), 0.05)
+    assert.equal("doubtful", match.status)
+    assert.matches("may lie end over end", match.notes[1])
+  end)
+
+  it("doubts which end is which when a straight rope has turned far", function()
+    for degrees, status in pairs({ [25] = "ok", [65] = "doubtful", [85] = "doubtful", [120] = "doubtful" }) do
+      local match = mw.tps.library():add("a", bowed(0)):register(about_z(bowed(0), degrees))
+      assert.same({ status, status }, { match.status, match:refine().status })
+    end
+  end)
+
+  it("fails on noise that a tight coil covers with little stretching, but not on the coil", function()
+    local function coil(count)
+      local t = mw.linspace(0.02, 1, count, DOUBLE):sqrt()
+      return 0.2 * mw.stack({ t * mw.cos(13 * t), t * mw.sin(13 * t), 0 * t }, 1) + 0.002 * mw.randn({ count, 3 })
+    end
+    local library = mw.tps.library():add("a", coil(150))
+    for _ = 1, 5 do
+      assert.equal("failed", library:register(mw.rand({ 150, 3 }) * { 0.35, 0.35, 0 }).status)
+    end
+    assert.equal("ok", library:register(bent(coil(90), 0.02)).status)
   end)
 
   it("is not moved by stray points, in the scene or in the demonstration", function()
