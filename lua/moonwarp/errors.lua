@@ -196,4 +196,12 @@ function errors.warn(format, ...)
   warning_handler(format:format(...))
 end
 
+---Tells a command's user something that is no cause for doubt.
+---@param format string
+---@param ... any
+function errors.remark(format, ...)
+  progress.clear()
+  io.stderr:write("moonwarp: note: ", format:format(...), "\n")
+end
+
 return errors

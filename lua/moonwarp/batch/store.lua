@@ -25,6 +25,7 @@ local JOB = { kind = "job", version = 1 }
 ---@class mw.BatchOutcome
 ---@field status mw.BatchStatus
 ---@field notes string[]
+---@field has_warnings? boolean whether some of those were warnings, and not its report's own
 ---@field result? { transform: string, picture: string, figures: table<string, number> } if its folder is finished
 
 ---@class mw.BatchStore
@@ -135,7 +136,7 @@ local function outcome_of(report)
       }
     or { folding = report.folding, inlier_share = report.inlier_share, residual = report.residual }
   local result = { transform = report.transform, picture = request.PICTURES[report.of], figures = figures }
-  return { status = report.status, notes = notes, result = result }
+  return { status = report.status, notes = notes, has_warnings = #notes > #report.notes, result = result }
 end
 
 ---The row's result, if it is whole and was made from the same inputs and options.

@@ -104,8 +104,10 @@ local function run_batch(flags)
       local line = "[%d/%d] %s: %s in %.1f s\n"
       io.stderr:write(line:format(place, #run.todo, errors.printable(row.name), outcome.status, seconds))
     end
-    if #outcome.notes > 0 then
+    if #outcome.notes > 0 and (outcome.status ~= "ok" or outcome.has_warnings) then
       errors.warn("%s", complaint(row, outcome))
+    elseif #outcome.notes > 0 and not flags.quiet then
+      errors.remark("%s", complaint(row, outcome))
     end
   end)
   local check_other_shares = task.count > 1 and slurm.enrol(task, flags.jobs, run.store.private_path)

@@ -20,7 +20,11 @@ local function run(flags)
   progress.stop()
 
   for _, note in ipairs(report.notes) do
-    errors.warn("%s", note)
+    if report.status == "ok" then
+      errors.remark("%s", note)
+    else
+      errors.warn("%s", note)
+    end
   end
   local summary = "%s: %s registration in %.1f s; the results are in %s"
   print(summary:format(report.status, report.transform, mw.clock() - start, errors.printable(flags.output)))
