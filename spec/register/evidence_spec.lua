@@ -149,6 +149,17 @@ describe("the start of an image registration", function()
     end)
   end)
 
+  it("is left to self-similarity where the values have no one relation", function()
+    local scene, sign, truth = texture(2, 10, 1), texture(2, 50, 2), motion(3, { 5, 0 })
+    local function patchy(points)
+      return scene(points) * (3 * sign(points)):tanh()
+    end
+    local stages = { mw.image.stages.start({ rotations = 0 }), mw.image.stages.rigid() }
+    local r = mw.register(draw(scene, { 96, 96 }, 1), draw(moved(patchy, truth), { 96, 96 }, 1), { stages = stages })
+    assert_found(r, truth, 0.2)
+    assert.equal("mind", r.report.linear_metric)
+  end)
+
   it("searches shifts, and masks an aperture, on this device #device #heavy", function()
     local scene, truth = raised(texture(2, 8, 6)), motion(0, { 5, -3 })
     local fixed = draw(within(scene, 22, 0), { 48, 48 }, 1):to(target.device)
@@ -246,6 +257,33 @@ describe("the verdict on an image registration", function()
     end
     local truth = motion(0, { 1.5, -1 })
     assert_found(mw.register(draw(blobs, { 20, 20 }, 1), draw(moved(blobs, truth), { 20, 20 }, 1), RIGID), truth, 0.2)
+  end)
+
+  it("does not pass a few blobs for a few others, however well a warp fits them #unsanitized", function()
+    local function blobs(spots)
+      return draw(function(points)
+        local rows = mw.tensor(spots, DOUBLE)
+        local squares = mw.distances(points, rows:slice(1, 0, 2), { squared = true })
+        return (-squares / rows:select(1, 2):square()):exp():sum(1)
+      end, { 48, 40 }, 1)
+    end
+    local r = mw.register(
+      blobs({ { -10, -6, 6 }, { 8, -3, 4 }, { 0, 9, 3 } }),
+      blobs({ { -8, 4, 4 }, { 9, 6, 6 }, { 3, -9, 5 } })
+    )
+    assert.equal("doubtful", r.report.status)
+    assert.matches("too few distinct edges", notes(r))
+  end)
+
+  it("is only a doubt if labels vouch for images that share nothing", function()
+    local fixed, moving = draw(one, { 96, 96 }, 1), draw(other, { 96, 96 }, 1)
+    local labels = draw(function(points)
+      return (points / { 30, 20 }):norm(1):lt(1)
+    end, { 96, 96 }, 1)
+    local options = { stages = { mw.image.stages.rigid() }, fixed_labels = labels, moving_labels = labels }
+    local r = mw.register(fixed, moving, options)
+    assert.equal("doubtful", r.report.status)
+    assert.matches("only the labels vouch", notes(r))
   end)
 end)
 

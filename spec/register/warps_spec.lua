@@ -251,6 +251,47 @@ describe("what guides a fit", function()
     assert.matches("not symmetric", report.notes[1])
   end)
 
+  it("reports a doubt that only the other direction of a symmetric result has", function()
+    local scene, runs = picture(texture(1)), 0
+    local function run(job)
+      runs = runs + 1
+      if runs == 2 then
+        job:note("doubtful", "Look here.")
+      end
+    end
+    local report = mw.register(scene, scene, { symmetric = true, stages = { { name = "own", run = run } } }).report
+    assert.equal("doubtful", report.status)
+    assert.same({ "With the images swapped: Look here." }, report.notes)
+  end)
+
+  it("doubts labels that do not meet, and reports their overlap", function()
+    local scene = picture(texture(1))
+    local function discs(left, right)
+      return picture(function(points)
+        return left * radius(points + { 20, 0 }):lt(12) + right * radius(points - { 20, 0 }):lt(12)
+      end)
+    end
+    local function report(moving_labels)
+      local stages = { mw.image.stages.rigid() }
+      return mw.register(scene, scene, { stages = stages, fixed_labels = discs(1, 2), moving_labels = moving_labels }).report
+    end
+    local alike, swapped = report(discs(1, 5)), report(discs(2, 1))
+    assert.equal("ok", alike.status)
+    assert.near(1, alike.label_overlap, 0.02)
+    assert.same({ "doubtful", 0 }, { swapped.status, swapped.label_overlap })
+    assert.matches("The labels hardly meet", swapped.notes[1])
+  end)
+
+  it("names a misplaced landmark, which bends the warp #unsanitized", function()
+    local scene = picture(texture(1))
+    local marks = mw.tensor({ { 15, 15 }, { 80, 20 }, { 48, 48 }, { 20, 80 }, { 78, 78 }, { 48, 12 } })
+    local astray = marks:clone()
+    astray[{ 2, 0 }] = 60
+    local report = mw.register(scene, scene, { fixed_landmarks = marks, moving_landmarks = astray }).report
+    assert.equal("doubtful", report.status)
+    assert.matches("Landmark pair 3 of 6 is missed", report.notes[1])
+  end)
+
   it("is refused with the reason", function()
     local scene = picture(texture(1))
     local whole = scene:with_data(scene.data:gt(0))
@@ -310,6 +351,20 @@ describe("what guides a fit", function()
     assert.same({ "a list of 1", "a list of 2" }, { given.image_pairs, given.channel_weights })
     assert.matches('--stiffness cannot be "soft"', run("register a.nii b.nii -o bad --stiffness soft").err, 1, true)
     assert.matches("go together", run("register a.nii b.nii -o bad --third-fixed a.nii").err)
+  end)
+
+  it("is no cause for the commands to warn, if it only brings a remark", function()
+    local folder = shell.folder()
+    finally(function()
+      shell.remove(folder)
+    end)
+    mw.image.write(folder .. "/a.nii", picture(texture(1), nil, { 2, 2 }))
+    shell.write(folder .. "/jobs.csv", "fixed,moving\na.nii,a.nii\n")
+    for _, line in ipairs({ "register a.nii a.nii -o one", "batch jobs.csv -o all" }) do
+      local done = shell.run(("cd %s && %s %s"):format(shell.quote(folder), shell.command(), line))
+      assert.matches("note: .*The images are the same", done.err)
+      assert.is_nil(done.err:find("warning"))
+    end
   end)
 
   it("works on this device #device #heavy", function()

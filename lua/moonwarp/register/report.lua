@@ -26,6 +26,7 @@ local report = {}
 ---@field fixed_form? "qform"|"itk" of a stored result: how its fixed image was placed, if not by its sform
 ---@field moving_form? "qform"|"itk"
 ---@field pictures? "as stored" of a result of pictures in version 1, when orientation tags were ignored
+---@field label_overlap? number with label maps: the mean Dice overlap of the labels that both hold
 ---@field landmark_error? number the mean distance that is left between paired landmarks, in the fixed space
 ---@field start? table of images: which start won, and by how much
 ---@field evidence? number of images: by how many standard deviations the edges agree beyond chance, before any warp

@@ -1,5 +1,6 @@
 -- Judges a finished job, and turns it into an outcome.
 local chain = require("moonwarp.transform.chain")
+local guides = require("moonwarp.register.images.guides")
 local linear = require("moonwarp.transform.linear")
 local metrics = require("moonwarp.register.images.metrics")
 local ops = require("moonwarp.ops")
@@ -55,7 +56,9 @@ function assess.finish(job)
   if marks then
     local misses = (outcome.to_fixed:apply(marks.moving) - marks.fixed):norm(1)
     report.landmark_error = misses[marks.weights:gt(0)]:mean():item()
+    verdict.judge_landmarks(job, misses)
   end
+  report.label_overlap = job.options.fixed_labels and ops.scope(guides.label_overlap, job)
 
   local matrix = linear.parts(outcome.linear)
   local _, stretches = ops.svd(matrix)

@@ -5,6 +5,7 @@ local errors = require("moonwarp.errors")
 local image = require("moonwarp.image")
 local inputs = require("moonwarp.inputs")
 local linear = require("moonwarp.transform.linear")
+local measures = require("moonwarp.register.measures")
 local ops = require("moonwarp.ops")
 local places = require("moonwarp.image.places")
 local tables = require("moonwarp.tables")
@@ -239,6 +240,25 @@ function guides.are_given(job)
   local options = job.options
   local has_pairs = #(options.image_pairs or {}) > 0
   return has_pairs or (job.guiding_landmarks or options.channel_weights or options.fixed_labels) ~= nil
+end
+
+---The mean Dice overlap under the job's transform, of the labels that both maps hold.
+---@param job mw.ImageJob
+---@return number
+function guides.label_overlap(job)
+  local maps, found = {}, {}
+  for _, side in ipairs(SIDES) do
+    maps[side] = on_grid(side .. "_labels", job.options[side .. "_labels"], job.given[side], { labels = true })
+    found[side] = labels_in(maps[side].data:astype("float64"):reshape(-1))
+  end
+  local _, overlaps = measures.dice(maps.fixed, job.transform:resample(maps.moving, maps.fixed, { labels = true }))
+  local sum, count = 0, 0
+  for _, label in ipairs(tables.sorted_keys(found.fixed)) do
+    if found.moving[label] then
+      sum, count = sum + overlaps[label], count + 1
+    end
+  end
+  return sum / count
 end
 
 ---One level of a pair.

@@ -7,6 +7,7 @@ local job_module = require("moonwarp.register.images.job")
 local linear = require("moonwarp.transform.linear")
 local ops = require("moonwarp.ops")
 local poses = require("moonwarp.register.images.poses")
+local reports = require("moonwarp.register.report")
 local volume = require("moonwarp.register.images.volume")
 local warps = require("moonwarp.register.images.warps")
 
@@ -91,6 +92,18 @@ local function mean_field(job, backward, mean_linear)
   return warps.as_transform({ displacement = composed(half, forward), grid = job.fixed }, job.space)
 end
 
+---The mean is half the other direction's, so its report must own that one's doubts and its warp.
+---@param report mw.Report
+---@param other mw.Report
+local function take_over(report, other)
+  if reports.SEVERITIES[other.status] > reports.SEVERITIES[report.status] then
+    reports.note(report, other.status, "With the images swapped: %s", table.concat(other.notes, " "))
+  end
+  if report.deformable_metric == "none" then
+    report.deformable_metric, report.stiffness = other.deformable_metric, other.stiffness
+  end
+end
+
 ---Replaces the job's transform by its mean with that of `other`, which had the images the other way round.
 ---@param job mw.ImageJob
 ---@param other mw.ImageJob
@@ -104,6 +117,7 @@ function symmetry.join(job, other)
     job:note("doubtful", "Swapping the images gives another pose, so the result is not symmetric. Give a start.")
     return
   end
+  take_over(job.report, other.report)
   local matrix = mean_matrix(linear_part(job.transform), linear_part(other.transform))
   local mean = linear.wrap(matrix:to(job.device), job.space)
   local is_linear = job.transform.kind == "linear" and other.transform.kind == "linear"

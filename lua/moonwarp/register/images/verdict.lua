@@ -4,16 +4,22 @@ local chain = require("moonwarp.transform.chain")
 local content = require("moonwarp.register.images.content")
 local edges = require("moonwarp.register.images.edges")
 local ops = require("moonwarp.ops")
+local volume = require("moonwarp.register.images.volume")
 
 local verdict = {}
 
--- Images that are too simple to beat chance pass if their edges agree this well in the end.
-local CLOSE_AGREEMENT = 0.6
+-- Images that are too simple to beat chance pass if their edges all but coincide before the warp, since a few blobs fit
+-- any few others fairly well. If they agree fairly well in the end, they have at least not failed.
+local CLOSE_AGREEMENT, FAIR_AGREEMENT = 0.9, 0.6
 
 -- The share of the edges' agreement that a warp must keep.
 local LEAST_KEPT = 0.7
 
 local LEAST_OVERLAP, MOST_STRETCH = 0.2, 2.5
+local LEAST_LABEL_OVERLAP = 0.25
+
+-- A landmark pair is astray if it is missed by more than this many times the median miss, and this many voxels.
+local ASTRAY = 4
 
 local WHAT_TO_TRY = "If it is wrong, give landmarks, a starting transform, or masks of the parts that correspond."
 
@@ -67,8 +73,10 @@ local function judge_agreement(job)
     if before and agreement_of(job, job.transform, clearest) < LEAST_KEPT * before then
       job:note("doubtful", 'The warp has pulled apart edges that agreed before it. Try the transform "affine".')
     end
-  elseif is_too_simple(job) and agreement_of(job, job.transform, math.huge) >= CLOSE_AGREEMENT then
-    return
+  elseif agreement_of(job, job.transform, math.huge) >= FAIR_AGREEMENT and is_too_simple(job) then
+    if agreement_of(job, job.unwarped or job.transform, math.huge) < CLOSE_AGREEMENT then
+      job:note("doubtful", "The images have too few distinct edges to tell this fit from chance. Check the overview.")
+    end
   elseif evidence >= chance then
     job:note(
       "doubtful",
@@ -77,10 +85,30 @@ local function judge_agreement(job)
     )
   elseif evidence_of(job, "whole") >= chance then
     job:note("doubtful", "Only the images' outlines agree. Check what is inside them in the overview. %s", WHAT_TO_TRY)
-  elseif job.landmarks then
-    job:note("doubtful", "The images agree no better than by chance, so only the landmarks vouch for the result.")
+  elseif job.landmarks or job.options.fixed_labels then
+    local guide = job.landmarks and "landmarks" or "labels"
+    job:note("doubtful", "The images agree no better than by chance, so only the %s vouch for the result.", guide)
   else
     job:note("failed", "The registered images agree no better than by chance; they may not show the same thing.")
+  end
+end
+
+---Names a pair that the fit could not meet as it met the rest. A warp is bent round such a pair, so it is wrong there.
+---@param job mw.ImageJob
+---@param misses mw.Tensor [l]
+function verdict.judge_landmarks(job, misses)
+  local counts = assert(job.landmarks).weights:gt(0)
+  local worst = ops.where(counts, misses, 0):argmax():item()
+  local miss, usual = misses[worst]:item(), misses[counts]:median():item()
+  if job.guiding_landmarks and miss > ASTRAY * math.max(usual, volume.voxel(job.fixed)) then
+    job:note(
+      job.transform.kind == "linear" and "ok" or "doubtful",
+      "Landmark pair %d of %d is missed by %.3g, and the median one by %.2g. Check that it marks the same place.",
+      worst + 1,
+      #misses,
+      miss,
+      usual
+    )
   end
 end
 
@@ -99,6 +127,10 @@ function verdict.give(job, stretches)
       "The images overlap by only %.0f%% of the smaller one. Check that part in the overview.",
       100 * overlap
     )
+  end
+  local dice = job.report.label_overlap
+  if dice and dice < LEAST_LABEL_OVERLAP then
+    job:note("doubtful", "The labels hardly meet (Dice %.2f). Check that both maps number their regions alike.", dice)
   end
   local most = math.max(stretches:max():item(), 1 / stretches:min():item())
   if most > MOST_STRETCH then
