@@ -90,7 +90,7 @@ describe("help", function()
     for name, object in pairs(objects) do
       assert.equal(name, text(object):match("[^\n]*"))
     end
-    assert.matches("\n  centres +Tensor.*\n  apply +Maps points%.\n", text(objects.Spline))
+    assert.matches("\n  centres +Tensor.*\n  apply +Maps points, ", text(objects.Spline))
     assert.matches("^Registration:to_fixed%(thing, opts%?%)", text(registration.to_fixed))
     assert.matches("\n  nearest +For each query", text(mw.points))
   end)
