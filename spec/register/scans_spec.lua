@@ -38,6 +38,23 @@ local function square(count, half, x)
   return (mw.rand({ count, 2 }, DOUBLE) * 2 - 1) * half + { x or 0, 0 }
 end
 
+---The directions of a spinning scanner's rays, which are 2-D if it has one beam.
+local function lidar_rays(beams, steps)
+  local around = (mw.arange(steps, DOUBLE) + 0.5) * (2 * math.pi / steps)
+  local rings = {}
+  for beam = 1, beams do
+    rings[beam] = mw.stack({ mw.cos(around), mw.sin(around), 0 * around + 0.035 * (beam - 8.5) }, 1)
+  end
+  return beams == 1 and rings[1][":, :2"] or mw.concatenate(rings)
+end
+
+---Where rays from the origin meet the box between two corners, with a noise of 0.01 and a range of 30.
+local function hits(rays, box)
+  local corners = mw.tensor(box, DOUBLE):slice(1, 0, rays:size(1))
+  local ranges = (corners[0] / rays):maximum(corners[1] / rays):min(1) + 0.01 * mw.randn(#rays, DOUBLE)
+  return (rays * ranges:unsqueeze(1))[ranges:lt(30)]
+end
+
 ---A wedge with three different sides, in 8 triangles.
 local function wedge()
   local corners = { { 0, 0, 0 }, { 80, 0, 0 }, { 15, 40, 0 }, { 0, 0, 30 }, { 80, 0, 12 }, { 15, 40, 50 } }
@@ -113,11 +130,14 @@ describe("registering scans", function()
       local scan = (20 * ground(300, -1, 1)):astype("float32")
       local site = scan:astype("float64") + { 5e5, 5.4e6, 300 }
       assert_found(1e-5, mw.register(site, scan, RIGID), site, scan)
+      local few = scan[":30"]:astype("float64")
+      assert_below(1e-3, gap(site, mw.tps.fit(few, site[":30"]):apply(scan)))
+      assert_below(1e-3, gap(site, mw.tps.fit(site[":30"], few):inverse():apply(scan)))
     end)
   end)
 
   describe("finds", function()
-    it("a small scan in a large map, whichever of them moves", function()
+    it("a small scan in a large map, whichever of them moves #unsanitized", function()
       local hills = landscape(2)
       local map, place = hills(square(20000, 3)), hills(square(1500, 0.7, 1.6))
       local scan = turned(place, 140, 3)
@@ -132,7 +152,7 @@ describe("registering scans", function()
       end)
     end)
 
-    it("copies of small random clouds, and believes them", function()
+    it("copies of small random clouds, and believes them #unsanitized", function()
       for _, count in ipairs({ 5, 20, 120, 500, 1500 }) do
         for _, sides in ipairs({ { 3, 2, 1 }, { 3, 2, 0.4 }, { 3, 2 } }) do
           local points = mw.rand({ count, #sides }, DOUBLE) * sides
@@ -142,7 +162,7 @@ describe("registering scans", function()
     end)
   end)
 
-  describe("does not believe", function()
+  describe("does not believe #unsanitized", function()
     it("ground that is not in the map", function()
       local map = landscape(3)(square(8000, 2))
       local report = mw.register(map, landscape(4)(square(2000, 1)), RIGID).report
@@ -205,6 +225,47 @@ describe("registering scans", function()
       report =
         mw.register(fixed, moving, { transform = "rigid", fixed_landmarks = mark, moving_landmarks = mark }).report
       assert.same({ "ok", {} }, { report.status, report.sliding })
+    end)
+
+    it("a place along a corridor, though the scanner's pattern is the same in both scans", function()
+      local walls = { { -99, -1.2, -1 }, { 99, 1.3, 1.6 } }
+      for _, rays in ipairs({ lidar_rays(16, 600), lidar_rays(1, 720), lidar_rays(1, 2000) }) do
+        local report = tracked(hits(rays, walls), hits(rays, walls)).report
+        assert.same({ "doubtful", 1, "shift" }, { report.status, #report.sliding, report.sliding[1].kind })
+        assert.close(1, report.sliding[1].axis[1], 0.01)
+      end
+    end)
+
+    it("a 2-D scan of one room in another, but does in the same", function()
+      local function room(seed)
+        mw.seed(seed)
+        local angles = mw.arange(720, DOUBLE) * math.pi / 360
+        local rays = mw.stack({ mw.cos(angles), mw.sin(angles) }, 1)
+        local alcoves = 1 + 0.3 * mw.rand(12, DOUBLE):gt(0.5) * mw.rand(12, DOUBLE)
+        return hits(rays, { { -4, -3 }, { 5, 2.5 } })
+          * alcoves:gather((angles * 5.999 / math.pi):astype("int64"), 0):unsqueeze(1)
+      end
+      assert.matches("as unrelated ones would", tracked(room(1), room(2)).report.notes[1])
+      local again = room(1) + 0.01 * mw.randn({ 720, 2 }, DOUBLE)
+      assert_found(0.01, tracked(room(1), again + 0.1), again, again + 0.1)
+    end)
+
+    it("a scale that the corner of a room leaves free", function()
+      local function corner(size)
+        local walls = {}
+        for axis = 0, 2 do
+          local wall = mw.concatenate({ size * mw.rand({ 800, 2 }, DOUBLE), 0.002 * mw.randn({ 800, 1 }, DOUBLE) }, 1)
+          walls[axis + 1] = wall:gather({ axis, (axis + 1) % 3, (axis + 2) % 3 }, 1)
+        end
+        return mw.concatenate(walls)
+      end
+      for _, kind in ipairs({ "similarity", "affine" }) do
+        local options = { transform = kind, stages = { mw.points.stages.icp() } }
+        local report = mw.register(corner(1), corner(0.8), options).report
+        assert.equal("doubtful", report.status)
+        assert.matches("could grow or stretch", table.concat(report.notes))
+      end
+      assert.equal("ok", tracked(corner(1), corner(0.8)).report.status)
     end)
 
     it("a place along a corridor in 2-D", function()

@@ -86,7 +86,8 @@ end
 ---and a gradient through it is an error.
 ---
 ---Columns after the third are carried along, as are the normals and vertex properties of a mesh, which loses its faces.
----`attributes` are returned last. Floats are averaged; integers, such as labels, are those of the point nearest the mean.
+---`attributes` are returned last. Floats and Lua lists are averaged. A tensor of integers, as for labels, gives those of
+---the point nearest the mean.
 ---
 ---    mw.points.downsample(mw.rand({ 1000, 3 }), 0.25)
 ---    local thin, more = mw.points.downsample(mw.rand({ 1000, 3 }), 0.25, { attributes = { time = mw.rand(1000) } })

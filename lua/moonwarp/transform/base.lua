@@ -38,6 +38,7 @@ base.methods = Transform
 
 local kinds = base.kinds
 
+-- From about here on, float32 has steps of over a thousandth.
 local FAR = 16000
 
 local METHODS = { cross = C.MW_ROTATION_CROSS, svd = C.MW_ROTATION_NEAREST }
@@ -117,6 +118,12 @@ end
 local function leads_far(t)
   local origin
   for _, step in ipairs(t.kind == "chain" and t.steps or { t }) do
+    local warp = step.kind == "inverse" and (step --[[@as mw.InverseTransform]]).forward or step
+    if
+      warp.kind == "spline" and (warp --[[@as mw.Spline]]).translation:detach():abs():max():item() > FAR
+    then
+      return true
+    end
     local matrix = step.kind == "linear" and (step --[[@as mw.LinearTransform]]).matrix:detach()
     origin = matrix and (origin and ops.matmul(matrix, origin) or matrix:select(1, -1)) or origin
   end

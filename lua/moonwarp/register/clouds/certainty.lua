@@ -30,10 +30,19 @@ certainty.EVEN = 1.3
 ---Poses are the same if they lay the points within this many cells of each other.
 certainty.SAME_POSE = 3
 
+-- A patch holds the pose half as much if its spread is this many times that of the compact ones.
+local SPRAWLING = 2
+
+-- So does a patch of an outline that is this thick for its length.
+local BENT = 0.4
+
 -- Clouds whose radii differ by the first factor may be in different units. By the second, one may be lost in the other.
 local OTHER_UNITS, LOST = 2.4, 9
 
 local UNITS = "One cloud is %.4g times the size of the other. Are their units the same?"
+
+local STRETCHY = "The cloud could grow or stretch along the shape, as in the corner of a room. "
+  .. "A few landmarks would hold it, or a rigid transform."
 
 ---What is wrong with how two surfaces lie together, if anything.
 ---@param found mw.Contact|mw.Trials whose first pose is meant
@@ -77,6 +86,24 @@ end
 ---@class mw.Support : mw.Touches
 ---@field heights mw.Tensor [1, 1, n]: how far the points are off along their normals
 
+---A patch of an outline that reaches round a corner, or across a corridor, has no normal.
+---@param roughness mw.Tensor its thickness over its length
+---@return mw.Tensor # from 0 to 1
+local function straightness(roughness)
+  return 1 / (1 + (roughness / BENT) ^ 8)
+end
+
+---Far from a sensor its rays are further apart than the cells, and a patch follows their pattern instead of the surface:
+---a LiDAR's ring round a corridor looks like a wall across it. Both scans have that ring, so it would hold the pose.
+---@param found mw.Contact of one pose
+---@return mw.Tensor # [1, 1, n]: how far to trust the normals of each touch, from 0 to 1
+local function trust_in_normals(found)
+  local spreads = found.spreads:reshape(-1):sort()
+  local compact = spreads[math.floor(#spreads / 4)]
+  local trust = 1 / (1 + (found.spreads / (SPRAWLING * compact)) ^ 8)
+  return found.centres:size(1) == 2 and trust * straightness(found.roughness) or trust
+end
+
 ---@param job mw.CloudJob
 ---@param surfaces mw.Surfaces
 ---@param pose mw.Tensor
@@ -96,6 +123,7 @@ local function judge_surfaces(job, surfaces, pose)
   local is_rivalled = rivals ~= nil and lead < certainty.EVEN and not job.landmarks
   local support = found.touches --[[@as mw.Support]]
   support.points, support.heights = support.points + found.centres, found.heights
+  support.weights = support.weights * trust_in_normals(found)
   return support, found.area:item() < FAILED_BELOW and "failed" or "doubtful", objection, is_rivalled
 end
 
@@ -107,8 +135,12 @@ local function support_of_points(fixed, points, across)
   local n, d = #points, points:size(1)
   local rows = tree.nearest(cloud.tree(fixed), points, math.min(levels.PATCH, #fixed.points))
   local patches = fixed.points:gather(rows, 0)
-  local axes = tree.axes(patches):slice(2, 0, across)
+  local axes, spreads = tree.axes(patches)
   local ways = patches:select(1, 0) - points
+  local weights = ops.norm(ways, 1, { keepdims = true }):le(3 * cloud.spacing(fixed)):astype("float64")
+  if d == 2 and across == 1 then
+    weights = weights * straightness(ops.sqrt(spreads:slice(1, 0, 1):abs() / (spreads:slice(1, 1) + 1e-30)))
+  end
   local function repeated(values)
     return values
       :unsqueeze(2)
@@ -116,10 +148,10 @@ local function support_of_points(fixed, points, across)
       :transpose({ 1, 0, 2 })
       :reshape({ 1, -1, n * across })
   end
-  local normals = axes:transpose({ 1, 0, 2 }):reshape({ 1, d, -1 })
+  local normals = axes:slice(2, 0, across):transpose({ 1, 0, 2 }):reshape({ 1, d, -1 })
   return {
     points = repeated(points),
-    weights = repeated(ops.norm(ways, 1, { keepdims = true }):le(3 * cloud.spacing(fixed)):astype("float64")),
+    weights = repeated(weights),
     normals = normals,
     other_normals = normals,
     heights = (repeated(ways) * normals):sum(1, { keepdims = true }),
@@ -164,7 +196,8 @@ end
 ---Writes the information matrix and the free motions into the report.
 ---@param job mw.CloudJob
 ---@param support mw.Support in the fixed cloud's frame
-local function report_hold(job, support)
+---@param kind mw.TransformModel whose motions the shape has to hold
+local function report_hold(job, support, kind)
   local report, weights = job.report, support.weights
   local touches = job.landmarks and with_landmarks(support, job.landmarks) or support
   local total = touches.weights:sum():item()
@@ -177,6 +210,11 @@ local function report_hold(job, support)
   report.sliding = hold.slides(off[0], all[0])
   if #report.sliding > 0 then
     reports.note(report, "doubtful", "%s", sentence_on(report.sliding))
+  elseif
+    (kind == "similarity" or kind == "affine")
+    and hold.grips(hold.forms(touches, kind --[[@as "similarity"|"affine"]])):min():item() < hold.LEAST_GRIP
+  then
+    reports.note(report, "doubtful", STRETCHY)
   end
 
   local variance = ((weights * ops.square(support.heights)):sum() / (weights:sum() + 1e-9)):item() + 1e-14
@@ -228,7 +266,7 @@ function certainty.judge(job, facing, judge_points)
     support.points = matmul(turn, support.points) + shift
     support.normals, support.other_normals = matmul(turn, support.normals), matmul(turn, support.other_normals)
   end
-  report_hold(job, support)
+  report_hold(job, support, is_copied and "rigid" or job.kind)
 end
 
 return certainty

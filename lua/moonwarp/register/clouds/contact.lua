@@ -16,6 +16,9 @@ local KEEP = { keepdims = true }
 -- A surface of fewer cells shows too little of its shape.
 local LEAST_CELLS = 100
 
+-- The most cells of an outline, as the surface of a 2-D cloud is. With more, they would show the noise.
+local OUTLINE_CELLS = 300
+
 -- In cells. A point is over the other surface within `REACH` of it and `ASIDE` of its partner's normal. It lies on it
 -- by a Gaussian of its height with the deviation `CLOSE`, and is in conflict with it above `CLEAR`.
 local REACH, ASIDE, CLOSE, CLEAR = 4, 0.9, 0.35, 1
@@ -31,12 +34,13 @@ local UNLIKE, ALIKE = 0.8, 0.95
 ---The clouds at the finest cell that shows both as surfaces, or failing that the moving one.
 ---@param fixed mw.Cloud
 ---@param moving mw.Cloud
----@return mw.Surfaces? # nil for curves, volumes, and clouds that are 2-D or small
+---@return mw.Surfaces? # nil for curves in 3-D, volumes, and small clouds
 function contact.surfaces(fixed, moving)
-  if moving.points:size(1) ~= 3 or math.min(#fixed.points, #moving.points) < LEAST_CELLS then
+  if math.min(#fixed.points, #moving.points) < LEAST_CELLS then
     return nil
   end
-  local rung, found = levels.resolved(fixed, levels.of_size(moving, levels.USUAL).rung), nil
+  local count = moving.points:size(1) == 2 and OUTLINE_CELLS or levels.USUAL
+  local rung, found = levels.resolved(fixed, levels.of_size(moving, count).rung), nil
   while #levels.at(moving, rung).points >= LEAST_CELLS do
     local pair = { fixed = levels.at(fixed, rung), moving = levels.at(moving, rung) }
     if levels.across(pair.moving) == 1 then
@@ -58,16 +62,19 @@ end
 ---@field grip mw.Tensor that of the motion that is held least
 ---@field merit mw.Tensor all of them in one
 ---@field touches mw.Touches
----@field centres mw.Tensor [b, 3, 1] of the touches
+---@field centres mw.Tensor [b, d, 1] of the touches
 ---@field heights mw.Tensor [b, 1, n] of the touches
+---@field spreads mw.Tensor [b, 1, n]: the squared length of the longer of each touch's two patches
+---@field roughness mw.Tensor [b, 1, n]: the thickness over the width of the rougher of them
 
 ---@param level mw.CloudLevel
 ---@param rows mw.Tensor [q]
----@return mw.Tensor normals [q, 3]
+---@return mw.Tensor normals [q, d]
 ---@return mw.Tensor roughness [q]
+---@return mw.Tensor spreads [q], along the longest axis
 local function patches(level, rows)
   local normals, spreads = levels.planes(level, rows)
-  return normals, ops.sqrt(spreads:select(1, 0) / (spreads:select(1, 1) + 1e-30))
+  return normals, ops.sqrt(spreads:select(1, 0) / (spreads:select(1, 1) + 1e-30)), spreads:select(1, -1)
 end
 
 ---The intraclass correlation, which is 1 only for equal values.
@@ -86,20 +93,20 @@ local function correlation(a, b, weights)
 end
 
 ---@param surfaces mw.Surfaces
----@param matrices mw.Tensor rigid poses [b, 4, 4]
+---@param matrices mw.Tensor rigid poses [b, d + 1, d + 1]
 ---@param count integer how many points to look at
 ---@return mw.Contact
 function contact.measure(surfaces, matrices, count)
-  local fixed, b, cell = surfaces.fixed, #matrices, surfaces.fixed.voxel
+  local fixed, b, d, cell = surfaces.fixed, #matrices, matrices:size(1) - 1, surfaces.fixed.voxel
   local probes, turns, shifts = cloud.sample_rows(surfaces.moving, count), poses.split(matrices)
   local function columns(rows)
     return transposed(rows:reshape({ b, #probes, -1 })):contiguous()
   end
   local points = matmul(turns, surfaces.moving.points:gather(probes, 0):transpose()) + shifts
-  local normals, roughness = patches(surfaces.moving, probes)
-  local rows, distances = tree.nearest(cloud.tree(fixed), transposed(points):reshape({ -1, 3 }), 1, REACH * cell)
+  local normals, roughness, spreads = patches(surfaces.moving, probes)
+  local rows, distances = tree.nearest(cloud.tree(fixed), transposed(points):reshape({ -1, d }), 1, REACH * cell)
   rows = rows:reshape(-1):maximum(0)
-  local others, other_roughness = patches(fixed, rows)
+  local others, other_roughness, other_spreads = patches(fixed, rows)
   normals, others = matmul(turns, normals:transpose()), columns(others)
   local heights = ((columns(fixed.points:gather(rows, 0)) - points) * others):sum(1, KEEP)
   local cosines, rises = (normals * others):sum(1, KEEP), ops.square(heights / cell)
@@ -114,7 +121,8 @@ function contact.measure(surfaces, matrices, count)
 
   local passing = over * rises:gt(CLEAR ^ 2)
   local area, conflict = total:reshape(-1) / #probes, (passing:sum(2, KEEP) / total):reshape(-1)
-  local detail = correlation(roughness, columns(other_roughness), over - passing):maximum(0)
+  -- Outlines have too few corners to tell by, and those of any two rooms are alike.
+  local detail = d == 2 and 0 * area or correlation(roughness, columns(other_roughness), over - passing):maximum(0)
   local grip = hold.grips(hold.forms(touches)):select(1, 0)
   return {
     area = area,
@@ -125,6 +133,8 @@ function contact.measure(surfaces, matrices, count)
     touches = touches,
     centres = centres,
     heights = heights,
+    roughness = columns(other_roughness):maximum(roughness),
+    spreads = columns(other_spreads):maximum(spreads),
   }
 end
 

@@ -17,13 +17,14 @@ hold.LEAST_GRIP = 0.004
 ---@field normals mw.Tensor [b, d, n]
 ---@field other_normals mw.Tensor [b, d, n], to the same side
 
----Quadratic forms of a small rigid motion, whose turns come before its shifts.
+---Quadratic forms of a small motion. The turns of a rigid one come before its shifts.
 ---@param touches mw.Touches
+---@param kind? "rigid"|"similarity"|"affine" "rigid" by default
 ---@return mw.Tensor off [b, k, k]: the summed squares of how far it takes the points off the shape
 ---@return mw.Tensor all [b, k, k]: of how far it takes them at all
-function hold.forms(touches)
+function hold.forms(touches, kind)
   local b, d, n = unpack(touches.points.shape)
-  local motions = poses.motions("rigid", d, touches.points):slice(1, 0, d)
+  local motions = poses.motions(kind or "rigid", d, touches.points):slice(1, 0, d)
   local flat = motions:reshape({ #motions, -1 })
   local places = ops.concatenate({ touches.points, ops.ones({ b, 1, n }, poses.like(flat)) }, 1)
   local function rates(normals)

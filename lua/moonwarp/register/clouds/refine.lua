@@ -46,7 +46,8 @@ local MOSTLY = 0.5
 ---@param far mw.Tensor [1, d + 1, d + 1]: where the wide levels have led
 ---@return mw.Tensor # the better of the two
 local function or_nearby(facing, far)
-  local surfaces = facing.kind == "rigid" and not facing.landmarks and contact.surfaces(facing.fixed, facing.moving)
+  local is_free = facing.kind == "rigid" and #facing.pose == 4 and not facing.landmarks
+  local surfaces = is_free and contact.surfaces(facing.fixed, facing.moving)
   if not surfaces then
     return far
   end

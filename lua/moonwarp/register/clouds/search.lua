@@ -236,7 +236,7 @@ function search.run(job)
     return coarse.search(job, true)
   end
   local facing = facings.of(job)
-  local surfaces = job.kind == "rigid" and contact.surfaces(facing.fixed, facing.moving)
+  local surfaces = job.kind == "rigid" and #job.pose == 4 and contact.surfaces(facing.fixed, facing.moving)
   local pose
   if surfaces then
     pose, job._rivals = among_surfaces(facing, surfaces)
