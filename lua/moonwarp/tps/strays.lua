@@ -1,5 +1,6 @@
 -- Stray points would set a cloud's box, and the library's balanced matches would drag the shape to them.
 local ops = require("moonwarp.ops")
+local scan = require("moonwarp.points.scan")
 local segments = require("moonwarp.points.segments")
 local tree = require("moonwarp.points.tree")
 
@@ -9,10 +10,13 @@ local strays = {}
 -- distance from the middle. A group with under LEAST_SHARE of the points is astray.
 local NEIGHBOURS, REACH, LEAST_REACH, LEAST_SHARE = 4, 2.5, 0.1, 0.04
 
----A cloud without the small groups of points that lie apart from the rest. If most do, it is left whole.
+---A cloud without the rays that had no return, and without the small groups of points that lie apart from the rest. If
+---most lie apart, they all stay.
 ---@param points mw.Tensor float64 [n, d], finite
 ---@return mw.Tensor # [m, d]
 function strays.without(points)
+  local measured = points[scan.is_measured({ points = points, shape = { #points } })]
+  points = #measured > 0 and measured or points
   if LEAST_SHARE * #points <= 1 then
     return points
   end
