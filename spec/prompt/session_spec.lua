@@ -185,6 +185,7 @@ describe("a value at the prompt", function()
   end)
 
   it("says what our objects hold", function()
+    mw.seed(1) -- a library leaves out strays, which some random clouds have
     local cloud = mw.rand({ 30, 2 })
     local library = mw.tps.library():add("bent", cloud * cloud):add("same", cloud, { left = cloud })
     assert.equal('library of 2 demonstrations on cpu\n  "bent"  30 points\n  "same"  30 points, left', text(library))
