@@ -29,7 +29,7 @@ for module in argparse busted cliargs dkjson jit lfs luassert mediator pl say sy
   done
 done
 
-left_to_the_host='^(ld-linux|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so|libcu(blas|solver|sparse|da)|libnv|libmoonwarp)'
+left_to_the_host='^(ld-linux|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so|libcu(blas|fft|solver|sparse|da)|libnv|libmoonwarp)'
 mapfile -t binaries < <(find "$bundle/vendor/lua" build/lua build/emulator/libcuda_emulator.so -name '*.so')
 ldd build/moonwarp "${binaries[@]}" | sed -n 's/^\t\(.*\) => \(\/.*\) (0x.*/\1 \2/p' | sort -u | while read -r name path; do
   [[ $name =~ $left_to_the_host ]] || cp --dereference "$path" "$bundle/vendor/lib/$name"

@@ -170,7 +170,7 @@ try_debs() {
   needs=$(dpkg-deb --field "$work"/debs/moonwarp_*.deb Depends Recommends)
   echo "$needs"
   [[ $needs == *libopenblas* && $needs == *libluajit* && $needs == *libhdf5* && $needs == *lua-argparse* ]]
-  [[ ! $needs =~ libcu(da|blas|solver)|mpi|-dev ]]
+  [[ ! $needs =~ libcu(da|blas|fft|solver)|mpi|-dev ]]
   for deb in "$work"/debs/*.deb; do
     installed_debs+=("$(dpkg-deb --field "$deb" Package)")
   done
