@@ -210,7 +210,7 @@ describe("what guides a fit", function()
     end)
   end
 
-  it("warps along one axis of either image's voxels, and along no other", function()
+  it("warps along one axis of either image's voxels, and along no other #unsanitized", function()
     local shade = texture(3)
     local function back(points)
       return points + mw.sin(points / 11):prod(1):unsqueeze(1) * { 0, 3 }
@@ -227,7 +227,7 @@ describe("what guides a fit", function()
   end)
 
   for kind, most in pairs({ affine = 1e-9, deformable = 0.03 }) do
-    it("gives the inverse for swapped images if it is symmetric, and " .. kind, function()
+    it("gives the inverse for swapped images if it is symmetric #unsanitized, and " .. kind, function()
       local shade, back = texture(4), wave(60, 2)
       local first, second = noisy(picture(shade), 0.2), noisy(picture(shade, back, { 1.5, 1 }), 0.2)
       local function miss(symmetric)
