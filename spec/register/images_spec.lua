@@ -113,7 +113,7 @@ describe("registering images", function()
     ["squared differences"] = { "ssd" },
     ["a user's loss"] = { own_loss },
   }) do
-    it("removes most of a warp that an affine map cannot, with " .. name, function()
+    it("removes most of a warp that an affine map cannot #unsanitized, with " .. name, function()
       local fixed, moving, error_of = pair(2, wave, case[2])
       local affine = error_of(mw.register(fixed, moving, { transform = "affine", metric = case[1] }))
       local deformable = error_of(mw.register(fixed, moving, { metric = case[1] }))
@@ -235,7 +235,7 @@ describe("registering images", function()
     assert.close(back(points), mw.register(fixed, moving, { transform = "rigid" }):to_fixed(points), 0.5)
   end)
 
-  it("is not misled by NaN voxels strewn all over", function()
+  it("is not misled by NaN voxels strewn all over #unsanitized", function()
     local fixed, moving, error_of = pair(2, wave)
     local holed = moving:with_data(mw.where(mw.rand(moving.data.shape):lt(0.3), 0 / 0, moving.data))
     local found = error_of(mw.register(fixed, holed))
@@ -275,7 +275,7 @@ describe("registering images", function()
     assert.not_equal("ok", r.report.status)
   end)
 
-  it("says in words that images with nothing in common have failed", function()
+  it("says in words that images with nothing in common have failed #unsanitized", function()
     local fixed = pair(3, wave)
     local r = mw.register(fixed, fixed:with_data(mw.rand(fixed.data.shape)), { transform = "affine" })
     assert.equal("failed", r.report.status)

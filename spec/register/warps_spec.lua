@@ -271,9 +271,9 @@ describe("what guides a fit", function()
         return left * radius(points + { 20, 0 }):lt(12) + right * radius(points - { 20, 0 }):lt(12)
       end)
     end
-    local function report(moving_labels)
-      local stages = { mw.image.stages.rigid() }
-      return mw.register(scene, scene, { stages = stages, fixed_labels = discs(1, 2), moving_labels = moving_labels }).report
+    local function report(labels)
+      local options = { stages = { mw.image.stages.rigid() }, fixed_labels = discs(1, 2), moving_labels = labels }
+      return mw.register(scene, scene, options).report
     end
     local alike, swapped = report(discs(1, 5)), report(discs(2, 1))
     assert.equal("ok", alike.status)

@@ -248,7 +248,8 @@ end
 function guides.label_overlap(job)
   local maps, found = {}, {}
   for _, side in ipairs(SIDES) do
-    maps[side] = on_grid(side .. "_labels", job.options[side .. "_labels"], job.given[side], { labels = true })
+    local name, grid = side .. "_labels", job.given[side] --[[@as mw.Image]]
+    maps[side] = on_grid(name, job.options[name], grid, { labels = true })
     found[side] = labels_in(maps[side].data:astype("float64"):reshape(-1))
   end
   local _, overlaps = measures.dice(maps.fixed, job.transform:resample(maps.moving, maps.fixed, { labels = true }))
