@@ -109,7 +109,8 @@ end
 ---The inode and time of each report in out/, by its row's name.
 function Study:stamps()
   local stamps = {}
-  for name, stamp in self:shell("stat -L -c '%n %i %y' out/*/report.json").out:gmatch("out/(.-)/report.json ([^\n]+)") do
+  local listed = self:shell("stat -L -c '%n %i %y' out/*/report.json").out
+  for name, stamp in listed:gmatch("out/(.-)/report.json ([^\n]+)") do
     stamps[name] = stamp
   end
   return stamps

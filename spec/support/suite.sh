@@ -1,13 +1,16 @@
 #!/usr/bin/env bash
 # Usage: suite.sh TARGET...
-# Runs the specs on each target of on.sh that this machine has, several at a time, and adds up the results. The target
-# "cpu" runs every spec; the others run the op specs, tagged #device. Everything must be built already.
+# Runs the specs on each target of on.sh that this machine has, several at a time, and adds up the results. The targets
+# "pipelines" and "cpu" share every spec between them; the others run the op specs, tagged #device.
+# Everything must be built already.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 moonwarp=$PWD/build/moonwarp
 busted=$(command -v busted)
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
+
+pipelines=(spec/register spec/cluster spec/examples)
 
 on() {
   spec/support/on.sh "$1" "$moonwarp" "${@:2}"
@@ -18,7 +21,7 @@ best_isa=$(sed -n 's/^instruction set *//p' <<<"$machine")
 
 label() {
   case $1 in
-    cpu) echo "cpu, $best_isa" ;;
+    cpu | pipelines) echo "$1, $best_isa" ;;
     baseline | avx2 | avx512) echo "cpu, $1" ;;
     reversed | asan | races) echo "emulator, $1" ;;
     *) echo "$1" ;;
@@ -28,7 +31,7 @@ label() {
 # Prints why a target cannot run here, or nothing.
 obstacle() {
   case $1 in
-    cpu) ;;
+    cpu | pipelines) ;;
     baseline | avx2 | avx512) on "$1" info >/dev/null 2>&1 || echo "this processor lacks it" ;;
     gpu) sed -n 's/^cuda  *not available: //p' <<<"$machine" ;;
     *) [[ -d build/emulator ]] || echo "the CUDA toolkit is missing" ;;
@@ -37,7 +40,11 @@ obstacle() {
 
 run_specs() {
   case $1 in
-    cpu) on cpu "$busted" --exclude-tags=emulator spec ;;
+    pipelines) on cpu "$busted" --exclude-tags=emulator "${pipelines[@]}" ;;
+    cpu)
+      mapfile -t others < <(find spec -name '*_spec.lua' | grep -vFf <(printf '%s/\n' "${pipelines[@]}") | sort)
+      on cpu "$busted" --exclude-tags=emulator "${others[@]}"
+      ;;
     emulator) on emulator "$busted" --tags=device,emulator spec ;;
     asan | races)
       MOONWARP_EMULATOR_LOG=$logs/$1.kernels on "$1" "$busted" --tags=device --exclude-tags=heavy spec &&
